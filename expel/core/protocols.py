@@ -1,0 +1,133 @@
+"""The seams between the parts. Implementations inherit nothing."""
+
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+from expel.core.chat import Reply, Request
+from expel.core.guidance import Guidance
+from expel.core.insights import Batch, Insight, Revision
+from expel.core.records import Attempt, Task, Trajectory, Usage, Verdict
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Vectors: TypeAlias = "NDArray[np.float32]"
+
+Agent = Callable[[Task, Guidance], Any]
+"""Sync or async. Returns text, chat messages, steps or an `Attempt`. Raising means broken, not wrong."""
+
+Evaluator = Callable[[Task, Attempt], bool | float | Verdict | Awaitable[bool | float | Verdict]]
+"""Sync or async. A score counts as a success from 1.0. Raising means broken, not wrong."""
+
+Reflector = Callable[[Trajectory, Guidance], Awaitable[str]]
+"""Turns a failed trial, and the guidance it had, into words for the next one."""
+
+
+class ChatModel(Protocol):
+    name: str
+
+    async def reply(self, request: Request) -> Reply:
+        """Raises `ModelError` if this request failed, and `Stop` if every other would too."""
+
+    async def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    """Proposes changes to the insight list."""
+
+    @property
+    def name(self) -> str: ...
+
+    async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Sequence[Insight]) -> Reply:
+        """A reply with operation lines, whose numbers count from 1 in `shown`."""
+
+
+class Embedder(Protocol):
+    def __call__(self, texts: Sequence[str]) -> Vectors:
+        """One unit vector a row."""
+
+
+class Prompts(Protocol):
+    def __call__(self, template: str, /, **values: object) -> str:
+        """Fills in the template of that name."""
+
+
+class Pool(Protocol):
+    """Every trial of every training task."""
+
+    def enrol(self, tasks: Iterable[Task]) -> None:
+        """Fixes the tasks' order, so that it does not depend on which one finishes first."""
+
+    def save(self, trajectory: Trajectory) -> None:
+        """Stores a new trajectory, or the reflection on a stored one."""
+
+    def note_error(self, task: Task, message: str) -> None:
+        """Marks a task as pending, until its next trajectory is saved."""
+
+    def get(self, trajectory_id: str) -> Trajectory: ...
+
+    def trials(self, task_key: str) -> list[Trajectory]: ...
+
+    def select(
+        self, *, success: bool | None, task_id: str | None, containing: str | None, limit: int | None
+    ) -> list[Trajectory]:
+        """In task and then trial order. A filter that is None lets everything through."""
+
+    def solved(self) -> list[str]:
+        """The keys of the tasks with a success, in order."""
+
+    def holds(self, instruction: str) -> bool:
+        """Whether a task with this instruction was tried, whatever its id."""
+
+
+class Index(Protocol):
+    def nearest(self, text: str) -> Iterator[str]:
+        """The keys of all solved tasks, the most similar first. Take as few as you need."""
+
+
+class Log(Protocol):
+    """The insight list's history. It only grows."""
+
+    def transaction(self) -> AbstractContextManager[object]:
+        """Shuts other writers out, and commits all that is written to the store inside it, or nothing."""
+
+    def append(self, revision: Revision) -> None: ...
+
+    def revisions(self, skip: int = 0) -> list[Revision]: ...
+
+
+class Batches(Protocol):
+    """The extraction plan, and how far it has got."""
+
+    def unbatched_pairs(self) -> list[tuple[str, str]]:
+        """Ids of a task's first success and one of its failures, in task and then trial order."""
+
+    def unbatched_successes(self) -> list[str]:
+        """Ids of first successes that are in no chunk, in task order."""
+
+    def add(self, batches: Iterable[Batch]) -> None: ...
+
+    def pending(self) -> list[Batch]: ...
+
+    def is_done(self, batch: Batch) -> bool: ...
+
+    def settle(self, batch: Batch) -> None:
+        """Saves the result of a try. A batch without a `problem` is done."""
+
+
+class Journal(Protocol):
+    """Work that was paid for, by `Scope.key`."""
+
+    def find(self, key: str) -> str | None: ...
+
+    def write(self, key: str, author: str, result: str, usage: Usage) -> None: ...
+
+
+class Rollouts(Protocol):
+    """The judged attempts of one evaluation. They never join the pool."""
+
+    def find(self, key: str) -> Trajectory | None: ...
+
+    def write(self, key: str, arm: str, trajectory: Trajectory) -> None: ...

@@ -1,0 +1,151 @@
+"""Tasks, and what happens when an agent tries one."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, model_validator
+
+from expel.core.text import digest, plural, well_formed
+
+Text = Annotated[str, AfterValidator(well_formed)]
+
+
+class Record(BaseModel):
+    """Immutable, and strict about field names."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | changes)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Task(Record):
+    """Something to be done. Without an `id`, one is derived from the instruction."""
+
+    id: Text = ""
+    instruction: Text
+    expected: Text | None = None
+    """For the evaluator alone: agents and reflectors get the task without it."""
+    choices: tuple[Text, ...] = ()
+    """The only answers allowed, if the task has a fixed set."""
+    metadata: dict[str, JsonValue] = {}
+    """For your own agent and evaluator. It never enters a prompt of ours."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _derive_id(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and fields.get("id") in (None, ""):
+            return {**fields, "id": digest(str(fields.get("instruction")))[:10]}
+        return fields
+
+    @property
+    def key(self) -> str:
+        """The task's identity in a store. An id is not enough: two files may both number from 1."""
+        return digest(self.id, self.instruction, self.expected)
+
+
+class Step(Record):
+    """One turn: what the agent thought, what it did, and what came back."""
+
+    thought: Text = ""
+    action: Text = ""
+    observation: Text = ""
+
+    @property
+    def finishes(self) -> bool:
+        return self.action.lower().startswith("finish[")
+
+
+class Attempt(Record):
+    """An agent's work on a task. `answer` is None if it halted without one."""
+
+    answer: Text | None = None
+    steps: tuple[Step, ...] = ()
+
+    def __str__(self) -> str:
+        return self.answer or ""
+
+
+class Verdict(Record):
+    """An evaluator's judgement. The reflector reads `feedback`, so keep the expected answer out of it."""
+
+    success: bool
+    score: FiniteFloat = Field(default_factory=lambda fields: float(fields["success"]))
+    feedback: Text = ""
+
+
+class Usage(Record):
+    """What model calls used. `cost` is in US dollars, and None once a price is unknown."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    """The part of `prompt_tokens` that a prefix cache served."""
+    cost: float | None = 0.0
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            calls=self.calls + other.calls,
+            prompt_tokens=self.prompt_tokens + other.prompt_tokens,
+            completion_tokens=self.completion_tokens + other.completion_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )
+
+    def __str__(self) -> str:
+        cost = "price unknown" if self.cost is None else f"${self.cost:,.{4 if 0 < self.cost < 1 else 2}f}"
+        return f"{plural(self.calls, 'call')}, {self.tokens:,} tokens, {cost}"
+
+
+class Given(Record):
+    """Ids of the guidance that an attempt had. A reflection goes by the id of its trajectory."""
+
+    insights: tuple[str, ...] = ()
+    examples: tuple[str, ...] = ()
+    reflections: tuple[str, ...] = ()
+
+
+class Trajectory(Record):
+    """One judged trial of a task. Trials are numbered from 0."""
+
+    id: str
+    task: Task
+    trial: int = 0
+    attempt: Attempt
+    verdict: Verdict
+    reflection: Text | None = None
+    """Written after this trial failed, for the next one."""
+    given: Given = Given()
+    usage: Usage = Usage()
+    created: datetime = Field(default_factory=now)
+
+    @property
+    def success(self) -> bool:
+        return self.verdict.success
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return self.attempt.steps
+
+    @property
+    def answer(self) -> str | None:
+        return self.attempt.answer
+
+    def transcript(self) -> str:
+        """The task and the agent's work as text, without the verdict or the expected answer."""
+        lines = [("Task", self.task.instruction)]
+        for step in self.steps:
+            lines.append(("Thought", step.thought))
+            if not step.finishes:
+                lines += [("Action", step.action), ("Observation", step.observation)]
+        lines.append(("Answer", self.answer or "(none given)"))
+        return "\n".join(f"{label}: {text}" for label, text in lines if text)

@@ -1,0 +1,143 @@
+"""What the commands return. Each prints as a short summary, and `model_dump()` gives the CLI's JSON."""
+
+from datetime import datetime
+
+from pydantic import computed_field
+
+from expel.core.guidance import Guidance
+from expel.core.records import Attempt, Record, Text, Usage
+from expel.core.text import plural
+
+
+class Progress(Record):
+    phase: str
+    done: int = 0
+    total: int = 0
+    usage: Usage = Usage()
+
+
+class Problem(Record):
+    """An error that left a task or a batch pending."""
+
+    id: str
+    message: Text
+
+
+class Report(Record):
+    usage: Usage = Usage()
+    """What this command paid for. Replies from the journal are not in it."""
+    problems: tuple[Problem, ...] = ()
+    stopped: Text | None = None
+    """Why the command ended early."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def calls(self) -> int:
+        return self.usage.calls
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def complete(self) -> bool:
+        """If not, the finished work is saved, and the same command does the rest."""
+        return not (self.problems or self.stopped)
+
+    def troubles(self) -> list[str]:
+        """One line for each different error, and one for the stop."""
+        ids: dict[str, list[str]] = {}
+        for problem in self.problems:
+            ids.setdefault(problem.message, []).append(problem.id)
+        lines = [
+            f"Error on {first}{f' and {len(others):,} more' if others else ''}: {message}"
+            for message, (first, *others) in ids.items()
+        ]
+        lines[5:] = [f"... and {plural(len(lines) - 5, 'other error')}."] if len(lines) > 5 else []
+        return [*lines, f"Stopped: {self.stopped}"] if self.stopped else lines
+
+
+class GatherReport(Report):
+    tasks: int
+    solved: int
+    errors: int
+    solved_by_trial: tuple[int, ...]
+    """Cumulative, with the trials of earlier runs. The first entry is the score at first attempt."""
+    already_done: int = 0
+    """Tasks that an earlier run had finished."""
+
+    def __str__(self) -> str:
+        curve = ", ".join(map(str, self.solved_by_trial))
+        earlier = f" {self.already_done:,} had been done before." if self.already_done else ""
+        summary = f"Solved {self.solved:,} of {plural(self.tasks, 'task')} (by trial: {curve}).{earlier}"
+        return "\n".join([f"{summary} {self.usage}.", *self.troubles()])
+
+
+class ExtractReport(Report):
+    batches: int = 0
+    """Batches finished by this command."""
+    failed_batches: int = 0
+    applied: int = 0
+    rejected: int = 0
+    insights: int
+    """The length of the list now."""
+
+    def __str__(self) -> str:
+        work = (
+            f"Read {plural(self.batches, 'batch', 'batches')}: "
+            f"{plural(self.applied, 'operation')} applied, {self.rejected:,} rejected."
+        )
+        if self.complete and not self.batches:
+            work = "There is no new success to learn from."
+        return "\n".join([f"{work} The list has {plural(self.insights, 'insight')}. {self.usage}.", *self.troubles()])
+
+
+class LearnReport(Record):
+    gather: GatherReport
+    extract: ExtractReport
+
+    @property
+    def complete(self) -> bool:
+        return self.gather.complete and self.extract.complete
+
+    def __str__(self) -> str:
+        return f"{self.gather}\n{self.extract}"
+
+
+class RunReport(Report):
+    attempt: Attempt = Attempt()
+    guidance: Guidance
+
+    @property
+    def answer(self) -> str | None:
+        return self.attempt.answer
+
+    def __str__(self) -> str:
+        return "\n".join(self.troubles()) or self.answer or "(no answer)"
+
+
+class RunSummary(Record):
+    id: int
+    command: str
+    started: datetime
+    complete: bool
+
+
+class Status(Record):
+    tasks: int
+    solved: int
+    trajectories: int
+    successes: int
+    failures: int
+    insights: int
+    pending_tasks: int
+    """Given to `gather`, but not tried yet or broken off by an error."""
+    pending_batches: int
+    """What the next `extract` would take."""
+    problems: tuple[Problem, ...]
+    embedder: str | None
+    spending: dict[str, Usage]
+    """By model, over the store's whole life."""
+    runs: tuple[RunSummary, ...]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def usage(self) -> Usage:
+        return sum(self.spending.values(), Usage())

@@ -1,0 +1,48 @@
+"""Where in a run the current code stands.
+
+The journal files each reply under this place, so that the same step of a resumed run finds its reply, while a
+retry or another arm with the very same prompt gets a new sample.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from expel.core.records import Usage
+from expel.core.text import digest
+
+
+@dataclass
+class Scope:
+    place: tuple[str | int, ...] = ()
+    run: int = 0
+    """The id of the stored run. It is no part of the place, so a later run finds this one's replies."""
+    usage: Usage = field(default_factory=Usage)
+    """What the calls made directly in this scope used, journalled ones too."""
+    _asked: Counter[str] = field(default_factory=Counter)
+
+    def key(self, *request: object) -> str:
+        """The journal key of a request made here. Asking the same again gives a new key."""
+        asked = digest(*request)
+        self._asked[asked] += 1
+        return digest(self.place, self._asked[asked]) + asked
+
+
+_current: ContextVar[Scope | None] = ContextVar("scope", default=None)
+
+
+def current() -> Scope:
+    return _current.get() or Scope()
+
+
+@contextmanager
+def at(*place: str | int, run: int | None = None) -> Iterator[Scope]:
+    """Goes one level deeper into the run."""
+    scope = Scope((*current().place, *place), run or current().run)
+    token = _current.set(scope)
+    try:
+        yield scope
+    finally:
+        _current.reset(token)

@@ -1,0 +1,65 @@
+"""Pure functions on text: identity, size, quoting and shortening."""
+
+import hashlib
+import json
+import math
+import re
+
+_REASONING = re.compile(r"<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
+_UNOPENED_REASONING = re.compile(r"\A.*</(?:think|thinking|reasoning)>", re.DOTALL | re.IGNORECASE)
+_CUT = " [...]"
+
+
+def digest(*parts: object) -> str:
+    """A short id that depends only on the JSON values given."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def canonical(text: str) -> str:
+    """The form in which two insights, or two instructions, count as the same."""
+    return one_line(text).casefold().rstrip(".。! ")
+
+
+def well_formed(text: str) -> str:
+    """Replaces half characters, which JSON escapes can hold and UTF-8 cannot."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def estimate_tokens(text: str) -> int:
+    """A count that needs no tokenizer: four ASCII characters a token, any other character one."""
+    plain = len(text.encode("ascii", "ignore"))
+    return math.ceil(plain / 4) + len(text) - plain
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def quote(text: str) -> str:
+    """Marks every line as data, so that stored text cannot pose as part of a prompt."""
+    return "\n".join(f"> {line}" for line in text.splitlines())
+
+
+def without_reasoning(reply: str) -> str:
+    """Drops `<think>` blocks, also one never closed and one that the chat template opened."""
+    return _UNOPENED_REASONING.sub("", _REASONING.sub("", reply)).strip()
+
+
+def shorten(text: str, tokens: int) -> str:
+    """Fits text into a budget by cutting its longest lines first, and then lines from its middle."""
+    if estimate_tokens(text) <= tokens:
+        return text
+    lines = text.splitlines()
+    width = max(map(len, lines))
+    while estimate_tokens(text) > tokens and lines:
+        if width > 80:
+            width = width * 3 // 4
+        else:
+            keep = len(lines) * 3 // 8
+            lines = [*lines[:keep], _CUT.strip(), *lines[-keep:]] if len(lines) > 3 else lines[:-1]
+        text = "\n".join(line if len(line) <= width else line[:width] + _CUT for line in lines)
+    return text
