@@ -1,0 +1,40 @@
+"""The spending of one command, and its limits."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from expel.core.errors import Stop
+from expel.core.records import Usage
+
+
+@dataclass
+class Budget:
+    """Calls are limited exactly. Tokens and cost are known only afterwards, so calls in flight can overshoot."""
+
+    max_calls: int | None = None
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    on_spend: Callable[[Usage], None] = lambda usage: None
+    spent: Usage = field(default_factory=Usage)
+    _in_flight: int = 0
+
+    @contextmanager
+    def call(self) -> Iterator[None]:
+        """Holds a place for one call, or raises `Stop`."""
+        for flag, used, limit in (
+            ("--max-calls", self.spent.calls + self._in_flight, self.max_calls),
+            ("--max-tokens", self.spent.tokens, self.max_tokens),
+            ("--max-cost", self.spent.cost or 0.0, self.max_cost),
+        ):
+            if limit is not None and used >= limit:
+                raise Stop(f"Reached the limit of {flag} {limit}.")
+        self._in_flight += 1
+        try:
+            yield
+        finally:
+            self._in_flight -= 1
+
+    def spend(self, usage: Usage) -> None:
+        self.spent += usage
+        self.on_spend(usage)

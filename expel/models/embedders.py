@@ -1,0 +1,88 @@
+"""Text to unit vectors. Each function loads a model and returns an `Embedder`."""
+
+import json
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from expel.core.protocols import Embedder, Vectors
+from expel.models.hub import require_local_extra, silence_telemetry
+
+_ONNX_REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+_ONNX_TOKENS = 256
+_BATCH = 32
+
+
+@cache
+def onnx_minilm() -> Embedder:
+    """all-MiniLM-L6-v2 with the vectors of sentence-transformers, but without torch."""
+    silence_telemetry()
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(_download("onnx/model.onnx"), providers=["CPUExecutionProvider"])
+    tokenizer = _tokenizer(Path(_download("tokenizer.json")))
+
+    def embed(texts: Sequence[str]) -> Any:
+        encoded = [list(tokenizer.encode(text).ids) for text in texts]
+        ids = np.zeros((len(texts), max(map(len, encoded))), dtype=np.int64)
+        mask = np.zeros_like(ids)
+        for row, tokens in enumerate(encoded):
+            ids[row, : len(tokens)], mask[row, : len(tokens)] = tokens, 1
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        return (session.run(None, inputs)[0] * mask[:, :, None]).sum(axis=1)
+
+    return _batched(embed)
+
+
+@cache
+def sentence_transformer(name: str) -> Embedder:
+    require_local_extra(f"The embedder {name}")
+    silence_telemetry()
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer(name)
+    return _batched(lambda texts: model.encode(list(texts), show_progress_bar=False))
+
+
+def endpoint(name: str, *, base_url: str | None, api_key: str, timeout: float, retries: int) -> Embedder:
+    import openai
+
+    client = openai.OpenAI(base_url=base_url, api_key=api_key, timeout=timeout, max_retries=retries)
+
+    def embed(texts: Sequence[str]) -> Any:
+        response = client.embeddings.create(model=name, input=list(texts), encoding_format="float")
+        return [item.embedding for item in sorted(response.data, key=lambda item: item.index)]
+
+    return _batched(embed)
+
+
+def _batched(embed: Callable[[Sequence[str]], Any]) -> Embedder:
+    def embedder(texts: Sequence[str]) -> Vectors:
+        batches = [embed(texts[start : start + _BATCH]) for start in range(0, len(texts), _BATCH)]
+        vectors: Vectors = np.concatenate(batches, dtype=np.float32)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+        return vectors
+
+    return embedder
+
+
+def _download(file: str) -> str:
+    """Asks the hub only for a file that is not here yet, so that a start needs no network."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    known = try_to_load_from_cache(_ONNX_REPOSITORY, file)
+    return known if isinstance(known, str) else hf_hub_download(_ONNX_REPOSITORY, file)
+
+
+def _tokenizer(path: Path) -> Any:
+    """The file pads and cuts to 128 tokens. It is edited as JSON because tokenizers 1.0 has no setters."""
+    from tokenizers import Tokenizer
+
+    config = json.loads(path.read_text(encoding="utf-8"))
+    config["padding"] = None
+    config["truncation"]["max_length"] = _ONNX_TOKENS
+    tokenizer = Tokenizer.from_str(json.dumps(config))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer

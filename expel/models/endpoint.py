@@ -1,0 +1,117 @@
+"""Any server that speaks OpenAI's chat completions API."""
+
+import asyncio
+import logging
+import random
+from typing import Any
+
+import openai
+
+from expel.core.chat import CHOICE_FIELD, Reply, Request
+from expel.core.errors import ModelError, Stop
+from expel.models.completions import Completion
+from expel.models.faults import Fault, classify
+
+log = logging.getLogger(__name__)
+
+_LONGEST_BACKOFF = 8.0
+_LOST_CALLS_IN_AN_OUTAGE = 8
+
+
+class Endpoint:
+    """Retries what may pass, and does without optional fields that the server turns down."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_url: str | None,
+        api_key: str,
+        timeout: float,
+        retries: int,
+        temperature: float | None = None,
+        reply_tokens: int | None = None,
+    ) -> None:
+        self.name = name
+        self._client = openai.AsyncOpenAI(
+            base_url=base_url,
+            api_key=api_key,
+            timeout=openai.Timeout(timeout, connect=min(timeout, 5)),
+            max_retries=0,
+        )
+        self._retries = retries
+        self._temperature = temperature
+        self._reply_tokens = reply_tokens
+        self._refused_fields: set[str] = set()
+        self._lost_in_a_row = 0
+        self._warned_of_cut = False
+
+    async def reply(self, request: Request) -> Reply:
+        failures = 0
+        while True:
+            fields = self._optional_fields(request)
+            try:
+                return await self._ask(request, fields)
+            except (openai.OpenAIError, ValueError) as error:
+                fault = classify(error, sent=fields, secret=self._client.api_key)
+            if fault.field:
+                self._do_without(fault.field)
+            elif fault.kind in ("passing", "unreachable") and failures < self._retries:
+                backoff = min(0.5 * 2**failures, _LONGEST_BACKOFF) * random.uniform(1, 1.25)
+                await asyncio.sleep(backoff if fault.retry_after is None else fault.retry_after)
+                failures += 1
+            else:
+                raise self._give_up(fault)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _ask(self, request: Request, fields: dict[str, Any]) -> Reply:
+        messages: Any = [message.model_dump() for message in request.messages]
+        response = await self._client.chat.completions.with_raw_response.create(
+            model=self.name, messages=messages, **fields
+        )
+        reply = Completion.model_validate(response.http_response.json()).to_reply(request)
+        self._lost_in_a_row = 0
+        self._check_for_cut(request, reply)
+        return reply
+
+    def _optional_fields(self, request: Request) -> dict[str, Any]:
+        limit = "max_tokens" if "max_completion_tokens" in self._refused_fields else "max_completion_tokens"
+        fields = {
+            "temperature": self._temperature,
+            limit: self._reply_tokens,
+            "response_format": _choice_schema(request.choices) if request.choices else None,
+        }
+        return {k: v for k, v in fields.items() if v is not None and k not in self._refused_fields}
+
+    def _do_without(self, field: str) -> None:
+        if field not in self._refused_fields and field in ("temperature", "max_tokens"):
+            log.warning("%s does not take `%s`, so it is left out.", self.name, field)
+        self._refused_fields.add(field)
+
+    def _give_up(self, fault: Fault) -> ModelError | Stop:
+        self._lost_in_a_row += fault.kind == "passing"
+        hopeless = fault.kind in ("fatal", "unreachable") or self._lost_in_a_row >= _LOST_CALLS_IN_AN_OUTAGE
+        return (Stop if hopeless else ModelError)(f"{self.name}: {fault.message}")
+
+    def _check_for_cut(self, request: Request, reply: Reply) -> None:
+        """Ollama drops whatever does not fit its window and still answers 200."""
+        sent, read = request.estimated_tokens, reply.usage.prompt_tokens
+        if sent > 2000 and read < sent / 2 and not self._warned_of_cut:
+            self._warned_of_cut = True
+            log.warning(
+                "%s read %d tokens of about %d, so the server may be cutting prompts. "
+                "Raise its context window (Ollama: OLLAMA_CONTEXT_LENGTH).",
+                *(self.name, read, sent),
+            )
+
+
+def _choice_schema(choices: tuple[str, ...]) -> dict[str, Any]:
+    schema = {
+        "type": "object",
+        "properties": {CHOICE_FIELD: {"type": "string", "enum": list(choices)}},
+        "required": [CHOICE_FIELD],
+        "additionalProperties": False,
+    }
+    return {"type": "json_schema", "json_schema": {"name": "choice", "strict": True, "schema": schema}}

@@ -1,0 +1,46 @@
+"""The one door to a chat model: nothing is paid for twice, and nothing past the budget."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from expel.core import scope
+from expel.core.chat import Reply, Request
+from expel.core.protocols import ChatModel, Journal
+from expel.core.text import without_reasoning
+from expel.models.budget import Budget
+from expel.models.prices import Price
+
+
+@dataclass
+class Journalled:
+    """Replies come back without reasoning blocks, cut at the request's stop strings. The journal has them whole."""
+
+    name: str
+    model: ChatModel
+    journal: Journal
+    budget: Budget
+    price: Price | None
+    sampling: Mapping[str, object]
+    """The settings, besides the request, that shape a reply."""
+
+    async def reply(self, request: Request) -> Reply:
+        here = scope.current()
+        key = here.key(self.name, self.sampling, request.model_dump())
+        saved = self.journal.find(key)
+        reply = Reply.model_validate_json(saved) if saved else await self._buy(key, request)
+        here.usage += reply.usage
+        text = without_reasoning(reply.text)
+        for stop in request.stop:
+            text = text.partition(stop)[0]
+        return reply.replace(text=text.strip())
+
+    async def close(self) -> None:
+        await self.model.close()
+
+    async def _buy(self, key: str, request: Request) -> Reply:
+        with self.budget.call():
+            reply = await self.model.reply(request)
+            reply = reply.replace(usage=reply.usage.replace(cost=self.price(reply.usage) if self.price else None))
+            self.journal.write(key, self.name, reply.model_dump_json(), reply.usage)
+            self.budget.spend(reply.usage)
+        return reply

@@ -1,0 +1,150 @@
+"""Generation: each prompt goes on from its longest cached prefix, then all decode in one batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.nn.functional import pad
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
+from transformers.utils import logging as transformers_logging
+
+from expel.core.chat import Reply, Request, choice_reply
+from expel.core.errors import ModelError
+from expel.core.records import Usage
+from expel.models.local.prefixes import PrefixCache, States, shared_length
+
+
+@dataclass(frozen=True)
+class Job:
+    request: Request
+    temperature: float = 0.0
+    seed: int = 0
+
+
+@dataclass
+class _Row:
+    job: Job
+    prompt: list[int]
+    open_choices: dict[str, list[int]]
+    """The replies still possible, each with the tokens that it has left."""
+    random: torch.Generator
+    cached: int = 0
+    tokens: list[int] = field(default_factory=list)
+    reply: Reply | None = None
+
+
+class Decoder:
+    """Loads a model's weights. Not for use from two threads at once."""
+
+    def __init__(self, name: str, dtype: torch.dtype | None = None) -> None:
+        transformers_logging.disable_progress_bar()
+        self._tokenizer = AutoTokenizer.from_pretrained(name)
+        if not self._tokenizer.chat_template:
+            raise ValueError("it has no chat template; choose an instruction-tuned model")
+        self._model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype or _fastest_dtype())
+        self._window: int = getattr(self._model.config, "max_position_embeddings", 2**31)
+        ends = self._model.generation_config.eos_token_id
+        self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        self._prefixes = PrefixCache()
+
+    @torch.inference_mode()
+    def generate(self, jobs: Sequence[Job]) -> list[Reply | ModelError]:
+        rows = [self._row(job) for job in jobs]
+        started = [(row, self._prefill(row)) for row in rows if len(row.prompt) < self._window]
+        if unfinished := [(row, states) for row, states in started if row.reply is None]:
+            self._decode([row for row, _ in unfinished], [states for _, states in unfinished])
+        return [
+            row.reply or ModelError(f"The prompt has {len(row.prompt):,} tokens; the model takes {self._window:,}.")
+            for row in rows
+        ]
+
+    def _row(self, job: Job) -> _Row:
+        messages = [message.model_dump() for message in job.request.messages]
+        prompt = self._encode(
+            self._tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+            )
+        )
+        choices = {reply: self._encode(reply) for reply in map(choice_reply, job.request.choices)}
+        opening = shared_length(*choices.values())  # All choices start alike, so that part needs no decoding.
+        prompt += next(iter(choices.values()), [])[:opening]
+        endings = {reply: [*ids[opening:], self._tokenizer.eos_token_id] for reply, ids in choices.items()}
+        return _Row(job, prompt, endings, torch.Generator().manual_seed(job.seed))
+
+    def _encode(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def _prefill(self, row: _Row) -> States:
+        row.cached, states = self._prefixes.longest(row.prompt[:-1])
+        cache = DynamicCache(states or None)
+        output = self._model(torch.tensor([row.prompt[row.cached :]]), cache=cache, logits_to_keep=1)
+        states = [(layer.keys, layer.values) for layer in cache.layers]
+        self._prefixes.keep(row.prompt, states)
+        self._advance(row, output.logits[0, -1])
+        return states
+
+    def _decode(self, rows: list[_Row], states: list[States]) -> None:
+        width = max(len(row.prompt) for row in rows)
+        cache = _stacked(states, width)
+        mask = torch.stack([torch.arange(width) >= width - len(row.prompt) for row in rows]).long()
+        while rows:
+            mask = pad(mask, (0, 1), value=1)
+            output = self._model(
+                torch.tensor([row.tokens[-1:] for row in rows]),
+                attention_mask=mask,
+                position_ids=mask.sum(dim=1, keepdim=True) - 1,
+                cache=cache,
+            )
+            for row, logits in zip(rows, output.logits[:, -1], strict=True):
+                self._advance(row, logits)
+            going = [index for index, row in enumerate(rows) if row.reply is None]
+            if len(going) < len(rows):
+                rows, mask = [rows[index] for index in going], mask[going]
+                cache.batch_select_indices(going)
+
+    def _advance(self, row: _Row, logits: torch.Tensor) -> None:
+        """Takes the row's next token, and sets its reply if that was the last."""
+        token = _pick(row, logits.float())
+        row.tokens.append(token)
+        request = row.job.request
+        if request.choices:
+            row.open_choices = {reply: ids[1:] for reply, ids in row.open_choices.items() if ids[0] == token}
+            text, finished, exhausted = next(iter(row.open_choices)), len(row.open_choices) == 1, False
+        else:
+            text = self._tokenizer.decode(row.tokens, skip_special_tokens=True)
+            finished = token in self._ends or any(stop in text.lstrip() for stop in request.stop)
+            exhausted = len(row.tokens) >= min(request.enough_tokens, self._window - len(row.prompt))
+        if finished or exhausted:
+            usage = Usage(
+                calls=1,
+                prompt_tokens=len(row.prompt),
+                completion_tokens=len(row.tokens),
+                cached_tokens=row.cached,
+            )
+            row.reply = Reply(text=text, finished=finished, usage=usage)
+
+
+def _pick(row: _Row, logits: torch.Tensor) -> int:
+    if allowed := [ids[0] for ids in row.open_choices.values()]:
+        penalty = torch.full_like(logits, -torch.inf)
+        penalty[allowed] = 0
+        logits = logits + penalty
+    if not row.job.temperature:
+        return int(logits.argmax())
+    return int(torch.multinomial((logits / row.job.temperature).softmax(-1), 1, generator=row.random))
+
+
+def _stacked(rows: list[States], width: int) -> Any:
+    """One cache for a batch, its rows padded on the left."""
+
+    def stack(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+        return torch.cat([pad(tensor, (0, 0, width - tensor.shape[2], 0)) for tensor in tensors])
+
+    return DynamicCache([tuple(map(stack, zip(*layer, strict=True))) for layer in zip(*rows, strict=True)])
+
+
+def _fastest_dtype() -> torch.dtype:
+    """bfloat16 is about three times as fast where the processor has it, and far slower where it does not."""
+    features = torch.cpu.get_capabilities()
+    return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
