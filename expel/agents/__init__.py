@@ -1,0 +1,1 @@
+"""The built-in actors, and what lets a user's function stand beside them."""

@@ -1,0 +1,40 @@
+"""A user's function as an agent."""
+
+import inspect
+from dataclasses import dataclass
+from functools import cached_property
+
+from expel.core import scope
+from expel.core.calling import call, name_of
+from expel.core.coercion import as_attempt
+from expel.core.guidance import Guidance
+from expel.core.protocols import Agent, Journal
+from expel.core.records import Attempt, Task, Usage
+
+
+@dataclass
+class OwnAgent:
+    """We cannot see the function's model calls, so its whole attempt is journalled instead.
+
+    That lasts for one run, which ends when it is complete. A later run calls the function afresh, since what
+    stands behind it may have changed.
+    """
+
+    function: Agent
+    journal: Journal
+
+    async def __call__(self, task: Task, guidance: Guidance) -> Attempt:
+        here = scope.current()
+        key = here.key(here.run, self._source, str(guidance))
+        if saved := self.journal.find(key):
+            return Attempt.model_validate_json(saved)
+        attempt = as_attempt(await call(self.function, task, guidance))
+        self.journal.write(key, name_of(self.function), attempt.model_dump_json(), Usage())
+        return attempt
+
+    @cached_property
+    def _source(self) -> str:
+        try:
+            return inspect.getsource(self.function)
+        except (OSError, TypeError):
+            return name_of(self.function)

@@ -1,0 +1,80 @@
+"""Reads an actor's reply: an optional thought, then `Action: Tool[argument]`."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+from expel.core.chat import CHOICE_FIELD
+
+
+def _label(name: str) -> str:
+    return rf"\**{name}[ \d]*\**:\**\s*"
+
+
+_CALL = r"[`*]*(?P<tool>\w[\w-]*)\["
+_LABELLED_CALL = re.compile(rf"(?<![\w*]){_label('Action')}{_CALL}", re.IGNORECASE)
+_LONE_CALL = re.compile(rf"^[ \t]*{_CALL}(?=.*\][`*. \t]*$)", re.MULTILINE)
+_ACTION = re.compile(rf"^[ \t]*{_label('Action')}", re.IGNORECASE | re.MULTILINE)
+_THOUGHT = re.compile(rf"\A\s*{_label('Thought')}", re.IGNORECASE)
+_ANSWER = re.compile(rf"^[ \t]*{_label('(?:Final )?Answer')}", re.IGNORECASE | re.MULTILINE)
+_INVENTED = re.compile(rf"^[ \t]*{_label('Observation')}", re.IGNORECASE | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Turn:
+    thought: str = ""
+    tool: str | None = None
+    argument: str = ""
+    problem: str | None = None
+    """Why the reply's action cannot run. With neither this nor a tool, the reply is only a thought."""
+
+    @property
+    def action(self) -> str:
+        return self.argument if self.tool is None else f"{self.tool}[{self.argument}]"
+
+    @property
+    def finishes(self) -> bool:
+        return self.tool is not None and self.tool.lower() == "finish"
+
+
+def parse_turn(reply: str) -> Turn:
+    """The first action counts. What follows it, such as an invented observation, is dropped."""
+    reply = _INVENTED.split(reply, maxsplit=1)[0]
+    call = _LABELLED_CALL.search(reply) or _LONE_CALL.search(reply)
+    start = call or _ACTION.search(reply)
+    thought = _THOUGHT.sub("", reply[: start.start() if start else None]).strip()
+    if start is None:
+        return Turn(thought)
+    written = reply[call.start("tool") if call else start.end() :].partition("\n")[0].strip()
+    end = _closing_bracket(reply, call.end()) if call else None
+    if call is None or end is None:
+        return Turn(thought, argument=written, problem="An action has the form Tool[argument].")
+    if re.search(r"\w\[", reply[end:].partition("\n")[0]):
+        return Turn(thought, argument=written, problem="Only one action is allowed at a time.")
+    return Turn(thought, call["tool"], reply[call.end() : end].strip())
+
+
+def parse_answer(reply: str) -> Turn:
+    """For a task without tools, where `Answer: ...`, a JSON answer or bare text count as `Finish` too."""
+    turn = parse_turn(reply)
+    if turn.finishes or _ACTION.search(reply):
+        return turn
+    with suppress(ValueError, TypeError, KeyError, RecursionError):
+        value = json.loads(reply.strip("`\n ").removeprefix("json"))[CHOICE_FIELD]
+        return Turn(tool="Finish", argument=value if isinstance(value, str) else json.dumps(value))
+    *reasoning, answer = _ANSWER.split(reply)
+    if not answer.strip() or _THOUGHT.match(answer):
+        return turn
+    return Turn(_THOUGHT.sub("", "".join(reasoning)).strip(), "Finish", answer.strip())
+
+
+def _closing_bracket(text: str, start: int) -> int | None:
+    """Where the argument ends: at the bracket that balances, or failing that at the line's last."""
+    depth = 1
+    for bracket in re.finditer(r"[\[\]]", text[start:]):
+        depth += 1 if bracket[0] == "[" else -1
+        if depth == 0:
+            return start + bracket.start()
+    last = text[start:].partition("\n")[0].rfind("]")
+    return start + last if last >= 0 else None

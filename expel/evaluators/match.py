@@ -1,0 +1,34 @@
+"""Exact match, as HotpotQA scores it."""
+
+import re
+import string
+
+from expel.core.errors import InputError
+from expel.core.records import Attempt, Task, Verdict
+from expel.core.text import one_line
+
+_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLES = re.compile(r"\b(a|an|the)\b")
+
+
+def normalise(answer: str) -> str:
+    return one_line(_ARTICLES.sub(" ", answer.lower().translate(_PUNCTUATION)))
+
+
+def matches(answer: str, expected: str) -> bool:
+    """Equality, never containment."""
+    if not normalise(expected):  # Otherwise an empty reply would be right wherever the answer is "A" or "+".
+        return answer.strip(" .()\n").lower() == expected.strip(" .()\n").lower()
+    return normalise(answer) == normalise(expected)
+
+
+def exact_match(task: Task, attempt: Attempt) -> Verdict:
+    if task.expected is None:
+        raise InputError(f"Task {task.id} has no expected answer to match.")
+    if attempt.answer is None:
+        return Verdict(success=False, feedback="The attempt ended without an answer.")
+    if attempt.answer in task.choices and task.expected in task.choices:  # "C" and "C++" normalise alike.
+        success = attempt.answer == task.expected
+    else:
+        success = matches(attempt.answer, task.expected)
+    return Verdict(success=success, feedback="" if success else "The answer is wrong.")

@@ -1,0 +1,90 @@
+"""The trial loop: attempt, evaluate, turn the verdict into words, try again."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from expel.core import scope
+from expel.core.calling import call
+from expel.core.choices import find_choice
+from expel.core.coercion import as_attempt, as_verdict
+from expel.core.guidance import Guidance
+from expel.core.protocols import Agent, Evaluator, Reflector
+from expel.core.records import Attempt, Given, Task, Trajectory
+from expel.core.text import digest
+
+
+@dataclass(frozen=True)
+class TrialLoop:
+    """An exception from any part passes through: a broken system is not a failed task."""
+
+    agent: Agent
+    evaluator: Evaluator
+    reflector: Reflector | None = None
+    max_trials: int = 1
+    memory: int = 3
+    """How many of the newest reflections a trial is shown."""
+
+    async def run(
+        self,
+        task: Task,
+        guidance: Guidance,
+        earlier: Sequence[Trajectory] = (),
+        save: Callable[[Trajectory], None] = lambda trajectory: None,
+    ) -> list[Trajectory]:
+        """Goes on from the `earlier` trials and returns all. A reflection is written only if a retry follows."""
+        trials = list(earlier)
+        while not self.is_over(task, trials):
+            if trials and self.reflector and trials[-1].reflection is None:
+                trials[-1] = await self._reflect(self.reflector, trials, guidance)
+                save(trials[-1])
+            trials.append(await self._try(task, trials, guidance))
+            save(trials[-1])
+        return trials
+
+    def is_over(self, task: Task, trials: Sequence[Trajectory]) -> bool:
+        no_choice_left = bool(task.choices) and set(task.choices) <= set(_tried_choices(trials))
+        return len(trials) >= self.max_trials or no_choice_left or any(trial.success for trial in trials)
+
+    async def _try(self, task: Task, failed: list[Trajectory], guidance: Guidance) -> Trajectory:
+        with scope.at(task.key, len(failed)) as here:
+            attempt = await act(self.agent, task, self._with_memory(guidance, failed))
+            verdict = as_verdict(await call(self.evaluator, task, attempt))
+        given = Given(
+            insights=tuple(insight.id for insight in guidance.insights),
+            examples=tuple(example.id for example in guidance.examples),
+            reflections=tuple(trial.id for trial in self._remembered(failed)),
+        )
+        return Trajectory(
+            id=digest(here.place),
+            task=task,
+            trial=len(failed),
+            attempt=attempt,
+            verdict=verdict,
+            given=given,
+            usage=here.usage,
+        )
+
+    async def _reflect(self, reflector: Reflector, trials: list[Trajectory], guidance: Guidance) -> Trajectory:
+        *before, failure = trials
+        blind = failure.replace(task=failure.task.replace(expected=None))
+        with scope.at(failure.task.key, failure.trial, "reflect") as here:
+            reflection = await reflector(blind, self._with_memory(guidance, before))
+        return failure.replace(reflection=reflection, usage=failure.usage + here.usage)
+
+    def _remembered(self, failed: Sequence[Trajectory]) -> list[Trajectory]:
+        return [trial for trial in failed if trial.reflection][-self.memory :]
+
+    def _with_memory(self, guidance: Guidance, failed: Sequence[Trajectory]) -> Guidance:
+        reflections = [trial.reflection for trial in self._remembered(failed)]
+        return guidance.replace(reflections=reflections, ruled_out=_tried_choices(failed))
+
+
+async def act(agent: Agent, task: Task, guidance: Guidance) -> Attempt:
+    """One attempt. The agent sees neither the expected answer nor the choices that are ruled out."""
+    open_choices = [choice for choice in task.choices if choice not in guidance.ruled_out]
+    return as_attempt(await call(agent, task.replace(expected=None, choices=open_choices), guidance))
+
+
+def _tried_choices(trials: Sequence[Trajectory]) -> list[str]:
+    named = (find_choice(trial.answer, trial.task.choices) for trial in trials)
+    return list(dict.fromkeys(choice for choice in named if choice))

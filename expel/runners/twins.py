@@ -1,0 +1,65 @@
+"""Blocking and async twins. A blocking one also works where an event loop is running, as in a notebook."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
+
+from expel.core.errors import InputError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_THREAD = "expel-loop"
+
+
+def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    """The blocking twin of an async function."""
+
+    @wraps(function)
+    def twin(*arguments: P.args, **keywords: P.kwargs) -> T:
+        return _block_on(function(*arguments, **keywords))
+
+    return twin
+
+
+def threaded(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """The async twin of a blocking function."""
+
+    @wraps(function)
+    async def twin(*arguments: P.args, **keywords: P.kwargs) -> T:
+        return await asyncio.to_thread(function, *arguments, **keywords)
+
+    return twin
+
+
+def _block_on(coroutine: Coroutine[Any, Any, T]) -> T:
+    """On Ctrl-C, cancels the coroutine and lets it clean up."""
+    if threading.current_thread().name == _THREAD:
+        coroutine.close()
+        raise InputError("An async agent or evaluator must use the async methods, such as `await arun()`.")
+    ended = threading.Event()
+
+    async def watched() -> T:
+        try:
+            return await coroutine
+        finally:
+            ended.set()
+
+    future = asyncio.run_coroutine_threadsafe(watched(), _loop())
+    try:
+        while not ended.wait(0.2):  # On Windows, a wait without a timeout is deaf to Ctrl-C.
+            pass
+    except KeyboardInterrupt:
+        future.cancel()
+        ended.wait(5)
+        raise
+    return future.result()
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """One loop for good: a user's async client stays bound to the loop that it first ran on."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
+    return loop
