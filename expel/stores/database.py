@@ -1,0 +1,92 @@
+"""The SQLite file: opening, migrating, and transactions that threads and processes can share."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from expel.core.errors import ExpelError, InputError, Stop
+from expel.stores.migrations import MIGRATIONS
+
+_WAIT_SECONDS = 60
+
+
+class Database:
+    """The file is opened, or created, at the first query. So a command that fails its checks leaves nothing."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+        self._opened: sqlite3.Connection | None = None
+
+    def query(self, sql: str, *parameters: object) -> list[Any]:
+        """Runs one statement. A store that fails stops the run, since no more work could be kept."""
+        with self._lock:
+            try:
+                return self._connection.execute(sql, parameters).fetchall()
+            except sqlite3.DatabaseError as error:
+                raise Stop(f"Cannot use {self.path}: {error}.") from error
+
+    def column(self, sql: str, *parameters: object) -> list[Any]:
+        return [row[0] for row in self.query(sql, *parameters)]
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        """The first column of the first row, or None."""
+        return next(iter(self.column(sql, *parameters)), None)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """A nested one joins the outer. Never await inside one: coroutines share the connection."""
+        with self._lock:
+            if self._connection.in_transaction:
+                yield
+                return
+            self.query("BEGIN IMMEDIATE")
+            try:
+                yield
+                self.query("COMMIT")
+            finally:
+                self._connection.rollback()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._opened:
+                self._opened.close()
+            self._opened = None
+
+    @property
+    def _connection(self) -> sqlite3.Connection:
+        if self._opened is None:
+            try:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                self._opened = sqlite3.connect(
+                    self.path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+                )
+                self._prepare()
+            except (sqlite3.Error, OSError, ExpelError) as error:
+                self.close()
+                raise InputError(f"Cannot open {self.path}: {error.__cause__ or error}.") from error
+        return self._opened
+
+    def _prepare(self) -> None:
+        version = self.value("PRAGMA user_version")
+        if version > len(MIGRATIONS):
+            raise InputError(f"it has format {version}, and this expel reads up to {len(MIGRATIONS)}; upgrade expel")
+        self.query("PRAGMA foreign_keys = ON")
+        self.query("PRAGMA synchronous = NORMAL")
+        if version < len(MIGRATIONS):
+            # Switching to WAL does not wait for other processes as a transaction does.
+            with FileLock(self.path.with_suffix(".lock")):
+                self.query("PRAGMA journal_mode = WAL")
+                self._migrate()
+
+    def _migrate(self) -> None:
+        with self.transaction():
+            for migration in MIGRATIONS[self.value("PRAGMA user_version") :]:
+                for statement in migration.split(";"):
+                    self.query(statement)
+            self.query(f"PRAGMA user_version = {len(MIGRATIONS)}")

@@ -1,0 +1,70 @@
+"""The insight log, and the batches that feed it."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from expel.core.insights import Batch, Revision
+from expel.stores.database import Database
+
+_FIRST_SUCCESSES = """
+    SELECT tasks.position, tasks.key, (
+        SELECT id FROM trajectories WHERE task = tasks.key AND success = 1 ORDER BY position LIMIT 1
+    ) AS id FROM tasks
+"""
+
+
+@dataclass(frozen=True)
+class SqlLog:
+    db: Database
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self.db.transaction()
+
+    def append(self, revision: Revision) -> None:
+        self.db.query("INSERT INTO revisions (record) VALUES (?)", revision.model_dump_json())
+
+    def revisions(self, skip: int = 0) -> list[Revision]:
+        records = self.db.column("SELECT record FROM revisions WHERE number > ? ORDER BY number", skip)
+        return [Revision.model_validate_json(record) for record in records]
+
+
+@dataclass(frozen=True)
+class SqlBatches:
+    db: Database
+
+    def unbatched_pairs(self) -> list[tuple[str, str]]:
+        return self.db.query(
+            f"""SELECT won.id, lost.id FROM ({_FIRST_SUCCESSES}) AS won
+            JOIN trajectories AS lost ON lost.task = won.key AND lost.success = 0
+            WHERE won.id IS NOT NULL
+            AND NOT EXISTS (SELECT 1 FROM batch_members WHERE trajectory = lost.id AND kind = 'pair')
+            ORDER BY won.position, lost.trial, lost.position"""
+        )
+
+    def unbatched_successes(self) -> list[str]:
+        return self.db.column(
+            f"""SELECT won.id FROM ({_FIRST_SUCCESSES}) AS won WHERE won.id IS NOT NULL
+            AND NOT EXISTS (SELECT 1 FROM batch_members WHERE trajectory = won.id AND kind = 'chunk')
+            ORDER BY won.position"""
+        )
+
+    def add(self, batches: Iterable[Batch]) -> None:
+        with self.db.transaction():
+            for batch in batches:
+                self.db.query("INSERT INTO batches (id, record) VALUES (?, ?)", batch.id, batch.model_dump_json())
+                for trajectory in batch.trajectories:
+                    self.db.query("INSERT INTO batch_members VALUES (?, ?, ?)", trajectory, batch.kind, batch.id)
+
+    def pending(self) -> list[Batch]:
+        records = self.db.column("SELECT record FROM batches WHERE NOT done ORDER BY position")
+        return [Batch.model_validate_json(record) for record in records]
+
+    def is_done(self, batch: Batch) -> bool:
+        return bool(self.db.value("SELECT done FROM batches WHERE id = ?", batch.id))
+
+    def settle(self, batch: Batch) -> None:
+        self.db.query(
+            "UPDATE batches SET done = ?, record = ? WHERE id = ? AND NOT done",
+            *(batch.problem is None, batch.model_dump_json(), batch.id),
+        )

@@ -1,0 +1,66 @@
+"""Finds the solved tasks most like a text."""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from expel.core.protocols import Embedder
+from expel.stores.chroma import ChromaCache
+from expel.stores.vectors import SqlVectors
+
+_FROM_CACHE = 64
+_EMBEDDED_PER_COMMIT = 512
+
+
+@dataclass(frozen=True)
+class EmbedderChoice:
+    load: Callable[[str], Embedder]
+    """Turns a name into the model. It is not called while the pool has no success."""
+    wanted: str | None
+    default: str
+    """For a store that has no embedder yet, if none is wanted."""
+
+
+class TaskIndex:
+    def __init__(self, vectors: SqlVectors, cache: ChromaCache, embedder: EmbedderChoice) -> None:
+        self._vectors, self._cache, self._embedder = vectors, cache, embedder
+        self._lock = threading.RLock()
+
+    def nearest(self, text: str) -> Iterator[str]:
+        """Chroma gives the first few. Exact search gives the rest, or all if Chroma cannot."""
+        if not self._catch_up():
+            return
+        query = self._embedder.load(self._name)([text])[0]
+        with self._lock:
+            first = self._cache.nearest(query, _FROM_CACHE)
+        yield from first
+        yield from (key for key in self._vectors.ranked(query) if key not in first)
+
+    def adopt_embedder(self) -> None:
+        """Has the store remember the wanted embedder. Raises if it holds the vectors of another."""
+        if self._embedder.wanted:
+            self._vectors.adopt(self._embedder.wanted)
+
+    def rebuild(self) -> int:
+        """Embeds every solved task anew, and returns how many there are."""
+        self._embedder.load(self._name)(["The new embedder must work before the old vectors go."])
+        with self._lock:
+            self._vectors.reset(self._name)
+            return self._catch_up()
+
+    def close(self) -> None:
+        with self._lock:
+            self._cache.close()
+
+    def _catch_up(self) -> int:
+        with self._lock:
+            self.adopt_embedder()
+            name, missing = self._name, self._vectors.missing()
+            for start in range(0, len(missing), _EMBEDDED_PER_COMMIT):
+                keys, texts = zip(*missing[start : start + _EMBEDDED_PER_COMMIT], strict=True)
+                self._vectors.add(name, keys, self._embedder.load(name)(texts))
+            return self._vectors.count()
+
+    @property
+    def _name(self) -> str:
+        return self._embedder.wanted or self._vectors.embedder or self._embedder.default

@@ -1,0 +1,77 @@
+"""The store's format. Migration n takes it from version n - 1 to n: append, never edit."""
+
+MIGRATIONS: tuple[str, ...] = (
+    """
+    CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+    CREATE TABLE tasks (
+        position INTEGER PRIMARY KEY,
+        key TEXT NOT NULL UNIQUE,
+        id TEXT NOT NULL,
+        instruction TEXT NOT NULL,
+        text_digest TEXT NOT NULL,
+        error TEXT
+    );
+    CREATE INDEX tasks_by_text ON tasks (text_digest);
+
+    CREATE TABLE trajectories (
+        position INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        task TEXT NOT NULL REFERENCES tasks (key),
+        trial INTEGER NOT NULL,
+        success INTEGER,
+        record TEXT NOT NULL
+    );
+    CREATE INDEX trajectories_by_task ON trajectories (task, success, trial);
+
+    CREATE TABLE vectors (
+        position INTEGER PRIMARY KEY AUTOINCREMENT,
+        task TEXT NOT NULL UNIQUE REFERENCES tasks (key),
+        vector BLOB NOT NULL
+    );
+
+    CREATE TABLE revisions (number INTEGER PRIMARY KEY, record TEXT NOT NULL);
+
+    CREATE TABLE batches (
+        position INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        done INTEGER NOT NULL DEFAULT 0,
+        record TEXT NOT NULL
+    );
+    CREATE TABLE batch_members (
+        trajectory TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        batch TEXT NOT NULL REFERENCES batches (id),
+        PRIMARY KEY (trajectory, kind, batch)
+    ) WITHOUT ROWID;
+
+    CREATE TABLE runs (
+        id INTEGER PRIMARY KEY,
+        command TEXT NOT NULL,
+        fingerprint TEXT NOT NULL,
+        started TEXT NOT NULL,
+        complete INTEGER NOT NULL DEFAULT 0,
+        report TEXT
+    );
+    CREATE TABLE rollouts (
+        run INTEGER NOT NULL REFERENCES runs (id),
+        key TEXT NOT NULL,
+        arm TEXT NOT NULL,
+        record TEXT NOT NULL,
+        PRIMARY KEY (run, key)
+    );
+
+    CREATE TABLE journal (
+        key TEXT NOT NULL,
+        place TEXT NOT NULL,
+        author TEXT NOT NULL,
+        calls INTEGER NOT NULL,
+        prompt_tokens INTEGER NOT NULL,
+        completion_tokens INTEGER NOT NULL,
+        cached_tokens INTEGER NOT NULL,
+        cost REAL,
+        result TEXT NOT NULL
+    );
+    CREATE INDEX journal_by_key ON journal (key)
+    """,
+)

@@ -1,0 +1,86 @@
+"""What commands did and paid for: runs, their rollouts, and the call journal."""
+
+import json
+from dataclasses import dataclass
+from typing import TypeVar
+
+from expel.core import scope
+from expel.core.records import Trajectory, Usage, now
+from expel.core.reports import Report, RunSummary
+from expel.stores.database import Database
+
+R = TypeVar("R", bound=Report)
+
+
+@dataclass(frozen=True)
+class SqlJournal:
+    db: Database
+
+    def find(self, key: str) -> str | None:
+        result: str | None = self.db.value("SELECT result FROM journal WHERE key = ?", key)
+        return result
+
+    def write(self, key: str, author: str, result: str, usage: Usage) -> None:
+        tokens = (usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens)
+        self.db.query(
+            "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            *(key, json.dumps(scope.current().place), author, usage.calls, *tokens, usage.cost, result),
+        )
+
+    def spending(self) -> dict[str, Usage]:
+        """By model, over the store's whole life."""
+        rows = self.db.query(
+            """SELECT author, sum(calls), sum(prompt_tokens), sum(completion_tokens), sum(cached_tokens),
+            iif(count(cost) = count(*), sum(cost), NULL) FROM journal WHERE calls GROUP BY author"""
+        )
+        return {
+            model: Usage(calls=calls, prompt_tokens=read, completion_tokens=written, cached_tokens=cached, cost=cost)
+            for model, calls, read, written, cached, cost in rows
+        }
+
+
+@dataclass(frozen=True)
+class SqlRun:
+    """One command's work. It lasts, across processes, until it is complete."""
+
+    db: Database
+    id: int
+
+    def find(self, key: str) -> Trajectory | None:
+        record = self.db.value("SELECT record FROM rollouts WHERE run = ? AND key = ?", self.id, key)
+        return Trajectory.model_validate_json(record) if record else None
+
+    def write(self, key: str, arm: str, trajectory: Trajectory) -> None:
+        record = trajectory.model_dump_json()
+        self.db.query("INSERT OR IGNORE INTO rollouts VALUES (?, ?, ?, ?)", self.id, key, arm, record)
+
+    def end(self, report: R) -> R:
+        self.db.query(
+            "UPDATE runs SET complete = ?, report = ? WHERE id = ?",
+            report.complete,
+            report.model_dump_json(),
+            self.id,
+        )
+        return report
+
+
+@dataclass(frozen=True)
+class SqlRuns:
+    db: Database
+
+    def resume(self, command: str, fingerprint: str) -> SqlRun:
+        """The unfinished run of the same command, or a new one."""
+        with self.db.transaction():
+            run = self.db.value(
+                "SELECT id FROM runs WHERE command = ? AND fingerprint = ? AND NOT complete",
+                command,
+                fingerprint,
+            ) or self.db.value(
+                "INSERT INTO runs (command, fingerprint, started) VALUES (?, ?, ?) RETURNING id",
+                *(command, fingerprint, now().isoformat()),
+            )
+        return SqlRun(self.db, run)
+
+    def summaries(self) -> list[RunSummary]:
+        rows = self.db.query("SELECT id, command, started, complete FROM runs ORDER BY id")
+        return [RunSummary(**dict(zip(RunSummary.model_fields, row, strict=True))) for row in rows]

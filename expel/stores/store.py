@@ -1,0 +1,32 @@
+"""A store: one folder, with the database and its index."""
+
+from pathlib import Path
+
+from expel.stores.chroma import ChromaCache
+from expel.stores.database import Database
+from expel.stores.extraction import SqlBatches, SqlLog
+from expel.stores.index import EmbedderChoice, TaskIndex
+from expel.stores.pool import SqlPool
+from expel.stores.runs import SqlJournal, SqlRuns
+from expel.stores.vectors import SqlVectors
+
+
+class Store:
+    """Touches the disk only when first used, and creates the folder then."""
+
+    def __init__(self, folder: Path, embedder: EmbedderChoice, chroma_url: str | None) -> None:
+        self._db = Database(folder / "expel.db")
+        self.pool = SqlPool(self._db)
+        self.log = SqlLog(self._db)
+        self.batches = SqlBatches(self._db)
+        self.runs = SqlRuns(self._db)
+        self.journal = SqlJournal(self._db)
+        self.vectors = SqlVectors(self._db)
+        self.index = TaskIndex(self.vectors, ChromaCache(self.vectors, folder / "chroma", chroma_url), embedder)
+
+    def exists(self) -> bool:
+        return self._db.path.is_file()
+
+    def close(self) -> None:
+        self.index.close()
+        self._db.close()

@@ -1,0 +1,102 @@
+"""Reads a JSON Lines, JSON, CSV or TSV file as rows. Every error names the file and the place."""
+
+import codecs
+import csv
+import io
+import json
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from expel.core.errors import InputError
+
+Row = tuple[str, Any]
+"""Where a record stands, and the record."""
+
+
+def read_rows(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Iterator[Row]:
+    text, kind = read_text(path), path.suffix.lower()
+    if kind in (".csv", ".tsv"):
+        return _table_rows(text, path, is_header)
+    if kind not in (".jsonl", ".ndjson", ".json"):
+        raise InputError(f"{path}: the name must end in .jsonl, .json, .csv or .tsv.")
+    if text.lstrip().startswith("["):
+        return ((f"{path}, entry {number}", row) for number, row in enumerate(parse_json(text, path), 1))
+    lines = enumerate(text.split("\n"), 1)
+    return ((f"{path}, line {n}", parse_json(line, path, first_line=n)) for n, line in lines if line.strip())
+
+
+def read_text(path: Path) -> str:
+    """UTF-8; UTF-16 with its mark; or else Windows-1252, as spreadsheets save it."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252"]:
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise InputError(f"{path} is not text in an encoding that we know. Save it as UTF-8.")
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text, parse_float=_Decimal)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise InputError(f"{path}, line {line}: not valid JSON ({error.msg}, column {error.colno}).") from error
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{path}, line {first_line}: the JSON is nested too deeply, or a number is huge.") from error
+
+
+class _Decimal(float):
+    """Prints as it was written, so that an expected answer of 41.70 does not become 41.7."""
+
+    _written: str
+
+    def __new__(cls, written: str) -> Self:
+        number = super().__new__(cls, written)
+        number._written = written
+        return number
+
+    def __str__(self) -> str:
+        return self._written
+
+
+def _table_rows(text: str, path: Path, is_header: Callable[[Sequence[str]], bool]) -> Iterator[Row]:
+    lines = text.split("\n")
+    start, delimiter = _find_header(lines, "\t,;" if path.suffix.lower() == ".tsv" else ",;\t", is_header)
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    reader = csv.reader(io.StringIO("\n".join(lines[start:])), delimiter=delimiter, strict=True)
+    line = start + 1
+    try:
+        header = [name.strip() for name in next(reader, [])]
+        if repeated := [name for name in header if name and header.count(name) > 1]:
+            raise InputError(f"{path}, line {line}: two columns are named {repeated[0]!r}.")
+        line = start + reader.line_num + 1
+        for cells in reader:
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise InputError(
+                    f"{path}, line {line}: {len(cells)} values under {len(header)} columns. "
+                    f"Put quotes around a value that holds {delimiter!r}."
+                )
+            if any(cell.strip() for cell in cells):
+                padded = zip(header, cells + [""] * len(header), strict=False)
+                yield f"{path}, line {line}", {name: cell for name, cell in padded if name}
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: the quotes do not match ({error}).") from error
+
+
+def _find_header(lines: Sequence[str], delimiters: str, is_header: Callable[[Sequence[str]], bool]) -> tuple[int, str]:
+    """The header's line and delimiter. A title may stand above it."""
+    for number, line in enumerate(lines[:20]):
+        splits = {delimiter: next(csv.reader([line[:10_000]], delimiter=delimiter), []) for delimiter in delimiters}
+        delimiter = max(splits, key=lambda delimiter: len(splits[delimiter]))
+        if is_header(splits[delimiter]):
+            return number, delimiter
+    return 0, delimiters[0]
