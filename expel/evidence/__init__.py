@@ -1,0 +1,1 @@
+"""Whether the guidance helps."""

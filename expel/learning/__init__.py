@@ -1,0 +1,1 @@
+"""Across tasks: gather experience, extract insights from it, recall both for a new task."""

@@ -1,0 +1,38 @@
+"""Gathering: the trial loop on every training task, with every trial kept."""
+
+from collections.abc import Sequence
+
+from expel.core.guidance import Guidance
+from expel.core.protocols import Pool
+from expel.core.records import Task, Trajectory
+from expel.core.reports import GatherReport, Problem
+from expel.retry.trials import TrialLoop
+from expel.runners.concurrent import Runner
+
+
+async def gather(
+    tasks: Sequence[Task], loop: TrialLoop, pool: Pool, run: Runner, examples: Sequence[Trajectory] = ()
+) -> GatherReport:
+    """The agent gets the fixed `examples`, which join the pool, but neither insights nor retrieval."""
+    for example in examples:
+        pool.save(example)
+    pool.enrol(tasks)
+    guidance = Guidance(examples=tuple(examples))
+    pending = [task for task in tasks if not loop.is_over(task, pool.trials(task.key))]
+
+    outcome = await run(pending, lambda task: loop.run(task, guidance, pool.trials(task.key), pool.save))
+
+    for task, message in outcome.errors:
+        pool.note_error(task, message)
+    first_successes = (next((t.trial for t in pool.trials(task.key) if t.success), None) for task in tasks)
+    wins = [trial for trial in first_successes if trial is not None]
+    trials = max(loop.max_trials, max(wins, default=0) + 1)
+    return GatherReport(
+        tasks=len(tasks),
+        solved=len(wins),
+        errors=len(outcome.errors),
+        solved_by_trial=tuple(sum(win <= trial for win in wins) for trial in range(trials)),
+        already_done=len(tasks) - len(pending),
+        problems=tuple(Problem(id=task.id, message=message) for task, message in outcome.errors),
+        stopped=outcome.stopped,
+    )

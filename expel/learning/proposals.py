@@ -1,0 +1,76 @@
+"""Reads the operation lines of an insight writer's reply."""
+
+import re
+from dataclasses import dataclass
+
+from expel.core.insights import Verb
+from expel.core.text import without_reasoning
+
+_VERBS: dict[str, Verb] = {
+    "add": "ADD",
+    "edit": "EDIT",
+    "upvote": "UPVOTE",
+    "agree": "UPVOTE",
+    "downvote": "DOWNVOTE",
+    "remove": "DOWNVOTE",
+}
+_LINE = re.compile(
+    rf"""
+    (?: (?:[-*+•] | \d+[.)]) \s* )?                       # list marker
+    (?P<bold>[*_`]*) (?P<verb>(?a:{"|".join(_VERBS)})) (?![^\W\d_])
+    (?P<closed> [*_`\s]* (?: [\#<\[(]? (?P<number>[0-9]{{1,9}}) (?![0-9]) [>\])]? [*_`\s]* )? )
+    (?P<colon> [:\uff1a] | [-.\u2013\u2014](?=\s|$) )?
+    (?P<text>.*)
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_PLACEHOLDER = re.compile(
+    r"""
+    [\W_]* (?: none | null | nil | nothing | n/?a | tbd | todo | empty | no\ changes?
+             | (?:the\ |your\ )? (?:new\ |existing\ )? (?:insight|rule|lesson|text) (?:\ text)? (?:\ here)? )? [\W_]*
+    | (?: \([^()]*\) | <[^<>]*> | \[[^\[\]]*\] | \{[^{}]*\} ) \.?
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_NO_CHANGE = re.compile(
+    r"^\W*none\W*$|\bno (?:\w+ )?(?:change|operation|update|edit|insight)s?\b"
+    r"|\bnothing (?:new|(?:more |else )?to (?:add|change|learn))\b|\balready cover",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """An operation as it was written. `number` counts from 1 in the list as it was shown."""
+
+    verb: Verb
+    number: int | None = None
+    text: str = ""
+
+
+def parse(reply: str) -> list[Proposal]:
+    """Lines that a verb does not open are commentary."""
+    lines = (_LINE.match(line.strip()) for line in without_reasoning(reply).splitlines())
+    return [_proposal(line) for line in lines if line and _is_operation(line)]
+
+
+def is_placeholder(text: str) -> bool:
+    """Whether the text is an echo of the template, such as `(none)` or `<new insight>`."""
+    return bool(text) and _PLACEHOLDER.fullmatch(text) is not None
+
+
+def declines(reply: str) -> bool:
+    """Whether a reply says that the list needs no change, rather than just failing to give one."""
+    return _NO_CHANGE.search(without_reasoning(reply)) is not None
+
+
+def _is_operation(line: re.Match[str]) -> bool:
+    """Without a colon, only capitals tell an operation from a sentence such as "Add these to the list"."""
+    return bool(line["colon"]) or line["verb"].isupper() or (line["number"] is not None and not line["text"])
+
+
+def _proposal(line: re.Match[str]) -> Proposal:
+    text, bold = line["text"].strip(), line["bold"]
+    if bold and bold not in line["closed"]:  # The mark closes after the colon, or at the end of the line.
+        text = text.removeprefix(bold) if text.startswith(bold) else text.removesuffix(bold)
+    return Proposal(_VERBS[line["verb"].lower()], int(line["number"]) if line["number"] else None, text.strip())

@@ -1,0 +1,105 @@
+"""Who proposes operations on the insight list."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from expel.core.chat import Message, Reply, Request
+from expel.core.choices import find_choice
+from expel.core.insights import Batch, Insight
+from expel.core.protocols import ChatModel, Prompts
+from expel.core.records import Trajectory, Usage
+from expel.core.text import canonical, one_line, shorten
+from expel.learning.proposals import is_placeholder
+from expel.learning.votes import MAX_OPERATIONS, Voting
+
+_BATCH_TOKENS = 12_000
+_TOPICS_PER_CHOICE = 4
+_TOPIC_TOKENS = 12
+
+
+@dataclass(frozen=True)
+class OpenWriter:
+    """The paper's writer: the model reads the batch and the list, and chooses the operations."""
+
+    model: ChatModel
+    prompts: Prompts
+    voting: Voting
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Sequence[Insight]) -> Reply:
+        # Reflections stay out: the paper found that they make the insights worse.
+        attempts = [(shorten(t.transcript(), _BATCH_TOKENS // len(trajectories)), t.verdict) for t in trajectories]
+        system = self.prompts("extract_system", max_operations=MAX_OPERATIONS)
+        user = self.prompts(
+            "extract", batch=batch, attempts=attempts, insights=shown, full=len(shown) >= self.voting.cap
+        )
+        messages = (Message(role="system", content=system), Message(role="user", content=user))
+        return await self.model.reply(Request(messages=messages))
+
+
+@dataclass(frozen=True)
+class FillInWriter:
+    """For a model too small to follow the operation format, on tasks with fixed choices.
+
+    The list holds one rule for each choice. The model only names the topic of a solved task, and code turns that
+    into an operation on the rule. A batch of other tasks goes to `otherwise`.
+    """
+
+    model: ChatModel
+    prompts: Prompts
+    otherwise: OpenWriter
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Sequence[Insight]) -> Reply:
+        solved = {find_choice(t.answer, t.task.choices): t for t in trajectories if t.success}
+        if None in solved:
+            return await self.otherwise(batch, trajectories, shown)
+        rules = [_Rule.find(str(choice), shown) for choice in solved]
+        neediest = sorted(rules, key=lambda rule: len(rule.topics))[:MAX_OPERATIONS]
+        lines = [await self._operation(rule, solved[rule.choice]) for rule in neediest]
+        return Reply(text="\n".join(filter(None, lines)) or "NONE", usage=Usage())
+
+    async def _operation(self, rule: "_Rule", success: Trajectory) -> str | None:
+        topic = await self._topic(success) if len(rule.topics) < _TOPICS_PER_CHOICE else None
+        if topic is None or canonical(topic) in map(canonical, rule.topics):
+            return f"UPVOTE {rule.number}" if rule.number else None
+        text = rule.text_with(topic)
+        return f"EDIT {rule.number}: {text}" if rule.number else f"ADD: {text}"
+
+    async def _topic(self, success: Trajectory) -> str | None:
+        """The template is a short dialogue, with `---` between its turns."""
+        system, *turns = self.prompts("topic", text=one_line(success.task.instruction)[:1000]).split("\n---\n")
+        messages = [Message(role="system", content=system)]
+        messages += [Message(role="assistant" if n % 2 else "user", content=turn) for n, turn in enumerate(turns)]
+        reply = await self.model.reply(Request(messages=tuple(messages), stop=("\n",), enough_tokens=_TOPIC_TOKENS))
+        topic = re.split(r"[;,.?!](?:\s|$)", reply.text)[0].strip("\"' ")
+        return topic if reply.finished and topic and not is_placeholder(topic) else None
+
+
+@dataclass(frozen=True)
+class _Rule:
+    choice: str
+    number: int | None = None
+    topics: Sequence[str] = ()
+
+    @classmethod
+    def find(cls, choice: str, shown: Sequence[Insight]) -> "_Rule":
+        opening = cls(choice)._opening
+        for number, insight in enumerate(shown, 1):
+            if insight.text.startswith(opening):
+                return cls(choice, number, insight.text.removeprefix(opening).removesuffix(".").split("; "))
+        return cls(choice)
+
+    def text_with(self, topic: str) -> str:
+        return f"{self._opening}{'; '.join([*self.topics, topic])}."
+
+    @property
+    def _opening(self) -> str:
+        return f'Answer "{self.choice}" for '
