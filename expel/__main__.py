@@ -1,0 +1,3 @@
+from expel.cli import main
+
+main()

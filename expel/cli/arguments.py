@@ -1,0 +1,18 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from expel.cli.command import Output
+from expel.core.records import Usage
+
+TaskFile = Annotated[Path, typer.Argument(metavar="TASKS", help="A .jsonl, .json, .csv or .tsv file of tasks.")]
+TaskText = Annotated[str, typer.Argument(metavar="TEXT", help="The task's instruction.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only estimate calls, tokens and cost.")]
+
+
+def estimate_output(usage: Usage) -> Output:
+    summary = f"At most about {usage}. Nothing was run. Calls inside an agent of your own are not counted."
+    return Output({"dry_run": True, "estimate": usage}, [summary])

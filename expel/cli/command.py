@@ -1,0 +1,119 @@
+"""What all commands share: settings, `--json`, progress, errors and exit status."""
+
+import inspect
+import json
+import logging
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import typer
+from pydantic_core import to_jsonable_python
+from rich.console import Console, RenderableType
+
+from expel.cli.options import common_options, setting_options
+from expel.cli.progress import ProgressDisplay
+from expel.cli.render import plain
+from expel.core.errors import ExpelError, InputError, describe
+from expel.experience import Experience
+
+BAD_INPUT, INCOMPLETE, INTERRUPTED = 2, 3, 130
+_RESUME = "The finished work is saved. Run the same command again to go on."
+
+
+@dataclass(frozen=True)
+class Output:
+    json: object
+    view: Sequence[RenderableType]
+    """A `str` here is printed as it is: never wrapped, and never read as markup."""
+    complete: bool = True
+    troubles: Sequence[str] = ()
+    """What went wrong. The view already says it, so this is shown only with `--json`."""
+
+
+@dataclass
+class Call:
+    """One invocation: the settings on its command line, and the resources to release after it."""
+
+    settings: dict[str, Any]
+    config: Path | None
+    progress: ProgressDisplay
+    cleanup: ExitStack
+
+    def experience(self, *, create: bool = False) -> Experience:
+        experience = Experience(config=self.config, create=create, on_progress=self.progress, **self.settings)
+        return self.cleanup.enter_context(experience)
+
+
+Body = Callable[..., Output]
+
+
+def command(
+    app: typer.Typer, name: str, settings: Iterable[str] = ("store",), panel: str | None = None
+) -> Callable[[Body], Body]:
+    """Registers a function that takes a `Call` and then its own arguments. Its help shows `settings`."""
+
+    def register(body: Body) -> Body:
+        own = dict(list(inspect.signature(body).parameters.items())[1:])
+        shared = [option for option in setting_options(set(settings)) if option.name not in own]
+
+        def invoke(*, config: Path | None, as_json: bool, debug: bool, **values: Any) -> None:
+            arguments = {name: values.pop(name) for name in own}
+            given = {name: value for name, value in values.items() if value is not None}
+            raise typer.Exit(_execute(lambda call: body(call, **arguments), given, config, as_json, debug))
+
+        invoke.__signature__ = inspect.Signature([*own.values(), *shared, *common_options()])  # type: ignore[attr-defined]
+        invoke.__annotations__ = {}
+        app.command(name, help=inspect.getdoc(body), rich_help_panel=panel)(invoke)
+        return body
+
+    return register
+
+
+def _execute(
+    body: Callable[[Call], Output], settings: dict[str, Any], config: Path | None, as_json: bool, debug: bool
+) -> int:
+    errors = Console(file=sys.stderr, soft_wrap=True)
+    try:
+        with ExitStack() as cleanup:
+            cleanup.enter_context(redirect_stdout(sys.stderr))  # A user's agent may print.
+            _log_to(errors, debug, cleanup)
+            output = body(Call(settings, config, cleanup.enter_context(ProgressDisplay(errors)), cleanup))
+    except KeyboardInterrupt:
+        errors.print(plain(f"Interrupted. {_RESUME}"))
+        return INTERRUPTED
+    except Exception as error:
+        if debug:
+            errors.print_exception()
+        hint = "" if debug or isinstance(error, ExpelError) else " (--debug shows the traceback)"
+        errors.print(plain("Error:", "bold red"), plain(describe(error) + hint))
+        return BAD_INPUT if isinstance(error, InputError) else INCOMPLETE if isinstance(error, ExpelError) else 1
+    _show(output, as_json)
+    if not output.complete:
+        errors.print(plain("\n".join([*(output.troubles if as_json else ()), f"Incomplete. {_RESUME}"]), "yellow"))
+    return 0 if output.complete else INCOMPLETE
+
+
+def _show(output: Output, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(to_jsonable_python(output.json, inf_nan_mode="null"), indent=2))
+        return
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")
+    console = Console(width=None if sys.stdout.isatty() else 120)
+    for part in output.view:
+        console.print(plain(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str))
+
+
+def _log_to(console: Console, debug: bool, cleanup: ExitStack) -> None:
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            console.print(plain(f"{record.levelname.capitalize()}:", "yellow"), plain(self.format(record)))
+
+    logger, handler = logging.getLogger("expel"), Handler()
+    logger.setLevel(logging.DEBUG if debug else logging.WARNING)
+    logger.addHandler(handler)
+    cleanup.callback(logger.removeHandler, handler)

@@ -1,0 +1,95 @@
+"""Command-line options, made from the fields of `Settings`."""
+
+from inspect import Parameter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from expel.settings.values import Settings
+
+PANELS = {
+    "Options": ("store",),
+    "Tasks": ("choices", "limit", "seed", "id_column", "instruction_column", "expected_column"),
+    "Agent": ("agent", "evaluator", "instructions", "tools", "max_steps", "examples", "prompts"),
+    "Retries": ("max_trials", "memory"),
+    "Extraction": ("writer", "chunk_size", "insight_cap", "constant_downvote"),
+    "Guidance": ("arms", "k", "insight_tokens", "example_tokens", "embedder", "chroma_url"),
+    "Models": (
+        *("model", "reflection_model", "insight_model", "base_url"),
+        *("temperature", "reply_tokens", "timeout", "retries"),
+    ),
+    "Limits": ("concurrency", "max_calls", "max_tokens", "max_cost", "price"),
+}
+"""Every setting but `api_key`, which would show in process lists and shell history."""
+
+_CALLING = {"store", *PANELS["Models"], *PANELS["Limits"], "instructions", "prompts"}
+_ACTING = (_CALLING | {*PANELS["Agent"], *PANELS["Tasks"]}) - {"reflection_model", "insight_model"}
+RECALL = {"store", *PANELS["Guidance"]} - {"arms"}
+GATHER = _ACTING | {*PANELS["Retries"], "reflection_model", "embedder"}
+EXTRACT = (_CALLING | {*PANELS["Extraction"]}) - {"reflection_model", "concurrency"}
+EVAL = _ACTING | RECALL | {"arms"}
+RUN = (EVAL - {*PANELS["Tasks"], "arms", "evaluator", "concurrency"}) | {"choices"}
+
+_PLACEHOLDERS = {
+    "DIR": ("store", "prompts"),
+    "FILE": ("examples",),
+    "URL": ("base_url", "chroma_url"),
+    "A,B": ("choices", "tools", "arms"),
+    "USD": ("max_cost",),
+    "IN/OUT": ("price",),
+    "TEXT": ("instructions",),
+}
+
+
+def flag(name: str) -> str:
+    return "-k" if name == "k" else f"--{name.replace('_', '-')}"
+
+
+def default_text(name: str) -> str:
+    default = Settings.model_fields[name].default
+    if isinstance(default, tuple):
+        return ",".join(default)
+    return "" if default is False or default in (None, "", {}) else str(default)
+
+
+def setting_options(shown: set[str]) -> list[Parameter]:
+    """Any command takes any setting, as from `expel.toml`. Its help shows only those that it uses."""
+    return [_setting_option(name, panel, name in shown) for panel, names in PANELS.items() for name in names]
+
+
+def common_options() -> list[Parameter]:
+    return [
+        _option(
+            "config",
+            Path | None,
+            None,
+            "--config",
+            metavar="FILE",
+            help="Settings file. By default expel.toml.",
+        ),
+        _option("as_json", bool, False, "--json", help="Print one JSON value, and nothing else, on stdout."),
+        _option("debug", bool, False, "--debug", help="Show tracebacks."),
+    ]
+
+
+def _setting_option(name: str, panel: str, shown: bool) -> Parameter:
+    """Values stay text here, so that `Settings` alone checks them."""
+    field = Settings.model_fields[name]
+    numeric = field.annotation in (int, float, int | None, float | None)
+    placeholder = next((text for text, names in _PLACEHOLDERS.items() if name in names), "N" if numeric else "NAME")
+    return _option(
+        name,
+        bool | None if field.annotation is bool else str | None,
+        None,
+        flag(name),
+        metavar=None if field.annotation is bool else placeholder,
+        help=(field.description or "") + (f" Default: {default}." if (default := default_text(name)) else ""),
+        rich_help_panel=None if panel == "Options" else panel,
+        hidden=not shown,
+    )
+
+
+def _option(name: str, kind: Any, default: object, spelling: str, **details: Any) -> Parameter:
+    annotation = Annotated[kind, typer.Option(spelling, show_default=False, **details)]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

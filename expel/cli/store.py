@@ -1,0 +1,50 @@
+"""status and reindex."""
+
+import typer
+
+from expel.cli.command import Call, Output, command
+from expel.cli.render import brief, table
+from expel.core.text import plural
+
+app = typer.Typer()
+_PANEL = "Inspect and curate"
+_PROBLEMS_SHOWN = 5
+
+
+@command(app, "status", panel=_PANEL)
+def status(call: Call) -> Output:
+    """Show the store's counts, its pending work and what it has cost."""
+    status = call.experience().status()
+    pending = [
+        f"{plural(status.pending_tasks, 'task')} to gather" if status.pending_tasks else "",
+        f"{plural(status.pending_batches, 'batch', 'batches')} to extract" if status.pending_batches else "",
+    ]
+    rows = [
+        ("Tasks", f"{status.tasks:,} ({status.solved:,} solved)"),
+        (
+            "Trajectories",
+            f"{status.trajectories:,} ({status.successes:,} succeeded, {status.failures:,} failed)",
+        ),
+        ("Insights", f"{status.insights:,}"),
+        ("Embedder", status.embedder or "none used yet"),
+        ("Pending", ", ".join(filter(None, pending)) or "nothing"),
+        *(
+            ("Unfinished", f"{run.command}, begun {run.started:%Y-%m-%d %H:%M} UTC")
+            for run in status.runs
+            if not run.complete
+        ),
+        *(("Error", f"{problem.id}: {brief(problem.message, 200)}") for problem in status.problems[:_PROBLEMS_SHOWN]),
+        *(("Spent", f"{model}: {usage}") for model, usage in status.spending.items()),
+    ]
+    return Output(status, [table(("", "~"), rows)])
+
+
+@command(app, "reindex", ("store", "embedder", "chroma_url", "base_url"), _PANEL)
+def reindex(call: Call) -> Output:
+    """Embed the solved tasks anew, to change the store's embedder.
+
+    Example: `expel reindex --embedder paraphrase-multilingual-MiniLM-L12-v2`
+    """
+    experience = call.experience()
+    tasks, embedder = experience.reindex(), experience.status().embedder
+    return Output({"tasks": tasks, "embedder": embedder}, [f"Embedded {plural(tasks, 'task')} with {embedder}."])

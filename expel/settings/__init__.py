@@ -1,0 +1,1 @@
+"""Settings, and the parts that they name. Only this package knows a concrete model or store."""

@@ -1,0 +1,25 @@
+"""Tells whether two commands are the same one, so that the second may resume the first."""
+
+from collections.abc import Sequence
+
+from expel.core.calling import name_of
+from expel.core.records import Task
+from expel.core.text import digest
+from expel.settings.values import Settings
+
+_FREE_TO_CHANGE = {
+    *("store", "base_url", "api_key", "chroma_url", "timeout", "retries"),
+    *("concurrency", "max_calls", "max_tokens", "max_cost", "price"),
+}
+
+
+def fingerprint(settings: Settings, tasks: Sequence[Task]) -> str:
+    values = {name: _stable(value) for name, value in settings if name not in _FREE_TO_CHANGE}
+    templates = sorted(settings.prompts.glob("*.j2")) if settings.prompts else []
+    return digest(values, [path.read_bytes().hex() for path in templates], [task.key for task in tasks])
+
+
+def _stable(value: object) -> object:
+    if isinstance(value, tuple):
+        return [_stable(item) for item in value]
+    return name_of(value) if callable(value) else str(value)

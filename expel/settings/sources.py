@@ -1,0 +1,58 @@
+"""Where settings come from: arguments beat `EXPEL_*` variables, which beat `expel.toml`."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from expel.core.errors import InputError
+from expel.settings.values import Settings
+from expel.tasks.rows import read_text
+
+CONFIG = Path("expel.toml")
+
+
+def load(config: Path | None, arguments: Mapping[str, Any]) -> Settings:
+    """Without a `config`, `expel.toml` in the working folder is read if it is there."""
+    settings = Settings()
+    if config or CONFIG.exists():
+        settings = override(settings, read_config(config or CONFIG), source=f"{config or CONFIG}: ")
+    for name in Settings.model_fields:
+        variable = f"EXPEL_{name.upper()}"
+        settings = override(settings, {name: os.environ.get(variable) or None}, source=f"{variable}: ")
+    return override(settings, arguments)
+
+
+def override(settings: Settings, values: Mapping[str, Any], source: str = "") -> Settings:
+    """A value of None leaves the setting as it is."""
+    for name in values.keys() - Settings.model_fields.keys():
+        near = difflib.get_close_matches(name, Settings.model_fields, n=1)
+        raise InputError(f"{source}there is no setting {name!r}." + "".join(f" Did you mean {n!r}?" for n in near))
+    try:
+        return Settings.model_validate(dict(settings) | {k: v for k, v in values.items() if v is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        name, reason = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
+        given = "this" if name == "api_key" else f"{values[name]!r:.80}"
+        raise InputError(f"{source}{name} cannot be {given}: {reason[0].lower()}{reason[1:]}.") from error
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """Paths in the file start from the file's folder."""
+    try:
+        table = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+
+    def anchored(name: str, value: Any) -> Any:
+        if name == "tools" and isinstance(value, list | str):
+            return [anchored("agent", tool) for tool in (value.split(",") if isinstance(value, str) else value)]
+        is_path = name in ("store", "examples", "prompts") or (name in ("agent", "evaluator") and ".py:" in str(value))
+        return str(path.parent / Path(value.strip()).expanduser()) if is_path and isinstance(value, str) else value
+
+    named = {name.lower().replace("-", "_"): value for name, value in table.items()}
+    return {name: anchored(name, value) for name, value in named.items()}
