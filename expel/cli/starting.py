@@ -59,11 +59,14 @@ def demo(call: Call, dry_run: DryRun = False) -> Output:
 
     complete = learned.complete and comparison.complete
     view: list[RenderableType] = [
-        *("", plain("Learning", "bold"), str(learned)),
+        *_heading("Learning"),
+        str(learned),
         *(f"  {insight.id}  {brief(insight.text, 110)}" for insight in list(experience.insights)[:6]),
         *([_TINY_WRITER] if is_local(settings.insight_model or settings.model) else []),
-        *("", plain("On tickets that it has not seen", "bold"), *comparison_view(comparison)),
-        *("", plain("Explore", "bold"), *_next_steps(store)),
+        *_heading("On tickets that it has not seen"),
+        *comparison_view(comparison),
+        *_heading("Explore"),
+        *_next_steps(store),
     ]
     total = comparison.replace(usage=spent + comparison.usage).model_dump()
     result = total | {"complete": complete, "learn": learned, "store": store}
@@ -110,6 +113,10 @@ def _demo_store(settings: Settings) -> str:
 def _limits_left(settings: Settings, spent: Usage) -> dict[str, float]:
     used = {"max_calls": spent.calls, "max_tokens": spent.tokens, "max_cost": spent.cost or 0}
     return {name: max(0, limit - used[name]) for name in used if (limit := getattr(settings, name)) is not None}
+
+
+def _heading(title: str) -> list[RenderableType]:
+    return ["", plain(title, "bold")]
 
 
 def _next_steps(store: Path) -> list[str]:

@@ -9,7 +9,7 @@ from expel.core.records import Trajectory
 from expel.core.text import shorten
 
 _TRANSCRIPT_TOKENS = 12_000
-_REFLECTION_TOKENS = 96
+_REFLECTION_TOKENS = 40
 
 
 @dataclass(frozen=True)

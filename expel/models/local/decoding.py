@@ -1,6 +1,6 @@
 """Generation: each prompt goes on from its longest cached prefix, then all decode in one batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,17 +9,12 @@ from torch.nn.functional import pad
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 from transformers.utils import logging as transformers_logging
 
-from expel.core.chat import Reply, Request, choice_reply
+from expel.core.chat import Reply, choice_reply
 from expel.core.errors import ModelError
 from expel.core.records import Usage
+from expel.models.local.job import Job
 from expel.models.local.prefixes import PrefixCache, States, shared_length
-
-
-@dataclass(frozen=True)
-class Job:
-    request: Request
-    temperature: float = 0.0
-    seed: int = 0
+from expel.models.local.processor import fastest_dtype, pack_weights
 
 
 @dataclass
@@ -31,7 +26,6 @@ class _Row:
     random: torch.Generator
     cached: int = 0
     tokens: list[int] = field(default_factory=list)
-    reply: Reply | None = None
 
 
 class Decoder:
@@ -42,22 +36,28 @@ class Decoder:
         self._tokenizer = AutoTokenizer.from_pretrained(name)
         if not self._tokenizer.chat_template:
             raise ValueError("it has no chat template; choose an instruction-tuned model")
-        self._model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype or _fastest_dtype())
+        self._model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype or fastest_dtype())
+        pack_weights(self._model)
         self._window: int = getattr(self._model.config, "max_position_embeddings", 2**31)
         ends = self._model.generation_config.eos_token_id
         self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         self._prefixes = PrefixCache()
 
     @torch.inference_mode()
-    def generate(self, jobs: Sequence[Job]) -> list[Reply | ModelError]:
-        rows = [self._row(job) for job in jobs]
-        started = [(row, self._prefill(row)) for row in rows if len(row.prompt) < self._window]
-        if unfinished := [(row, states) for row, states in started if row.reply is None]:
-            self._decode([row for row, _ in unfinished], [states for _, states in unfinished])
-        return [
-            row.reply or ModelError(f"The prompt has {len(row.prompt):,} tokens; the model takes {self._window:,}.")
-            for row in rows
-        ]
+    def generate(self, jobs: Sequence[Job]) -> Iterator[None]:
+        """Sets each job's result as soon as it is known, and yields after every pass through the model."""
+        unfinished: list[tuple[_Row, States]] = []
+        for row in map(self._row, jobs):
+            if len(row.prompt) >= self._window:
+                row.job.result = ModelError(
+                    f"The prompt has {len(row.prompt):,} tokens; the model takes {self._window:,}."
+                )
+                continue
+            states = self._prefill(row)
+            unfinished += [] if row.job.result else [(row, states)]
+            yield
+        if unfinished:
+            yield from self._decode([row for row, _ in unfinished], [states for _, states in unfinished])
 
     def _row(self, job: Job) -> _Row:
         messages = [message.model_dump() for message in job.request.messages]
@@ -84,7 +84,7 @@ class Decoder:
         self._advance(row, output.logits[0, -1])
         return states
 
-    def _decode(self, rows: list[_Row], states: list[States]) -> None:
+    def _decode(self, rows: list[_Row], states: list[States]) -> Iterator[None]:
         width = max(len(row.prompt) for row in rows)
         cache = _stacked(states, width)
         mask = torch.stack([torch.arange(width) >= width - len(row.prompt) for row in rows]).long()
@@ -98,13 +98,14 @@ class Decoder:
             )
             for row, logits in zip(rows, output.logits[:, -1], strict=True):
                 self._advance(row, logits)
-            going = [index for index, row in enumerate(rows) if row.reply is None]
+            going = [index for index, row in enumerate(rows) if row.job.result is None]
             if len(going) < len(rows):
                 rows, mask = [rows[index] for index in going], mask[going]
                 cache.batch_select_indices(going)
+            yield
 
     def _advance(self, row: _Row, logits: torch.Tensor) -> None:
-        """Takes the row's next token, and sets its reply if that was the last."""
+        """Takes the row's next token, and sets its result if that was the last."""
         token = _pick(row, logits.float())
         row.tokens.append(token)
         request = row.job.request
@@ -122,7 +123,7 @@ class Decoder:
                 completion_tokens=len(row.tokens),
                 cached_tokens=row.cached,
             )
-            row.reply = Reply(text=text, finished=finished, usage=usage)
+            row.job.result = Reply(text=text, finished=finished, usage=usage)
 
 
 def _pick(row: _Row, logits: torch.Tensor) -> int:
@@ -142,9 +143,3 @@ def _stacked(rows: list[States], width: int) -> Any:
         return torch.cat([pad(tensor, (0, 0, width - tensor.shape[2], 0)) for tensor in tensors])
 
     return DynamicCache([tuple(map(stack, zip(*layer, strict=True))) for layer in zip(*rows, strict=True)])
-
-
-def _fastest_dtype() -> torch.dtype:
-    """bfloat16 is about three times as fast where the processor has it, and far slower where it does not."""
-    features = torch.cpu.get_capabilities()
-    return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32

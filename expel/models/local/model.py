@@ -1,21 +1,22 @@
 """The async face of a local model: requests that wait at the same time are decoded together."""
 
 import asyncio
-import threading
-from functools import lru_cache
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from expel.core import scope
 from expel.core.chat import Reply, Request
-from expel.core.errors import ModelError, Stop, describe
+from expel.core.errors import ExpelError, Stop, describe
 from expel.models.hub import require_local_extra, silence_telemetry
+from expel.models.local.job import Job
 
 if TYPE_CHECKING:
     from expel.models.local.decoding import Decoder
 
 PREFIX = "local:"
-_MAX_BATCH = 16
-_ONE_AT_A_TIME = threading.Lock()
+_MAX_BATCH = 32
 
 
 class LocalModel:
@@ -26,17 +27,19 @@ class LocalModel:
         self.name = name
         self._temperature = temperature or 0.0
         self._reply_tokens = reply_tokens
-        self._waiting: list[tuple[Request, int, asyncio.Future[Reply]]] = []
+        self._waiting: list[tuple[Job, asyncio.Future[Reply | ExpelError]]] = []
         self._worker: asyncio.Task[None] | None = None
 
     async def reply(self, request: Request) -> Reply:
         request = request.replace(enough_tokens=self._reply_tokens or request.enough_tokens)
-        seed = int(scope.current().key("seed")[:15], 16)
-        future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
-        self._waiting.append((request, seed, future))
+        job = Job(request, self._temperature, seed=int(scope.current().key("seed")[:15], 16))
+        future: asyncio.Future[Reply | ExpelError] = asyncio.get_running_loop().create_future()
+        self._waiting.append((job, future))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
-        return await future
+        if isinstance(result := await future, ExpelError):
+            raise result
+        return result
 
     async def close(self) -> None:
         if self._worker:
@@ -46,24 +49,25 @@ class LocalModel:
         while self._waiting:
             await asyncio.sleep(0.01)  # Lets the callers just answered put their next requests in this batch.
             batch, self._waiting = self._waiting[:_MAX_BATCH], self._waiting[_MAX_BATCH:]
-            results = await asyncio.to_thread(self._generate, [(request, seed) for request, seed, _ in batch])
-            for (_, _, future), result in zip(batch, results, strict=True):
-                if future.done():
-                    continue
-                if isinstance(result, Reply):
-                    future.set_result(result)
-                else:
-                    future.set_exception(result)
+            passes = self._passes([job for job, _ in batch])
+            while not all(future.done() for _, future in batch):
+                await asyncio.wrap_future(_torch_thread().submit(next, passes, None))
+                for job, future in batch:
+                    if job.result and not future.done():
+                        future.set_result(job.result)
 
-    def _generate(self, requests: list[tuple[Request, int]]) -> list[Reply | ModelError] | list[Stop]:
+    def _passes(self, jobs: list[Job]) -> Iterator[None]:
         try:
-            with _ONE_AT_A_TIME:
-                decoder = _load(self.name.removeprefix(PREFIX))
-                from expel.models.local.decoding import Job
-
-                return decoder.generate([Job(request, self._temperature, seed) for request, seed in requests])
+            yield from _load(self.name.removeprefix(PREFIX)).generate(jobs)
         except Exception as error:
-            return [Stop(f"The model {self.name} could not run. {describe(error)}") for _ in requests]
+            for job in jobs:
+                job.result = job.result or Stop(f"The model {self.name} could not run. {describe(error)}")
+
+
+@cache
+def _torch_thread() -> ThreadPoolExecutor:
+    """Always the same one: torch starts workers for each thread that calls it, and they fight over the cores."""
+    return ThreadPoolExecutor(1, "expel-local-model")
 
 
 @lru_cache(maxsize=2)

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from itertools import takewhile
+from os.path import commonprefix
 
 from torch import Tensor
 
@@ -35,8 +35,7 @@ class PrefixCache:
 
 def shared_length(*sequences: Sequence[int]) -> int:
     """How many opening tokens all the sequences have in common."""
-    columns = zip(*sequences, strict=False)
-    return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns))
+    return len(commonprefix([tuple(sequence) for sequence in sequences]))
 
 
 def _size(states: States) -> int:
