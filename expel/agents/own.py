@@ -1,11 +1,10 @@
 """A user's function as an agent."""
 
-import inspect
 from dataclasses import dataclass
 from functools import cached_property
 
 from expel.core import scope
-from expel.core.calling import call, name_of
+from expel.core.calling import call, name_of, source_of
 from expel.core.coercion import as_attempt
 from expel.core.guidance import Guidance
 from expel.core.protocols import Agent, Journal
@@ -34,7 +33,4 @@ class OwnAgent:
 
     @cached_property
     def _source(self) -> str:
-        try:
-            return inspect.getsource(self.function)
-        except (OSError, TypeError):
-            return name_of(self.function)
+        return source_of(self.function)

@@ -6,6 +6,7 @@ import inspect
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -22,8 +23,21 @@ async def call(function: Callable[..., Any], *arguments: object) -> Any:
 
 
 def name_of(function: object) -> str:
-    named: Any = function if hasattr(function, "__qualname__") else type(function)
-    return f"{named.__module__}:{named.__qualname__}"
+    named = _definition(function)
+    return f"{getattr(named, '__module__', 'builtins')}:{named.__qualname__}"
+
+
+def source_of(function: object) -> str:
+    """Tells an edited function from what it was, as far as Python can."""
+    try:
+        return inspect.getsource(_definition(function))
+    except (OSError, TypeError, SyntaxError):
+        return name_of(function)
+
+
+def _definition(function: object) -> Any:
+    inner = function.func if isinstance(function, partial) else function
+    return inner if hasattr(inner, "__qualname__") else type(inner)
 
 
 async def in_thread(function: Callable[..., T], *arguments: object) -> T:

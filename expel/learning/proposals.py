@@ -16,7 +16,7 @@ _VERBS: dict[str, Verb] = {
 }
 _LINE = re.compile(
     rf"""
-    (?: (?:[-*+•] | \d+[.)]) \s* )?                       # list marker
+    (?: (?:[-+•] | \*\s | \d+[.)]) \s* )?                    # list marker
     (?P<bold>[*_`]*) (?P<verb>(?a:{"|".join(_VERBS)})) (?![^\W\d_])
     (?P<closed> [*_`\s]* (?: [\#<\[(]? (?P<number>[0-9]{{1,9}}) (?![0-9]) [>\])]? [*_`\s]* )? )
     (?P<colon> [:\uff1a] | [-.\u2013\u2014](?=\s|$) )?

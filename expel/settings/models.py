@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from expel.core.calling import name_of
+from expel.core.calling import name_of, source_of
 from expel.core.errors import ExpelError, InputError, Stop, describe
 from expel.core.protocols import ChatModel, Embedder, Journal, Vectors
 from expel.models.budget import Budget
@@ -31,6 +31,7 @@ def chat_model(model: Part, settings: Settings, journal: Journal, budget: Budget
     bare: ChatModel
     if callable(model):
         bare = FunctionModel(name, model)
+        sampling["source"] = source_of(model)
     elif is_local(model):
         bare = LocalModel(name, **sampling)
     else:

@@ -7,10 +7,11 @@ process holds the folder under a lock, and trusts it only if the last holder lef
 import logging
 import shutil
 import weakref
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
@@ -21,6 +22,7 @@ from expel.stores.vectors import SqlVectors
 log = logging.getLogger(__name__)
 
 _ADDS_PER_CALL = 5000
+_CLEAN_MARK = "closed-cleanly"
 
 
 class ChromaCache:
@@ -28,7 +30,6 @@ class ChromaCache:
 
     def __init__(self, vectors: SqlVectors, folder: Path, url: str | None = None) -> None:
         self._vectors, self._folder, self._url = vectors, folder, url
-        self._clean_mark = folder.with_suffix(".clean")
         self._collection: Any = None
         self._release: weakref.finalize[Any, Any] | None = None
         self._broken = False
@@ -44,8 +45,8 @@ class ChromaCache:
             log.warning("The index failed, so the stored vectors are searched instead. %s", describe(error))
             self.close()
             self._broken = True
-            with suppress(OSError):
-                self._clean_mark.unlink()
+            for mark in self._folder.glob(f"*/{_CLEAN_MARK}"):
+                mark.unlink(missing_ok=True)
             return []
         return list(found) if len(found) == wanted else []
 
@@ -80,20 +81,29 @@ class ChromaCache:
             return None
         import chromadb.config
 
-        clean = self._clean_mark.exists() and self._clean_mark.read_bytes() == name.encode()
-        self._clean_mark.unlink(missing_ok=True)
-        if not clean and self._folder.exists():
-            shutil.rmtree(self._folder)
-        client = chromadb.PersistentClient(self._folder, chromadb.config.Settings(anonymized_telemetry=False))
-        self._release = weakref.finalize(self, _let_go, client, lock, self._clean_mark, name)
+        with ExitStack() as undo:
+            undo.callback(lock.release)
+            path = self._clean_copy(name)
+            client = chromadb.PersistentClient(path, chromadb.config.Settings(anonymized_telemetry=False))
+            undo.pop_all()
+        self._release = weakref.finalize(self, _let_go, client, lock, path)
         return client
 
+    def _clean_copy(self, name: str) -> Path:
+        """A rebuilt index gets a new folder, because a process never recovers a path that it failed to open."""
+        for mark in self._folder.glob(f"{name}-*/{_CLEAN_MARK}"):
+            mark.unlink()
+            return mark.parent
+        if self._folder.exists():
+            shutil.rmtree(self._folder)
+        return self._folder / f"{name}-{uuid4().hex[:8]}"
 
-def _let_go(client: Any, lock: FileLock, clean_mark: Path, name: str) -> None:
+
+def _let_go(client: Any, lock: FileLock, path: Path) -> None:
     try:
         client.close()
         with suppress(OSError):
-            clean_mark.write_bytes(name.encode())
+            (path / _CLEAN_MARK).touch()
     finally:
         lock.release()
 

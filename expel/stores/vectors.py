@@ -40,7 +40,7 @@ class SqlVectors:
     def reset(self, embedder: str) -> None:
         with self.db.transaction():
             self.db.query("DELETE FROM vectors")
-            self.db.query("REPLACE INTO meta VALUES ('embedder', ?), ('generation', ?)", embedder, uuid4().hex)
+            self.db.query("REPLACE INTO meta VALUES ('embedder', ?), ('generation', ?)", embedder, uuid4().hex[:16])
 
     def count(self) -> int:
         return int(self.db.value("SELECT count(*) FROM vectors"))

@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from os.path import commonprefix
 
 from torch import Tensor
 
@@ -35,7 +34,8 @@ class PrefixCache:
 
 def shared_length(*sequences: Sequence[int]) -> int:
     """How many opening tokens all the sequences have in common."""
-    return len(commonprefix([tuple(sequence) for sequence in sequences]))
+    first, last = min(map(tuple, sequences), default=()), max(map(tuple, sequences), default=())
+    return next((index for index, token in enumerate(first) if token != last[index]), len(first))
 
 
 def _size(states: States) -> int:

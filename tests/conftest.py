@@ -1,0 +1,79 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from loopback import Server
+from typer.testing import CliRunner
+
+from expel import Experience
+from expel.cli import app
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+settings.load_profile("seeded")
+
+FOLDERS = {
+    name: Path(os.environ[name]).absolute() for name in ("EXPEL_DATA", "EXPEL_CONFORMANCE") if os.environ.get(name)
+}
+
+
+def _folder(variable):
+    if variable not in FOLDERS:
+        pytest.skip(f"{variable} does not name the folder of third-party data")
+    return FOLDERS[variable]
+
+
+@pytest.fixture(autouse=True)
+def _alone(tmp_path, monkeypatch):
+    """Each test has its own working folder, and none of the user's settings or keys."""
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith(("EXPEL_", "OPENAI_"))]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def conformance():
+    folder = _folder("EXPEL_CONFORMANCE")
+    return lambda name: [json.loads(line) for line in (folder / f"{name}.jsonl").read_bytes().splitlines()]
+
+
+@pytest.fixture
+def data():
+    return _folder("EXPEL_DATA")
+
+
+@pytest.fixture
+def server():
+    server = Server()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture
+def experience(server):
+    with Experience("store", model="scripted", base_url=server.url) as experience:
+        yield experience
+
+
+@pytest.fixture
+def cli(server, monkeypatch):
+    """Runs a command against the scripted server and checks its exit status. With --json, returns the value."""
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+
+    def run(*words, status=0):
+        result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return json.loads(result.stdout) if "--json" in words else result.output
+
+    return run
+
+
+@pytest.fixture
+def jsonl():
+    def write(name, rows):
+        Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+        return name
+
+    return write

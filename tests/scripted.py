@@ -1,0 +1,30 @@
+"""A small world for scripted models: parcels go to a depot that only guidance reveals."""
+
+import re
+
+from loopback import text_of
+
+LESSON = "Every parcel goes to the north depot."
+NOTE = "I should try the north depot."
+GOODS = ["books", "lamps", "cheese", "tyres", "violins", "paint", "seeds", "boots", "maps", "tea", "rope", "clocks"]
+
+
+def parcels(count, start=0):
+    goods = list(enumerate(GOODS))[start : start + count]
+    return [
+        {"id": f"p{n}", "instruction": f"Where does the parcel of {good} go?", "expected": "north"} for n, good in goods
+    ]
+
+
+def role(request):
+    system = request["messages"][0]["content"]
+    return "writer" if "list of insights" in system else "reflector" if "and failed" in system else "actor"
+
+
+def depot(request):
+    """The actor is right only if something in its prompt mentions the north."""
+    if role(request) == "writer":
+        return "UPVOTE 1" if LESSON in text_of(request) else f"ADD: {LESSON}"
+    if role(request) == "reflector":
+        return NOTE
+    return f"Thought: Let me see.\nAction: Finish[{'north' if re.search('north', text_of(request)) else 'south'}]"
