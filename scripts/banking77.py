@@ -71,6 +71,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--arms", default="all")
+    parser.add_argument("--max-trials", type=int, default=4)
     parser.add_argument("-k", type=int, default=3)
     parser.add_argument("--dev", action="store_true")
     parser.add_argument("--prompts", type=Path, help="a folder of templates to try")
@@ -79,12 +80,13 @@ def main() -> None:
     if options.data is None or not (options.data / "banking77").is_dir():
         parser.error("--data must name a folder that holds banking77/")
 
-    settings = {"instructions": INSTRUCTIONS, "arms": options.arms, "k": options.k, "prompts": options.prompts}
+    settings = {name: getattr(options, name) for name in ("arms", "k", "max_trials", "prompts")}
+    settings |= {"instructions": INSTRUCTIONS, "concurrency": 32}
     for model in options.models:
         results = []
         for seed in options.seeds:
-            store = options.stores / re.sub(r"\W+", "-", f"{model} {seed}")
-            with Experience(store, model=model, seed=seed, concurrency=32, **settings) as experience:
+            store = options.stores / re.sub(r"\W+", "-", f"{model} seed {seed} trials {options.max_trials}")
+            with Experience(store, model=model, seed=seed, **settings) as experience:
                 results.append(measure(experience, *split(options.data / "banking77", seed, options.dev)))
         print_table(model, options.seeds, results)
 

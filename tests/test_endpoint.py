@@ -126,6 +126,7 @@ def test_the_call_limit_is_exact_and_the_rest_is_resumed(experience, server):
     server.script = depot
     stopped = experience.learn(parcels(10), max_calls=13)
     assert (stopped.gather.calls, len(server.requests), stopped.complete) == (13, 13, False)
+    assert experience.status().pending_tasks == 10 - stopped.gather.solved
     stopped = experience.learn(parcels(10), max_calls=20)
     assert (stopped.gather.calls, stopped.extract.calls) == (17, 3)
     assert experience.learn(parcels(10)).complete

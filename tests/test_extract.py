@@ -134,6 +134,6 @@ def test_the_fill_in_writer_keeps_one_rule_for_each_choice(experience, server):
     server.script = lambda request: request["messages"][-1]["content"].split('"')[1].lower() + ". And so on"
     assert experience.extract(writer="fill-in").complete
     assert [(insight.text, insight.count) for insight in experience.insights] == [
-        ('Answer "billing" for charged twice; card refused.', 4),
-        ('Answer "shipping" for parcel lost.', 3),
+        ("billing: charged twice, card refused", 4),
+        ("shipping: parcel lost", 3),
     ]

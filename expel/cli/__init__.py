@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from expel.cli import inference, insights, learning, starting, store, trajectories
+from expel.cli import demo, inference, insights, learning, starting, store, trajectories
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
-for module in (starting, learning, inference, store):
+for module in (demo, starting, learning, inference, store):
     app.add_typer(module.app)
 app.add_typer(insights.app, name="insights", rich_help_panel="Inspect and curate")
 app.add_typer(trajectories.app, name="trajectories", rich_help_panel="Inspect and curate")

@@ -105,7 +105,10 @@ def _show(output: Output, as_json: bool) -> None:
         sys.stdout.reconfigure(errors="replace")
     console = Console(width=None if sys.stdout.isatty() else 120)
     for part in output.view:
-        console.print(plain(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str))
+        if isinstance(part, str):
+            print(plain(part).plain)
+        else:
+            console.print(part)
 
 
 def _log_to(console: Console, debug: bool, cleanup: ExitStack) -> None:

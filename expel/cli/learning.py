@@ -9,6 +9,7 @@ from expel.core.reports import ExtractReport
 
 app = typer.Typer()
 _PANEL = "Learn"
+UNUSABLE_WRITER = "If the model cannot keep to the format, use a stronger --insight-model, or --writer fill-in."
 
 
 @command(app, "learn", GATHER | EXTRACT, _PANEL)
@@ -60,5 +61,5 @@ def extract(call: Call, dry_run: DryRun = False) -> Output:
 
 def _advice(report: ExtractReport) -> list[str]:
     if report.failed_batches:
-        return ["If the model cannot keep to the format, use a stronger --insight-model, or --writer fill-in."]
+        return [UNUSABLE_WRITER]
     return ["Read the list with `expel insights list`."] if report.applied else []

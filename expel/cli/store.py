@@ -19,6 +19,8 @@ def status(call: Call) -> Output:
         f"{plural(status.pending_tasks, 'task')} to gather" if status.pending_tasks else "",
         f"{plural(status.pending_batches, 'batch', 'batches')} to extract" if status.pending_batches else "",
     ]
+    latest = {run.command: run for run in status.runs}
+    unfinished = [run for run in latest.values() if not run.complete]
     rows = [
         ("Tasks", f"{status.tasks:,} ({status.solved:,} solved)"),
         (
@@ -28,11 +30,7 @@ def status(call: Call) -> Output:
         ("Insights", f"{status.insights:,}"),
         ("Embedder", status.embedder or "none used yet"),
         ("Pending", ", ".join(filter(None, pending)) or "nothing"),
-        *(
-            ("Unfinished", f"{run.command}, begun {run.started:%Y-%m-%d %H:%M} UTC")
-            for run in status.runs
-            if not run.complete
-        ),
+        *(("Unfinished", f"{run.command}, begun {run.started:%Y-%m-%d %H:%M} UTC") for run in unfinished),
         *(("Error", f"{problem.id}: {brief(problem.message, 200)}") for problem in status.problems[:_PROBLEMS_SHOWN]),
         *(("Spent", f"{model}: {usage}") for model, usage in status.spending.items()),
     ]

@@ -58,13 +58,13 @@ class Pool(Protocol):
     """Every trial of every training task."""
 
     def enrol(self, tasks: Iterable[Task]) -> None:
-        """Fixes the tasks' order, so that it does not depend on which one finishes first."""
+        """Marks tasks as pending, and fixes their order so that it does not depend on which finishes first."""
+
+    def settle(self, task: Task, error: str | None = None) -> None:
+        """Marks a task's trials as over, or with an `error` as still pending."""
 
     def save(self, trajectory: Trajectory) -> None:
         """Stores a new trajectory, or the reflection on a stored one."""
-
-    def note_error(self, task: Task, message: str) -> None:
-        """Marks a task as pending, until its next trajectory is saved."""
 
     def get(self, trajectory_id: str) -> Trajectory: ...
 

@@ -128,7 +128,7 @@ class Status(Record):
     failures: int
     insights: int
     pending_tasks: int
-    """Given to `gather`, but not tried yet or broken off by an error."""
+    """Given to `gather`, which has not finished with them."""
     pending_batches: int
     """What the next `extract` would take."""
     problems: tuple[Problem, ...]

@@ -16,14 +16,23 @@ async def gather(
     """The agent gets the fixed `examples`, which join the pool, but neither insights nor retrieval."""
     for example in examples:
         pool.save(example)
-    pool.enrol(tasks)
     guidance = Guidance(examples=tuple(examples))
-    pending = [task for task in tasks if not loop.is_over(task, pool.trials(task.key))]
+    pending = []
+    for task in tasks:
+        if loop.is_over(task, pool.trials(task.key)):
+            pool.settle(task)
+        else:
+            pending.append(task)
+    pool.enrol(pending)
 
-    outcome = await run(pending, lambda task: loop.run(task, guidance, pool.trials(task.key), pool.save))
+    async def work(task: Task) -> None:
+        await loop.run(task, guidance, pool.trials(task.key), pool.save)
+        pool.settle(task)
+
+    outcome = await run(pending, work)
 
     for task, message in outcome.errors:
-        pool.note_error(task, message)
+        pool.settle(task, error=message)
     first_successes = (next((t.trial for t in pool.trials(task.key) if t.success), None) for task in tasks)
     wins = [trial for trial in first_successes if trial is not None]
     trials = max(loop.max_trials, max(wins, default=0) + 1)

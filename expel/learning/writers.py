@@ -34,9 +34,9 @@ class OpenWriter:
         # Reflections stay out: the paper found that they make the insights worse.
         attempts = [(shorten(t.transcript(), _BATCH_TOKENS // len(trajectories)), t.verdict) for t in trajectories]
         system = self.prompts("extract_system", max_operations=MAX_OPERATIONS)
-        user = self.prompts(
-            "extract", batch=batch, attempts=attempts, insights=shown, full=len(shown) >= self.voting.cap
-        )
+        choices = list(dict.fromkeys(choice for t in trajectories for choice in t.task.choices))
+        full = len(shown) >= self.voting.cap
+        user = self.prompts("extract", batch=batch, attempts=attempts, choices=choices, insights=shown, full=full)
         messages = (Message(role="system", content=system), Message(role="user", content=user))
         return await self.model.reply(Request(messages=messages))
 
@@ -91,15 +91,10 @@ class _Rule:
 
     @classmethod
     def find(cls, choice: str, shown: Sequence[Insight]) -> "_Rule":
-        opening = cls(choice)._opening
         for number, insight in enumerate(shown, 1):
-            if insight.text.startswith(opening):
-                return cls(choice, number, insight.text.removeprefix(opening).removesuffix(".").split("; "))
+            if insight.text.startswith(f"{choice}: "):
+                return cls(choice, number, insight.text.removeprefix(f"{choice}: ").split(", "))
         return cls(choice)
 
     def text_with(self, topic: str) -> str:
-        return f"{self._opening}{'; '.join([*self.topics, topic])}."
-
-    @property
-    def _opening(self) -> str:
-        return f'Answer "{self.choice}" for '
+        return f"{self.choice}: {', '.join([*self.topics, topic])}"

@@ -1,6 +1,8 @@
 """Blocking and async twins. A blocking one also works where an event loop is running, as in a notebook."""
 
 import asyncio
+import os
+import sys
 import threading
 from collections.abc import Callable, Coroutine
 from functools import cache, wraps
@@ -61,5 +63,7 @@ def _block_on(coroutine: Coroutine[Any, Any, T]) -> T:
 def _loop() -> asyncio.AbstractEventLoop:
     """One loop for good: a user's async client stays bound to the loop that it first ran on."""
     loop = asyncio.new_event_loop()
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=_loop.cache_clear)  # A fork does not bring the thread along.
     threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
     return loop

@@ -10,6 +10,7 @@ MIGRATIONS: tuple[str, ...] = (
         id TEXT NOT NULL,
         instruction TEXT NOT NULL,
         text_digest TEXT NOT NULL,
+        pending INTEGER NOT NULL DEFAULT 0,
         error TEXT
     );
     CREATE INDEX tasks_by_text ON tasks (text_digest);

@@ -19,15 +19,17 @@ class SqlPool:
     def enrol(self, tasks: Iterable[Task]) -> None:
         with self.db.transaction():
             for task in tasks:
-                self.db.query(
-                    "INSERT OR IGNORE INTO tasks (key, id, instruction, text_digest) VALUES (?, ?, ?, ?)",
-                    *(task.key, task.id, task.instruction, digest(canonical(task.instruction))),
-                )
+                self._add(task)
+                self.db.query("UPDATE tasks SET pending = 1 WHERE key = ?", task.key)
+
+    def settle(self, task: Task, error: str | None = None) -> None:
+        message = error and well_formed(error)
+        self.db.query("UPDATE tasks SET pending = ?, error = ? WHERE key = ?", bool(error), message, task.key)
 
     def save(self, trajectory: Trajectory) -> None:
         task = trajectory.task
         with self.db.transaction():
-            self.enrol([task])
+            self._add(task)
             self.db.query(
                 """INSERT INTO trajectories (id, task, trial, success, record) VALUES (?, ?, ?, ?, ?)
                 ON CONFLICT (id) DO UPDATE SET record = excluded.record
@@ -40,10 +42,6 @@ class SqlPool:
                     trajectory.model_dump_json(),
                 ),
             )
-            self.db.query("UPDATE tasks SET error = NULL WHERE key = ?", task.key)
-
-    def note_error(self, task: Task, message: str) -> None:
-        self.db.query("UPDATE tasks SET error = ? WHERE key = ?", well_formed(message), task.key)
 
     def get(self, trajectory_id: str) -> Trajectory:
         """The start of an id is enough, if no other shares it."""
@@ -84,14 +82,19 @@ class SqlPool:
             "trajectories": "SELECT count(*) FROM trajectories",
             "successes": "SELECT count(*) FROM trajectories WHERE success",
             "failures": "SELECT count(*) FROM trajectories WHERE NOT success",
-            "pending_tasks": """SELECT count(*) FROM tasks
-                WHERE error IS NOT NULL OR key NOT IN (SELECT task FROM trajectories)""",
+            "pending_tasks": "SELECT count(*) FROM tasks WHERE pending",
         }
         return {name: self.db.value(sql) for name, sql in queries.items()}
 
     def errors(self) -> list[tuple[str, str]]:
         """Task ids, each with the error that it last met."""
         return self.db.query("SELECT id, error FROM tasks WHERE error IS NOT NULL ORDER BY position")
+
+    def _add(self, task: Task) -> None:
+        self.db.query(
+            "INSERT OR IGNORE INTO tasks (key, id, instruction, text_digest) VALUES (?, ?, ?, ?)",
+            *(task.key, task.id, task.instruction, digest(canonical(task.instruction))),
+        )
 
     def _read(self, clauses: str, *parameters: object) -> list[Trajectory]:
         records = self.db.column(f"SELECT record FROM {_WITH_TASKS} {clauses}", *parameters)

@@ -1,0 +1,99 @@
+"""The demo: all three phases and the comparison, on tickets that ship with the package."""
+
+import re
+from pathlib import Path
+
+import typer
+from rich.console import RenderableType
+
+import expel.tasks
+from expel.cli.arguments import DryRun, estimate_output
+from expel.cli.command import Call, Output, command
+from expel.cli.learning import UNUSABLE_WRITER
+from expel.cli.options import PANELS
+from expel.cli.render import brief, comparison_view, plain
+from expel.cli.starting import START_PANEL, copy_missing
+from expel.core.records import Usage
+from expel.settings import sources
+from expel.settings.models import is_local
+from expel.settings.values import Settings
+
+app = typer.Typer()
+
+_DEMO = Path(expel.tasks.__file__).parent / "demo"
+_FOR_A_LOCAL_MODEL = {"concurrency": 32, "memory": 1}
+"""Full batches and short prompts keep the demo within minutes."""
+_TINY_WRITER = "A tiny model writes poor insights. For useful ones, give a stronger --insight-model."
+
+
+@command(
+    app, "demo", ("store", "model", "insight_model", "base_url", "writer", "limit", *PANELS["Limits"]), START_PANEL
+)
+def demo(call: Call, dry_run: DryRun = False) -> Output:
+    """Watch a small local model learn to route support tickets. No key is needed.
+
+    It gathers on 60 tickets, extracts insights, and compares five arms on 100 others. The tickets are model-written.
+    The first run downloads about 360 MB of models. The store stays under `stores/` for you to explore.
+
+    On your own model: `expel demo --model gpt-4.1-mini`
+    """
+    train, test, call.config = _DEMO / "train.jsonl", _DEMO / "test.jsonl", _DEMO / "demo.toml"
+    settings = sources.load(call.config, call.settings)
+    store = Path(call.settings.setdefault("store", _demo_store(settings)))
+    if is_local(settings.model):
+        call.settings = _FOR_A_LOCAL_MODEL | call.settings
+    experience = call.experience(create=True)
+    if dry_run:
+        return estimate_output(experience.estimate("learn", train) + experience.estimate("eval", test))
+
+    call.progress.say(f"Routing support tickets with {settings.model}: gather, extract, then evaluate.")
+    learned = experience.learn(train)
+    copy_missing([train, test, call.config], store)
+    troubles = learned.gather.troubles() + learned.extract.troubles()
+    if learned.extract.stopped:
+        return Output({"learn": learned, "complete": False}, [str(learned)], False, troubles)
+    spent = learned.gather.usage + learned.extract.usage
+    comparison = experience.evaluate(test, **_limits_left(settings, spent))
+
+    complete = learned.complete and comparison.complete
+    view: list[RenderableType] = [
+        *_heading("Learning"),
+        str(learned),
+        *(f"  {insight.id}  {brief(insight.text, 110)}" for insight in list(experience.insights)[:6]),
+        *([_TINY_WRITER] if is_local(settings.insight_model or settings.model) else []),
+        *([UNUSABLE_WRITER] if learned.extract.failed_batches else []),
+        *_heading("On tickets that it has not seen"),
+        *comparison_view(comparison),
+        *_heading("Explore"),
+        *_next_steps(store),
+    ]
+    total = comparison.replace(usage=spent + comparison.usage).model_dump()
+    result = total | {"complete": complete, "learn": learned, "store": store}
+    return Output(result, view, complete, troubles + comparison.troubles())
+
+
+def _demo_store(settings: Settings) -> str:
+    """Other models get a store of their own, or they would find every ticket done."""
+    models = [str(model) for model in (settings.model, settings.insight_model) if model]
+    standard = models == [sources.read_config(_DEMO / "demo.toml")["model"]]
+    return "stores/" + re.sub(r"[^\w.]+", "-", " ".join(["demo", *([] if standard else models)]))
+
+
+def _limits_left(settings: Settings, spent: Usage) -> dict[str, float]:
+    used = {"max_calls": spent.calls, "max_tokens": spent.tokens, "max_cost": spent.cost or 0}
+    return {name: max(0, limit - used[name]) for name in used if (limit := getattr(settings, name)) is not None}
+
+
+def _heading(title: str) -> list[RenderableType]:
+    return ["", plain(title, "bold")]
+
+
+def _next_steps(store: Path) -> list[str]:
+    commands = (
+        "insights list",
+        "trajectories list --failed",
+        'recall "My voucher code is refused"',
+        "status",
+    )
+    folder = f'"{store}"' if " " in str(store) else store
+    return [f"  expel {words} --store {folder}" for words in commands]
