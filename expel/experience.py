@@ -139,13 +139,7 @@ class Experience:
         return self._recall(self._with(settings)).guidance(_as_task(task).instruction)
 
     def record(
-        self,
-        task: str | Task,
-        attempt: object,
-        *,
-        success: bool,
-        score: float | None = None,
-        feedback: str = "",
+        self, task: str | Task, attempt: object, *, success: bool, score: float | None = None, feedback: str = ""
     ) -> Trajectory:
         """Stores work done elsewhere, in any form that an agent may return. The next `extract` takes it."""
         task, work = _as_task(task), as_attempt(attempt)
@@ -189,12 +183,7 @@ class Experience:
 
     gather, extract, learn = blocking(agather), blocking(aextract), blocking(alearn)
     evaluate, run = blocking(aevaluate), blocking(arun)
-    arecall, arecord, astatus, areindex = (
-        threaded(recall),
-        threaded(record),
-        threaded(status),
-        threaded(reindex),
-    )
+    arecall, arecord, astatus, areindex = (threaded(recall), threaded(record), threaded(status), threaded(reindex))
 
     async def _gather(self, tasks: TaskSource, parts: Parts) -> GatherReport:
         settings = parts.settings

@@ -48,7 +48,7 @@ def test_json_values_stay_as_written_and_other_fields_are_metadata():
         ("t.jsonl", '{"text": "a", "answer": ["b"]}', "expected must be text"),
         ("t.jsonl", '{"text": "a", "answer": "c", "choices": ["a", "b"]}', "not one of the choices"),
         ("t.json", "[" * 100_000, "nested too deeply"),
-        ("t.csv", "body,team\na,b", "line 2: no instruction among the fields 'body', 'team'"),
+        ("t.csv", "body,team\na,b\nc,task\nd,e", "line 2: no instruction among the fields 'body', 'team'"),
         ("t.csv", 'text,label\n"a\nb",c\nd,e,f', "line 4: 3 values under 2 columns"),
         ("t.csv", 'text,label\n"a,b\nc,d', "line 2: the quotes do not match"),
         ("t.csv", "id,text\n1,a\n1,b", "line 3: the id '1' is used twice"),

@@ -98,8 +98,7 @@ def test_a_person_curates_by_stable_id(experience):
 
 
 @pytest.mark.parametrize(
-    "change",
-    [lambda i: i.add("one"), lambda i: i.add(" "), lambda i: i.edit("i2", "ONE!"), lambda i: i.upvote("i9")],
+    "change", [lambda i: i.add("one"), lambda i: i.add(" "), lambda i: i.edit("i2", "ONE!"), lambda i: i.upvote("i9")]
 )
 def test_a_bad_change_is_refused_whole(experience, change):
     experience.insights.apply("ADD: One.\nADD: Two.")

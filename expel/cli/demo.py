@@ -89,11 +89,6 @@ def _heading(title: str) -> list[RenderableType]:
 
 
 def _next_steps(store: Path) -> list[str]:
-    commands = (
-        "insights list",
-        "trajectories list --failed",
-        'recall "My voucher code is refused"',
-        "status",
-    )
+    commands = ("insights list", "trajectories list --failed", 'recall "My voucher code is refused"', "status")
     folder = f'"{store}"' if " " in str(store) else store
     return [f"  expel {words} --store {folder}" for words in commands]

@@ -60,14 +60,7 @@ def setting_options(shown: set[str]) -> list[Parameter]:
 
 def common_options() -> list[Parameter]:
     return [
-        _option(
-            "config",
-            Path | None,
-            None,
-            "--config",
-            metavar="FILE",
-            help="Settings file. By default expel.toml.",
-        ),
+        _option("config", Path | None, None, "--config", metavar="FILE", help="Settings file. By default expel.toml."),
         _option("as_json", bool, False, "--json", help="Print one JSON value, and nothing else, on stdout."),
         _option("debug", bool, False, "--debug", help="Show tracebacks."),
     ]

@@ -23,10 +23,7 @@ def status(call: Call) -> Output:
     unfinished = [run for run in latest.values() if not run.complete]
     rows = [
         ("Tasks", f"{status.tasks:,} ({status.solved:,} solved)"),
-        (
-            "Trajectories",
-            f"{status.trajectories:,} ({status.successes:,} succeeded, {status.failures:,} failed)",
-        ),
+        ("Trajectories", f"{status.trajectories:,} ({status.successes:,} succeeded, {status.failures:,} failed)"),
         ("Insights", f"{status.insights:,}"),
         ("Embedder", status.embedder or "none used yet"),
         ("Pending", ", ".join(filter(None, pending)) or "nothing"),

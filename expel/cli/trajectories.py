@@ -23,8 +23,7 @@ def list_trajectories(
     ] = None,
     task: Annotated[str | None, typer.Option(metavar="ID", help="Only the trials of this task.")] = None,
     limit: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help=f"The first N. By default {_ROWS_SHOWN}, or all with --json."),
+        int | None, typer.Option(min=1, metavar="N", help=f"The first N. By default {_ROWS_SHOWN}, or all with --json.")
     ] = None,
 ) -> Output:
     """List trajectories, task by task."""

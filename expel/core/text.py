@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+import unicodedata
 
 _REASONING = re.compile(r"<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _UNOPENED_REASONING = re.compile(r"\A.*</(?:think|thinking|reasoning)>", re.DOTALL | re.IGNORECASE)
@@ -21,7 +22,7 @@ def one_line(text: str) -> str:
 
 def canonical(text: str) -> str:
     """The form in which two insights, or two instructions, count as the same."""
-    return one_line(text).casefold().rstrip(".。! ")
+    return one_line(unicodedata.normalize("NFC", text)).casefold().rstrip(".。! ")
 
 
 def well_formed(text: str) -> str:

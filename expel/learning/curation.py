@@ -70,8 +70,7 @@ class Insights:
     def apply(self, lines: str) -> Revision:
         """Applies operation lines exactly as it would a model's reply."""
         return self._ledger.revise(
-            lambda current, new_ids: judge(parse(lines), current, current, new_ids, self._voting),
-            source="person",
+            lambda current, new_ids: judge(parse(lines), current, current, new_ids, self._voting), source="person"
         )
 
     def import_file(self, path: str | PathLike[str]) -> Revision:

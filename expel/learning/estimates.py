@@ -39,7 +39,5 @@ def _transcript(task: Task, steps: int) -> int:
 
 def _calls(count: int, content_tokens: int) -> Usage:
     return Usage(
-        calls=count,
-        prompt_tokens=count * _TEMPLATE_TOKENS + content_tokens,
-        completion_tokens=count * _REPLY_TOKENS,
+        calls=count, prompt_tokens=count * _TEMPLATE_TOKENS + content_tokens, completion_tokens=count * _REPLY_TOKENS
     )

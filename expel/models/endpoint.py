@@ -34,10 +34,7 @@ class Endpoint:
     ) -> None:
         self.name = name
         self._client = openai.AsyncOpenAI(
-            base_url=base_url,
-            api_key=api_key,
-            timeout=openai.Timeout(timeout, connect=min(timeout, 5)),
-            max_retries=0,
+            base_url=base_url, api_key=api_key, timeout=openai.Timeout(timeout, connect=min(timeout, 5)), max_retries=0
         )
         self._retries = retries
         self._temperature = temperature

@@ -76,7 +76,6 @@ def _priced(usage: Usage, model: Part | None, settings: Settings) -> Usage:
     """By the average call, since some prices rise with the length of one prompt."""
     price = price_of(model, settings) if model else None
     average = Usage(
-        prompt_tokens=usage.prompt_tokens // usage.calls,
-        completion_tokens=usage.completion_tokens // usage.calls,
+        prompt_tokens=usage.prompt_tokens // usage.calls, completion_tokens=usage.completion_tokens // usage.calls
     )
     return usage.replace(cost=usage.calls * price(average) if price else None)

@@ -34,13 +34,7 @@ class SqlPool:
                 """INSERT INTO trajectories (id, task, trial, success, record) VALUES (?, ?, ?, ?, ?)
                 ON CONFLICT (id) DO UPDATE SET record = excluded.record
                 WHERE success = excluded.success AND json_extract(record, '$.reflection') IS NULL""",
-                *(
-                    trajectory.id,
-                    task.key,
-                    trajectory.trial,
-                    trajectory.success,
-                    trajectory.model_dump_json(),
-                ),
+                *(trajectory.id, task.key, trajectory.trial, trajectory.success, trajectory.model_dump_json()),
             )
 
     def get(self, trajectory_id: str) -> Trajectory:

@@ -56,10 +56,7 @@ class SqlRun:
 
     def end(self, report: R) -> R:
         self.db.query(
-            "UPDATE runs SET complete = ?, report = ? WHERE id = ?",
-            report.complete,
-            report.model_dump_json(),
-            self.id,
+            "UPDATE runs SET complete = ?, report = ? WHERE id = ?", report.complete, report.model_dump_json(), self.id
         )
         return report
 
@@ -72,9 +69,7 @@ class SqlRuns:
         """The unfinished run of the same command, or a new one."""
         with self.db.transaction():
             run = self.db.value(
-                "SELECT id FROM runs WHERE command = ? AND fingerprint = ? AND NOT complete",
-                command,
-                fingerprint,
+                "SELECT id FROM runs WHERE command = ? AND fingerprint = ? AND NOT complete", command, fingerprint
             ) or self.db.value(
                 "INSERT INTO runs (command, fingerprint, started) VALUES (?, ?, ?) RETURNING id",
                 *(command, fingerprint, now().isoformat()),

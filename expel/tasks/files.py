@@ -128,5 +128,6 @@ def _with_choices(where: str, task: Task, shared: Sequence[str]) -> Task:
     if not choices or task.expected is None:
         return task.replace(choices=choices)
     if (expected := find_choice(task.expected, choices)) is None:
-        raise InputError(f"{where}: the expected answer {task.expected!r} is not one of the choices.")
+        listed = ", ".join(choices)
+        raise InputError(f"{where}: the expected answer {task.expected!r} is not one of the choices: {listed:.200}.")
     return task.replace(choices=choices, expected=expected)

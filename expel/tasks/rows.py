@@ -93,10 +93,13 @@ def _table_rows(text: str, path: Path, is_header: Callable[[Sequence[str]], bool
 
 
 def _find_header(lines: Sequence[str], delimiters: str, is_header: Callable[[Sequence[str]], bool]) -> tuple[int, str]:
-    """The header's line and delimiter. A title may stand above it."""
+    """The header's line and delimiter. A title may stand above it, but no row as wide as it is."""
+    widest_above = 0
     for number, line in enumerate(lines[:20]):
         splits = {delimiter: next(csv.reader([line[:10_000]], delimiter=delimiter), []) for delimiter in delimiters}
         delimiter = max(splits, key=lambda delimiter: len(splits[delimiter]))
-        if is_header(splits[delimiter]):
+        width = sum(bool(cell.strip()) for cell in splits[delimiter])
+        if is_header(splits[delimiter]) and width > widest_above:
             return number, delimiter
+        widest_above = max(widest_above, width)
     return 0, delimiters[0]

@@ -118,10 +118,7 @@ class Decoder:
             exhausted = len(row.tokens) >= min(request.enough_tokens, self._window - len(row.prompt))
         if finished or exhausted:
             usage = Usage(
-                calls=1,
-                prompt_tokens=len(row.prompt),
-                completion_tokens=len(row.tokens),
-                cached_tokens=row.cached,
+                calls=1, prompt_tokens=len(row.prompt), completion_tokens=len(row.tokens), cached_tokens=row.cached
             )
             row.job.result = Reply(text=text, finished=finished, usage=usage)
 
