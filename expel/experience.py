@@ -1,5 +1,6 @@
 """`Experience`: the one thing that a front end calls."""
 
+import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from os import PathLike
@@ -9,11 +10,11 @@ from uuid import uuid4
 
 from expel.core import scope
 from expel.core.calling import in_thread
-from expel.core.coercion import as_attempt
+from expel.core.coercion import as_attempt, verdict_of
 from expel.core.errors import InputError
 from expel.core.guidance import Guidance
 from expel.core.protocols import Writer
-from expel.core.records import Attempt, Task, Trajectory, Usage, Verdict
+from expel.core.records import Attempt, Task, Trajectory, Usage
 from expel.core.reports import ExtractReport, GatherReport, LearnReport, Problem, Progress, RunReport, Status
 from expel.core.text import digest
 from expel.evidence.arms import guidance_by_arm
@@ -31,10 +32,12 @@ from expel.runners.meter import Meter
 from expel.runners.twins import blocking, threaded
 from expel.settings import dry_run, sources
 from expel.settings.fingerprint import fingerprint
-from expel.settings.parts import Parts, read_tasks, voting
+from expel.settings.parts import Parts, read_task, read_tasks, voting
 from expel.settings.stores import STORE_SETTINGS, store_of
 from expel.settings.values import Settings
 from expel.tasks.files import TaskSource
+
+log = logging.getLogger(__name__)
 
 
 class Experience:
@@ -89,7 +92,9 @@ class Experience:
     async def aextract(self, **settings: Any) -> ExtractReport:
         """Revises the insight list from the trajectories that it has not learned from yet."""
         async with self._parts(settings) as parts:
-            return await self._extract(parts.writer(), parts)
+            writer = parts.writer()
+            self._warn_if_new()
+            return await self._extract(writer, parts)
 
     async def alearn(self, tasks: TaskSource, **settings: Any) -> LearnReport:
         """Gathers, then extracts, under one budget."""
@@ -106,8 +111,9 @@ class Experience:
         async with self._parts(settings) as parts:
             chosen = read_tasks(tasks, parts.settings)
             loop = parts.trial_loop(chosen, max_trials=1)
+            self._warn_if_new()
             plan = await in_thread(self._plan, chosen, parts)
-            run = self._store.runs.resume("eval", fingerprint(parts.settings, chosen))
+            run = self._store.runs.resume("eval", fingerprint(parts.settings, chosen) + parts.agent_code())
             with scope.at("eval", parts.settings.seed, run=run.id):
                 runner = parts.meter.start("eval", parts.settings.concurrency)
                 comparison = await evaluate(plan, loop, self._store.pool, run, runner)
@@ -116,8 +122,9 @@ class Experience:
     async def arun(self, task: str | Task, **settings: Any) -> RunReport:
         """One attempt with the guidance. It is a new sample every time, and does not join the pool."""
         async with self._parts(settings) as parts:
-            [chosen] = read_tasks([task], parts.settings)
+            chosen = read_task(task, parts.settings)
             agent, attempts = parts.agent([chosen]), []
+            self._warn_if_new()
             guidance = await self.arecall(chosen, **settings)
             guidance = guidance.replace(examples=guidance.examples or parts.examples)
 
@@ -136,14 +143,15 @@ class Experience:
 
     def recall(self, task: str | Task, **settings: Any) -> Guidance:
         """The insights, and the `k` most similar successes. No chat model is called."""
-        return self._recall(self._with(settings)).guidance(_as_task(task).instruction)
+        chosen = self._with(settings)
+        return self._recall(chosen).guidance(read_task(task, chosen).instruction)
 
     def record(
         self, task: str | Task, attempt: object, *, success: bool, score: float | None = None, feedback: str = ""
     ) -> Trajectory:
         """Stores work done elsewhere, in any form that an agent may return. The next `extract` takes it."""
-        task, work = _as_task(task), as_attempt(attempt)
-        verdict = Verdict(success=success, feedback=feedback or "", **({} if score is None else {"score": score}))
+        task, work = read_task(task, self._settings), as_attempt(attempt)
+        verdict = verdict_of(success, score, feedback)
         with self._store.log.transaction():
             self._store.index.adopt_embedder()
             trial = len(self._store.pool.trials(task.key))
@@ -183,7 +191,7 @@ class Experience:
 
     gather, extract, learn = blocking(agather), blocking(aextract), blocking(alearn)
     evaluate, run = blocking(aevaluate), blocking(arun)
-    arecall, arecord, astatus, areindex = (threaded(recall), threaded(record), threaded(status), threaded(reindex))
+    arecall, arecord, astatus, areindex = threaded(recall), threaded(record), threaded(status), threaded(reindex)
 
     async def _gather(self, tasks: TaskSource, parts: Parts) -> GatherReport:
         settings = parts.settings
@@ -213,6 +221,10 @@ class Experience:
         budgets = (settings.k, settings.insight_tokens, settings.example_tokens)
         return Recall(self._ledger.current(), self._store.pool, self._store.index, *budgets)
 
+    def _warn_if_new(self) -> None:
+        if not self._store.exists():
+            log.warning("There was no store at %s, so nothing has been learned. Check --store.", self._settings.store)
+
     def _with(self, settings: Mapping[str, Any]) -> Settings:
         if fixed := STORE_SETTINGS & settings.keys():
             raise InputError(f"Give {min(fixed)} to Experience(...), not to one of its methods.")
@@ -225,11 +237,3 @@ class Experience:
             yield parts
         finally:
             await parts.close()
-
-
-def _as_task(task: str | Task) -> Task:
-    if isinstance(task, Task):
-        return task
-    if not isinstance(task, str) or not task.strip():
-        raise InputError(f"A task is a Task or some text, not {task!r:.40}.")
-    return Task(instruction=task.strip())

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -42,7 +44,7 @@ def test_learn_then_eval(cli, learned, jsonl):
 
 
 def test_gather_status_extract(cli, train):
-    assert "Solved 4 of 4 tasks (by trial: 0, 4, 4, 4)" in cli("gather", train, *MODEL)
+    assert "Solved 4 of 4 tasks (after each trial: 0, 4, 4, 4)" in cli("gather", train, *MODEL)
     assert "5 batches to extract" in cli("status")
     assert "Read 5 batches" in cli("extract", "--insight-model", "sage", "--price", "1/2")
     status = cli("status", "--json")
@@ -88,7 +90,7 @@ def test_insights(cli, learned):
     assert "i2 (removed): Weigh it twice." in cli("insights", "show", "i2")
     Path("reply.txt").write_text("DOWNVOTE 1\nEDIT 5: Nothing there.")
     assert holds(cli("insights", "apply", "reply.txt", "--json"), applied=1, rejected=1, insights=1)
-    assert "rejected: there is no such insight" in " ".join(cli("insights", "history").split())
+    assert "rejected: no insight has this number or text" in " ".join(cli("insights", "history").split())
     assert cli("insights", "list", "--json") == [{"id": "i1", "text": LESSON, "count": 5, "pinned": False}]
 
 
@@ -106,9 +108,11 @@ def test_a_list_is_exported_and_imported_whole(cli):
 
 
 def test_a_markdown_list_among_prose(cli):
-    Path("notes.md").write_text("# Rules\n\nIntro.\n\n1. One that\n   wraps.\n* Two.\n\n---\n```\n- code\n```\n")
+    Path("notes.md").write_text(
+        "# Rules\n\nIntro.\n\n1. One that\n   wraps.\n* Two:\n  - nested\n\n---\n```\n- code\n```\n"
+    )
     cli("insights", "import", "notes.md")
-    assert [i["text"] for i in cli("insights", "list", "--json")] == ["One that wraps.", "Two."]
+    assert [i["text"] for i in cli("insights", "list", "--json")] == ["One that wraps.", "Two: - nested"]
 
 
 @pytest.mark.parametrize("content", ['[{"text": "Fine."}, {"count": 2}]', '[{"text": "A", "count": 0}]', "{}", "[{"])
@@ -187,3 +191,20 @@ def test_help_shows_only_the_options_that_a_command_uses(cli):
     assert "--max-trials" in cli("gather", "--help")
     assert "--max-trials" not in cli("recall", "--help")
     assert "expel demo" in cli("--help")
+
+
+def test_a_new_store_gets_a_warning_where_guidance_is_expected(cli):
+    assert "no store at" in cli("run", "Hello", *MODEL, "--store", "typo")
+
+
+def test_an_edited_agent_is_evaluated_afresh_and_its_children_stay_off_stdout(train):
+    def evaluate(helper):
+        Path("mine.py").write_text(
+            f"import os\ndef helper(task): return {helper}\n"
+            "def answer(task, guidance):\n    os.system('echo child')\n    return helper(task)\n"
+        )
+        command = [sys.executable, "-m", "expel", "eval", train, "--agent", "mine.py:answer", "--json"]
+        return json.loads(subprocess.run(command, capture_output=True).stdout)
+
+    assert evaluate("1 / 0 if task.id == 'p0' else 'south'")["complete"] is False
+    assert evaluate("'north'")["arms"]["none"]["solved"] == 4

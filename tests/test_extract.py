@@ -49,7 +49,7 @@ def test_every_operation_is_logged_with_its_trajectories(experience, server, one
     assert [operation.rejected for operation in revision.operations] == [
         None,
         "the text is a placeholder",
-        "there is no such insight",
+        "no insight has this number or text",
         "the list already has this text",
     ]
 
@@ -63,6 +63,7 @@ UNUSABLE = [
     "ADD:",
     "<think>ADD: Hm",
     completion("ADD: Go no", "length"),
+    completion(None, "length"),
 ]
 
 

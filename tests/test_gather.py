@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 import pytest
-from loopback import text_of
+from loopback import completion, text_of
 from scripted import depot, parcels, role
 
 from expel import Attempt, Experience, InputError, Step, Task, Verdict
@@ -196,3 +196,33 @@ def test_blocking_methods_work_inside_a_running_loop(experience, server):
         return blocking.gather.solved, awaited.gather.solved, len((await experience.arecall("A parcel")).examples)
 
     assert asyncio.run(notebook()) == (1, 1, 2)
+
+
+def test_an_error_says_where_it_came_from(experience):
+    def careless(task, guidance):
+        return task.metadata["missing"]
+
+    [problem] = experience.gather(parcels(1), agent=careless).problems
+    assert problem.message.startswith("KeyError: 'missing' (in careless, test_gather.py:")
+
+
+def test_an_agent_cancelled_from_within_is_an_error(experience):
+    async def agent(task, guidance):
+        raise asyncio.CancelledError
+
+    assert experience.gather(parcels(2), agent=agent).errors == 2
+
+
+@pytest.mark.parametrize("content", [None, "<think>Let me see"])
+def test_a_model_cut_off_before_it_answers_is_an_error_and_is_asked_again(experience, server, content):
+    server.play(completion(content, finish_reason="length"), "north")
+    report = experience.gather(parcels(1))
+    assert (report.errors, report.calls, experience.status().failures) == (1, 1, 0)
+    assert experience.gather(parcels(1)).solved_by_trial[0] == 1
+
+
+def test_answers_that_exact_match_would_blur_get_a_warning(experience, caplog):
+    experience.gather(parcels(1), max_trials=1)
+    assert not caplog.text
+    experience.gather([{"question": "2 - 7?", "answer": -5}], max_trials=1)
+    assert "ignores punctuation" in caplog.text

@@ -165,3 +165,24 @@ def test_onnx_gives_the_vectors_of_sentence_transformers():
     texts = [*SOLVED, "", "我的包裹还没到", "long words " * 400]
     reference = embedders.sentence_transformer("sentence-transformers/all-MiniLM-L6-v2")(texts)
     assert (embedders.onnx_minilm()(texts) * reference).sum(axis=1).min() > 0.9999
+
+
+def test_a_corrected_answer_replaces_the_old_one(experience):
+    for expected in ("14", "30 days"):
+        experience.gather(
+            [{"question": "Refund window?", "answer": expected}], agent=lambda *_, answer=expected: answer
+        )
+    assert [example.answer for example in experience.recall("Refund window?").examples] == ["30 days"]
+
+
+def test_a_success_later_found_wrong_is_withdrawn(experience):
+    experience.record(QUERY, "billing", success=True)
+    experience.record(QUERY, "billing", success=False)
+    assert recalled(experience) == []
+
+
+@pytest.mark.parametrize(("task", "attempt", "success"), [(" ", "a", True), ("q", None, True), ("q", "a", None)])
+def test_a_bad_record_is_refused(experience, task, attempt, success):
+    with pytest.raises(InputError):
+        experience.record(task, attempt, success=success)
+    assert not Path("store").exists()

@@ -88,3 +88,10 @@ def test_a_missing_extra_gives_the_install_command(experience, monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     with pytest.raises(InputError, match=r'pip install "\.\[local\]"'):
         experience.gather(parcels(1), model="local:any/model")
+
+
+def test_a_mistyped_variable_gets_a_warning(monkeypatch, caplog):
+    monkeypatch.setenv("EXPEL_MAX_CALL", "0")
+    monkeypatch.setenv("EXPEL_DATA", "elsewhere")
+    Experience()
+    assert caplog.messages == ["EXPEL_MAX_CALL is no setting. Did you mean EXPEL_MAX_CALLS?"]

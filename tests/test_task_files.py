@@ -117,3 +117,12 @@ def test_the_demo_has_no_near_copies():
     assert (len(train), len(test)) == (60, 100)
     words = [set(re.findall(r"\w+", task.instruction.lower())) for task in train + test]
     assert max(len(a & b) / len(a | b) for a, b in combinations(words, 2)) < 0.4
+
+
+def test_an_empty_cell_from_pandas_is_missing():
+    assert Experience().read_tasks([{"question": "a", "answer": float("nan")}])[0].expected is None
+
+
+def test_one_dict_is_not_a_list_of_tasks():
+    with pytest.raises(InputError, match="a list of"):
+        Experience().read_tasks({"question": "a"})

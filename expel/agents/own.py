@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from expel.core import scope
-from expel.core.calling import call, name_of, source_of
+from expel.core.calling import call
 from expel.core.coercion import as_attempt
 from expel.core.guidance import Guidance
+from expel.core.identity import name_of, source_of
 from expel.core.protocols import Agent, Journal
 from expel.core.records import Attempt, Task, Usage
 

@@ -9,6 +9,7 @@ from expel.agents.conversation import all_turns, opening, turns
 from expel.agents.replies import Turn, parse_answer, parse_turn
 from expel.core.calling import call
 from expel.core.chat import Request
+from expel.core.errors import ExpelError, describe
 from expel.core.guidance import Guidance
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Attempt, Step, Task
@@ -58,3 +59,8 @@ class ReAct:
             return str(await call(tool, turn.argument))
         except ValueError as error:
             return f"Error: {error}"
+        except Exception as error:
+            raise ExpelError(
+                f"{turn.action:.80} raised {describe(error)}. "
+                "If the argument was at fault, have the tool raise ValueError, which goes back to the model."
+            ) from error

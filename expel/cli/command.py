@@ -3,9 +3,10 @@
 import inspect
 import json
 import logging
+import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, redirect_stdout
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -79,7 +80,7 @@ def _execute(
     errors = Console(file=sys.stderr, soft_wrap=True)
     try:
         with ExitStack() as cleanup:
-            cleanup.enter_context(redirect_stdout(sys.stderr))  # A user's agent may print.
+            cleanup.enter_context(_stdout_to_stderr())
             _log_to(errors, debug, cleanup)
             output = body(Call(settings, config, cleanup.enter_context(ProgressDisplay(errors)), cleanup))
     except KeyboardInterrupt:
@@ -109,6 +110,20 @@ def _show(output: Output, as_json: bool) -> None:
             print(plain(part).plain)
         else:
             console.print(part)
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """A user's agent may print, and so may the programs that it starts."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(original, 1)
+        os.close(original)
 
 
 def _log_to(console: Console, debug: bool, cleanup: ExitStack) -> None:

@@ -6,7 +6,6 @@ import inspect
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from functools import partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -20,24 +19,10 @@ async def call(function: Callable[..., Any], *arguments: object) -> Any:
         return await result if inspect.isawaitable(result) else result
     except SystemExit as error:  # It would end the event loop, and every other task with it.
         raise RuntimeError(f"the function raised {error!r}") from error
-
-
-def name_of(function: object) -> str:
-    named = _definition(function)
-    return f"{getattr(named, '__module__', 'builtins')}:{named.__qualname__}"
-
-
-def source_of(function: object) -> str:
-    """Tells an edited function from what it was, as far as Python can."""
-    try:
-        return inspect.getsource(_definition(function))
-    except (OSError, TypeError, SyntaxError):
-        return name_of(function)
-
-
-def _definition(function: object) -> Any:
-    inner = function.func if isinstance(function, partial) else function
-    return inner if hasattr(inner, "__qualname__") else type(inner)
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError("the function was cancelled from within") from error
 
 
 async def in_thread(function: Callable[..., T], *arguments: object) -> T:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from expel.core.errors import InputError
 from expel.core.records import Attempt, Step, Verdict
@@ -20,6 +20,14 @@ def as_verdict(result: Any) -> Verdict:
     raise InputError(f"An evaluator must return a bool, a score or a Verdict, not {type(result).__name__}.")
 
 
+def verdict_of(success: bool, score: float | None, feedback: str | None) -> Verdict:
+    try:
+        return Verdict(success=success, feedback=feedback or "", **({} if score is None else {"score": score}))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{first['loc'][0]} cannot be {first['input']!r:.40}. {first['msg']}.") from error
+
+
 def as_attempt(result: Any) -> Attempt:
     if isinstance(result, Attempt):
         return result
@@ -32,7 +40,7 @@ def as_attempt(result: Any) -> Attempt:
             return _from_messages(items)
         if all(item.keys() & Step.model_fields.keys() for item in items):
             return _from_steps(items)
-    raise InputError(f"An agent must return text, chat messages, steps or an Attempt, not {result!r:.80}.")
+    raise InputError(f"An attempt must be text, chat messages, steps or an Attempt, not {result!r:.80}.")
 
 
 def _from_steps(items: Sequence[Mapping[str, Any]]) -> Attempt:

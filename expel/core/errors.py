@@ -1,5 +1,11 @@
 """What can go wrong, apart from a wrong answer: that is a verdict, never an exception."""
 
+import traceback
+from itertools import pairwise
+from pathlib import PurePath
+
+from expel.core import calling
+
 
 class ExpelError(Exception):
     """The base of our errors. Its message says what to change."""
@@ -13,10 +19,23 @@ class ModelError(ExpelError):
     """One model call gave no reply. Its task stays pending and the others go on."""
 
 
+class CutOff(ModelError):
+    """The model met its length limit before it said anything, as a reasoning model can."""
+
+
 class Stop(ExpelError):
     """No further call can succeed: a limit was reached, the key was refused or the server is down."""
 
 
 def describe(error: BaseException) -> str:
-    """One line for a person. Errors other than ours keep their type's name."""
-    return str(error) if isinstance(error, ExpelError) else f"{type(error).__name__}: {error}"
+    """One line for a person. An error that is not ours keeps its type, and says where it left a user's function."""
+    if isinstance(error, ExpelError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    called = [
+        frame
+        for caller, frame in pairwise(frames)
+        if caller.filename == calling.__file__ and frame.filename != calling.__file__
+    ]
+    place = f" (in {called[-1].name}, {PurePath(called[-1].filename).name}:{called[-1].lineno})" if called else ""
+    return f"{type(error).__name__}: {error}{place}"

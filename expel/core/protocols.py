@@ -75,6 +75,9 @@ class Pool(Protocol):
     ) -> list[Trajectory]:
         """In task and then trial order. A filter that is None lets everything through."""
 
+    def latest_trials(self, task_key: str) -> list[Trajectory]:
+        """The trials of whichever task with this one's instruction was solved last."""
+
     def solved(self) -> list[str]:
         """The keys of the tasks with a success, in order."""
 

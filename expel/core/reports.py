@@ -65,9 +65,11 @@ class GatherReport(Report):
 
     def __str__(self) -> str:
         curve = ", ".join(map(str, self.solved_by_trial))
-        earlier = f" {self.already_done:,} had been done before." if self.already_done else ""
-        summary = f"Solved {self.solved:,} of {plural(self.tasks, 'task')} (by trial: {curve}).{earlier}"
-        return "\n".join([f"{summary} {self.usage}.", *self.troubles()])
+        lines = [f"Solved {self.solved:,} of {plural(self.tasks, 'task')} (after each trial: {curve}). {self.usage}."]
+        if self.already_done:
+            advice = " Raise --max-trials to go on with the unsolved." if self.solved < self.already_done else ""
+            lines.append(f"Skipped {plural(self.already_done, 'task')} that an earlier run had finished.{advice}")
+        return "\n".join([*lines, *self.troubles()])
 
 
 class ExtractReport(Report):

@@ -22,6 +22,11 @@ def matches(answer: str, expected: str) -> bool:
     return normalise(answer) == normalise(expected)
 
 
+def hinges_on_punctuation(expected: str) -> bool:
+    """Whether normalising makes another answer of it, as of -5, 1.5 or C++."""
+    return re.search(r"^-\d|\d[./]\d|\w[+#]+$", expected) is not None
+
+
 def exact_match(task: Task, attempt: Attempt) -> Verdict:
     if task.expected is None:
         raise InputError(f"Task {task.id} has no expected answer to match.")

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from expel.core import scope
 from expel.core.chat import Reply
-from expel.core.errors import ModelError
+from expel.core.errors import CutOff, ModelError
 from expel.core.insights import Batch, Insight, Operation, Revision
 from expel.core.protocols import Batches, Pool, Writer
+from expel.core.records import Usage
 from expel.core.reports import ExtractReport, Problem
 from expel.learning.batches import new_batches
 from expel.learning.ledger import Ledger
@@ -51,7 +52,10 @@ class Extraction:
                 return
             shown = self.ledger.current()
             with scope.at("extract", batch.id, batch.tries):
-                reply = await self.writer(batch, trajectories, shown)
+                try:
+                    reply = await self.writer(batch, trajectories, shown)
+                except CutOff:
+                    reply = Reply(text="", finished=False, usage=Usage())
             batch = self._settle(batch, shown, reply)
         if not self.batches.is_done(batch):
             raise ModelError(f"No usable reply in {_TRIES} tries: {batch.problem}.")

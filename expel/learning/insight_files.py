@@ -11,7 +11,7 @@ from expel.core.text import canonical, one_line
 from expel.learning.votes import NEW_COUNT
 from expel.tasks.rows import parse_json, read_text
 
-_ITEM = re.compile(r"\s*(?:[-*+•]|\d+[.)])\s+(.*)")
+_ITEM = re.compile(r"(?P<indent>\s*)(?:[-*+•]|\d+[.)])\s+(?P<text>.*)")
 _RULE = re.compile(r"\s*(?:[-*_]\s*){3,}")
 
 
@@ -36,16 +36,17 @@ def as_markdown(insights: Iterable[Insight]) -> str:
 
 
 def _list_items(markdown: str) -> list[str]:
-    """An item goes on over the lines right below it. Headings, code and other prose are passed over."""
+    """An item takes in the lines right below it and its nested items. Headings, code and other prose are left."""
     items: list[str] = []
-    in_item = False
-    for line in re.sub(r"(?ms)^\s*```.*?^\s*```", "", markdown).splitlines():
+    depth = None
+    for line in re.sub(r"(?ms)^\s*```.*?^\s*```", "", markdown).expandtabs(4).splitlines():
+        item = _ITEM.fullmatch(line)
         if not line.strip() or line.startswith(("#", "<!--")) or _RULE.fullmatch(line):
-            in_item = False
-        elif item := _ITEM.fullmatch(line):
-            items.append(item[1])
-            in_item = True
-        elif in_item:
+            depth = None
+        elif item and (depth is None or len(item["indent"]) < depth + 2):
+            items.append(item["text"])
+            depth = len(item["indent"])
+        elif depth is not None:
             items[-1] += f" {line}"
     return [item for item in items if item.strip()]
 

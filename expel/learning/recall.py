@@ -9,7 +9,7 @@ from itertools import islice
 from expel.core.guidance import Guidance
 from expel.core.insights import Insight
 from expel.core.protocols import Index, Pool
-from expel.core.records import Trajectory
+from expel.core.records import Attempt, Trajectory
 from expel.core.text import canonical, estimate_tokens
 
 _DRAWS_PER_EXAMPLE = 50
@@ -59,10 +59,16 @@ class Recall:
         """Each task's shortest success, if it fits the budget and its instruction is new."""
         seen = set(map(canonical, barred))
         for key in task_keys:
-            best = min((trial for trial in self.pool.trials(key) if trial.success), key=_size)
-            if _size(best) <= self.example_tokens and canonical(best.task.instruction) not in seen:
+            best = min(_standing_successes(self.pool.latest_trials(key)), key=_size, default=None)
+            if best and _size(best) <= self.example_tokens and canonical(best.task.instruction) not in seen:
                 seen.add(canonical(best.task.instruction))
                 yield best
+
+
+def _standing_successes(trials: Sequence[Trajectory]) -> list[Trajectory]:
+    """A success is withdrawn if the very same attempt was later found wrong."""
+    standing: dict[Attempt, Trajectory] = {trial.attempt: trial for trial in trials}
+    return [trial for trial in standing.values() if trial.success]
 
 
 def _size(trajectory: Trajectory) -> int:

@@ -85,7 +85,7 @@ def _objection(
         f"a reply may hold {MAX_OPERATIONS} operations": len(accepted) >= MAX_OPERATIONS,
         PLACEHOLDER: is_placeholder(operation.text),
         NO_TEXT: writes and not operation.text,
-        "there is no such insight": verb != "ADD" and target is None,
+        "no insight has this number or text": verb != "ADD" and target is None,
         "the insight changed meanwhile": target and (live is None or live.text != target.text),
         "the insight is pinned": live and live.pinned and verb != "UPVOTE",
         "a second operation on one insight": target and any(o.insight == target.id for o in accepted),

@@ -41,7 +41,7 @@ class Endpoint:
         self._reply_tokens = reply_tokens
         self._refused_fields: set[str] = set()
         self._lost_in_a_row = 0
-        self._warned_of_cut = False
+        self._warnings: set[str] = set()
 
     async def reply(self, request: Request) -> Reply:
         failures = 0
@@ -70,7 +70,7 @@ class Endpoint:
         )
         reply = Completion.model_validate(response.http_response.json()).to_reply(request)
         self._lost_in_a_row = 0
-        self._check_for_cut(request, reply)
+        self._check_for_cuts(request, reply)
         return reply
 
     def _optional_fields(self, request: Request) -> dict[str, Any]:
@@ -83,8 +83,8 @@ class Endpoint:
         return {k: v for k, v in fields.items() if v is not None and k not in self._refused_fields}
 
     def _do_without(self, field: str) -> None:
-        if field not in self._refused_fields and field in ("temperature", "max_tokens"):
-            log.warning("%s does not take `%s`, so it is left out.", self.name, field)
+        if field in ("temperature", "max_tokens"):
+            self._warn_once(f"does not take `{field}`, so it is left out.")
         self._refused_fields.add(field)
 
     def _give_up(self, fault: Fault) -> ModelError | Stop:
@@ -92,16 +92,20 @@ class Endpoint:
         hopeless = fault.kind in ("fatal", "unreachable") or self._lost_in_a_row >= _LOST_CALLS_IN_AN_OUTAGE
         return (Stop if hopeless else ModelError)(f"{self.name}: {fault.message}")
 
-    def _check_for_cut(self, request: Request, reply: Reply) -> None:
-        """Ollama drops whatever does not fit its window and still answers 200."""
-        sent, read = request.estimated_tokens, reply.usage.prompt_tokens
-        if sent > 2000 and read < sent / 2 and not self._warned_of_cut:
-            self._warned_of_cut = True
-            log.warning(
-                "%s read %d tokens of about %d, so the server may be cutting prompts. "
-                "Raise its context window (Ollama: OLLAMA_CONTEXT_LENGTH).",
-                *(self.name, read, sent),
+    def _check_for_cuts(self, request: Request, reply: Reply) -> None:
+        if not reply.finished:
+            self._warn_once("had a reply cut off at a length limit. Raise --reply-tokens, or the server's limit.")
+        # Ollama drops whatever does not fit its window, and still answers 200.
+        if request.estimated_tokens > max(2000, 2 * reply.usage.prompt_tokens):
+            self._warn_once(
+                "read under half of a prompt's tokens, so the server may be cutting prompts. "
+                "Raise its context window (Ollama: OLLAMA_CONTEXT_LENGTH)."
             )
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            log.warning("%s %s", self.name, message)
 
 
 def _choice_schema(choices: tuple[str, ...]) -> dict[str, Any]:

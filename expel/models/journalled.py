@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from expel.core import scope
 from expel.core.chat import Reply, Request
+from expel.core.errors import CutOff
 from expel.core.protocols import ChatModel, Journal
 from expel.core.text import without_reasoning
 from expel.models.budget import Budget
@@ -38,9 +39,13 @@ class Journalled:
         await self.model.close()
 
     async def _buy(self, key: str, request: Request) -> Reply:
+        """A void reply counts as spent, but is filed where it will not be found, so that a rerun asks again."""
         with self.budget.call():
             reply = await self.model.reply(request)
             reply = reply.replace(usage=reply.usage.replace(cost=self.price(reply.usage) if self.price else None))
-            self.journal.write(key, self.name, reply.model_dump_json(), reply.usage)
+            void = not reply.finished and not without_reasoning(reply.text)
+            self.journal.write(f"void {key}" if void else key, self.name, reply.model_dump_json(), reply.usage)
             self.budget.spend(reply.usage)
+        if void:
+            raise CutOff(f"{self.name} was cut off before it answered. Raise --reply-tokens, or the server's limit.")
         return reply

@@ -19,7 +19,7 @@ class Reflexion:
 
     async def __call__(self, failure: Trajectory, guidance: Guidance) -> str:
         transcript = shorten(failure.transcript(), _TRANSCRIPT_TOKENS)
-        system = self.prompts("reflect_system")
+        system = self.prompts("reflect_system", failure=failure)
         user = self.prompts("reflect", failure=failure, transcript=transcript, guidance=guidance)
         messages = (Message(role="system", content=system), Message(role="user", content=user))
         return (await self.model.reply(Request(messages=messages, enough_tokens=_REFLECTION_TOKENS))).text

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from expel.core.calling import name_of
+from expel.core.identity import name_of
 from expel.core.records import Task
 from expel.core.text import digest
 from expel.settings.values import Settings
 
 _FREE_TO_CHANGE = {
     *("store", "base_url", "api_key", "chroma_url", "timeout", "retries"),
-    *("concurrency", "max_calls", "max_tokens", "max_cost", "price"),
+    *("evaluator", "concurrency", "max_calls", "max_tokens", "max_cost", "price"),
 }
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from expel.core.calling import name_of
 from expel.core.errors import InputError, describe
+from expel.core.identity import name_of
 from expel.core.text import digest
 from expel.settings.values import Part
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from expel.core.calling import name_of, source_of
 from expel.core.errors import ExpelError, InputError, Stop, describe
+from expel.core.identity import name_of, source_of
 from expel.core.protocols import ChatModel, Embedder, Journal, Vectors
 from expel.models.budget import Budget
 from expel.models.function import FunctionModel

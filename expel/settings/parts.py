@@ -1,5 +1,6 @@
 """The agent, evaluator, reflector and writer that the settings name, for the length of one command."""
 
+import logging
 import random
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -9,9 +10,11 @@ from expel.agents.own import OwnAgent
 from expel.agents.react import ReAct
 from expel.core.errors import InputError, Stop
 from expel.core.guidance import Guidance
+from expel.core.identity import file_source_of
 from expel.core.protocols import Agent, ChatModel, Evaluator, Journal, Reflector, Writer
 from expel.core.records import Task, Trajectory
-from expel.evaluators.match import exact_match
+from expel.core.text import digest
+from expel.evaluators.match import exact_match, hinges_on_punctuation
 from expel.learning.votes import Voting
 from expel.learning.writers import FillInWriter, OpenWriter
 from expel.models.budget import Budget
@@ -24,6 +27,8 @@ from expel.settings.prompts import load_prompts
 from expel.settings.values import Part, Settings
 from expel.tasks.examples import read_examples
 from expel.tasks.files import TaskReader, TaskSource
+
+log = logging.getLogger(__name__)
 
 ACTORS = ("auto", "react", "cot", "choose")
 
@@ -38,6 +43,10 @@ def read_tasks(source: TaskSource, settings: Settings) -> list[Task]:
     tasks = TaskReader(columns, settings.choices).read(source)
     shuffled = random.Random(settings.seed).sample(range(len(tasks)), len(tasks))
     return [tasks[index] for index in sorted(shuffled[: settings.limit])]
+
+
+def read_task(task: str | Task, settings: Settings) -> Task:
+    return TaskReader({}, settings.choices).one(task)
 
 
 def voting(settings: Settings) -> Voting:
@@ -83,6 +92,12 @@ class Parts:
             return ReAct(model, self._prompts, self._tools(), settings.max_steps)
         return (Choose if name == "choose" else ChainOfThought)(model, self._prompts)
 
+    def agent_code(self) -> str:
+        """A digest of the user's files that act."""
+        settings = self.settings
+        own = [] if settings.agent in ACTORS else [resolve(settings.agent, "agent", ["task", "guidance"])]
+        return digest([file_source_of(function) for function in (*own, *self._tools().values())])
+
     def writer(self) -> Writer:
         settings = self.settings
         name = settings.insight_model or settings.model
@@ -103,6 +118,8 @@ class Parts:
                 f"Task {unanswered[0].id} ({unanswered[0].instruction!r:.50}) has no expected answer to match. "
                 "Add one, pick its column with --expected-column, or give your own --evaluator."
             )
+        if risky := [task.expected for task in tasks if not task.choices and hinges_on_punctuation(str(task.expected))]:
+            log.warning("Exact match ignores punctuation, even in %r. You may want your own --evaluator.", risky[0])
         return exact_match
 
     def _reflector(self) -> Reflector:

@@ -1,6 +1,7 @@
 """Where settings come from: arguments beat `EXPEL_*` variables, which beat `expel.toml`."""
 
 import difflib
+import logging
 import os
 import tomllib
 from collections.abc import Mapping
@@ -13,6 +14,8 @@ from expel.core.errors import InputError
 from expel.settings.values import Settings
 from expel.tasks.rows import read_text
 
+log = logging.getLogger(__name__)
+
 CONFIG = Path("expel.toml")
 
 
@@ -21,6 +24,7 @@ def load(config: Path | None, arguments: Mapping[str, Any]) -> Settings:
     settings = Settings()
     if config or CONFIG.exists():
         settings = override(settings, read_config(config or CONFIG), source=f"{config or CONFIG}: ")
+    _warn_of_typos()
     for name in Settings.model_fields:
         variable = f"EXPEL_{name.upper()}"
         settings = override(settings, {name: os.environ.get(variable) or None}, source=f"{variable}: ")
@@ -39,6 +43,14 @@ def override(settings: Settings, values: Mapping[str, Any], source: str = "") ->
         name, reason = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
         given = "this" if name == "api_key" else f"{values[name]!r:.80}"
         raise InputError(f"{source}{name} cannot be {given}: {reason[0].lower()}{reason[1:]}.") from error
+
+
+def _warn_of_typos() -> None:
+    """Other programs may use the prefix too, so only a near miss is worth a word."""
+    known = list(map(str.upper, Settings.model_fields))
+    for name in (variable.removeprefix("EXPEL_") for variable in os.environ if variable.startswith("EXPEL_")):
+        for near in difflib.get_close_matches(name, known, n=1, cutoff=0.8) if name not in known else ():
+            log.warning("EXPEL_%s is no setting. Did you mean EXPEL_%s?", name, near)
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -42,11 +42,19 @@ class SqlPool:
         found = self._read("WHERE trajectories.id BETWEEN ? AND ? LIMIT 2", trajectory_id, trajectory_id + "~")
         if len(found) != 1:
             problem = "Several trajectories have" if found else "No trajectory has"
-            raise InputError(f"{problem} an id that starts with {trajectory_id!r}.")
+            raise InputError(f"{problem} an id that starts with {trajectory_id!r}. See `expel trajectories list`.")
         return found[0]
 
     def trials(self, task_key: str) -> list[Trajectory]:
         return self._read(f"WHERE task = ? {_IN_ORDER}", task_key)
+
+    def latest_trials(self, task_key: str) -> list[Trajectory]:
+        latest = self.db.value(
+            f"""SELECT task FROM {_WITH_TASKS} WHERE success
+            AND text_digest = (SELECT text_digest FROM tasks WHERE key = ?) ORDER BY trajectories.position DESC""",
+            task_key,
+        )
+        return self.trials(latest)
 
     def select(
         self, *, success: bool | None, task_id: str | None, containing: str | None, limit: int | None

@@ -15,7 +15,7 @@ def read_examples(path: Path) -> list[Trajectory]:
     """Each row is a task with its answer, or with `steps` that end in `Finish[answer]`."""
     examples = []
     for where, row in read_rows(path, is_header=bool):
-        task, _ = TaskReader({}).task(where, row)
+        task = TaskReader({}).one(row, where)
         steps = row.get("steps") if isinstance(row, Mapping) else None
         try:
             attempt = as_attempt(steps) if steps else Attempt()

@@ -1,6 +1,7 @@
 """Tasks from a file, or from dicts and strings."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -38,6 +39,8 @@ class TaskReader:
     def read(self, source: TaskSource) -> list[Task]:
         if isinstance(source, str | PathLike):
             rows = list(read_rows(Path(source), lambda cells: bool(self._find("instruction", cells))))
+        elif isinstance(source, Task | Mapping) or hasattr(source, "columns") or not isinstance(source, Iterable):
+            raise InputError(f"Tasks are a path, or a list of Tasks, dicts or strings; not {type(source).__name__}.")
         else:
             rows = [(f"Task {number}", row) for number, row in enumerate(source, 1)]
         if not rows:
@@ -45,13 +48,16 @@ class TaskReader:
                 f"{source} holds no tasks." if isinstance(source, str | PathLike) else "There are no tasks."
             )
         self._warn_of_rivals(rows[0])
-        tasks = self._with_unique_ids([(where, *self.task(where, row)) for where, row in rows])
+        tasks = self._with_unique_ids([(where, *self._task(where, row)) for where, row in rows])
         shared = self.choices
         if list(shared) == ["auto"]:
             shared = sorted({task.expected for task in tasks if task.expected is not None})
         return [_with_choices(where, task, shared) for (where, _), task in zip(rows, tasks, strict=True)]
 
-    def task(self, where: str, row: object) -> tuple[Task, bool]:
+    def one(self, row: object, where: str = "The task") -> Task:
+        return _with_choices(where, self._task(where, row)[0], [] if list(self.choices) == ["auto"] else self.choices)
+
+    def _task(self, where: str, row: object) -> tuple[Task, bool]:
         """A row's task, and whether the row gave its id."""
         if isinstance(row, Task):
             return row, row.id != Task(instruction=row.instruction).id
@@ -111,7 +117,9 @@ class TaskReader:
 def _text(value: object, where: str, field: str) -> str | None:
     if isinstance(value, list | dict):
         raise InputError(f"{where}: {field} must be text. Under another name, the value goes to task.metadata.")
-    return None if value is None else (str(value).lower() if isinstance(value, bool) else str(value)).strip() or None
+    if value is None or (isinstance(value, float) and math.isnan(value)):  # pandas has NaN for an empty cell.
+        return None
+    return (str(value).lower() if isinstance(value, bool) else str(value)).strip() or None
 
 
 def _choices(value: object, where: str) -> list[str]:

@@ -4,11 +4,14 @@ import codecs
 import csv
 import io
 import json
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from expel.core.errors import InputError
+
+log = logging.getLogger(__name__)
 
 Row = tuple[str, Any]
 """Where a record stands, and the record."""
@@ -39,6 +42,8 @@ def read_text(path: Path) -> str:
         except UnicodeDecodeError:
             continue
         if "\0" not in text:
+            if encoding == "cp1252":
+                log.warning("%s is read as Windows-1252. If its text looks wrong, save it as UTF-8.", path)
             return text.replace("\r\n", "\n").replace("\r", "\n")
     raise InputError(f"{path} is not text in an encoding that we know. Save it as UTF-8.")
 
