@@ -59,6 +59,7 @@ UNUSABLE = [
     "null",
     '{"ops": [',
     "I cannot help.",
+    "My insights:\n1. Go north.\nNo other changes.",
     "ADD 1: (none)",
     "ADD:",
     "<think>ADD: Hm",

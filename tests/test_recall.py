@@ -186,3 +186,11 @@ def test_a_bad_record_is_refused(experience, task, attempt, success):
     with pytest.raises(InputError):
         experience.record(task, attempt, success=success)
     assert not Path("store").exists()
+
+
+def test_a_rebuild_deletes_only_our_own_index(experience):
+    theirs = Path("store/chroma/theirs.bin")
+    theirs.parent.mkdir(parents=True)
+    theirs.touch()
+    assert len(recalled(fill(experience))) == 3
+    assert theirs.exists()

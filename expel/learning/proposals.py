@@ -32,10 +32,11 @@ _PLACEHOLDER = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_NONE = re.compile(r"\W*none\W*", re.IGNORECASE)
 _NO_CHANGE = re.compile(
-    r"^\W*none\W*$|\bno (?:\w+ )?(?:change|operation|update|edit|insight)s?\b"
+    r"\bno (?:\w+ )?(?:change|operation|update|edit|insight)s?\b"
     r"|\bnothing (?:new|(?:more |else )?to (?:add|change|learn))\b|\balready cover",
-    re.IGNORECASE | re.MULTILINE,
+    re.IGNORECASE,
 )
 
 
@@ -61,7 +62,8 @@ def is_placeholder(text: str) -> bool:
 
 def declines(reply: str) -> bool:
     """Whether a reply says that the list needs no change, rather than just failing to give one."""
-    return _NO_CHANGE.search(without_reasoning(reply)) is not None
+    lines = [line for line in without_reasoning(reply).splitlines() if line.strip()]
+    return any(map(_NONE.fullmatch, lines)) or (len(lines) <= 2 and any(map(_NO_CHANGE.search, lines)))
 
 
 def _is_operation(line: re.Match[str]) -> bool:

@@ -94,8 +94,8 @@ class ChromaCache:
         for mark in self._folder.glob(f"{name}-*/{_CLEAN_MARK}"):
             mark.unlink()
             return mark.parent
-        if self._folder.exists():
-            shutil.rmtree(self._folder)
+        for stale in self._folder.glob(f"tasks-{'?' * 16}-{'?' * 8}"):  # Whatever else lies here is not ours.
+            shutil.rmtree(stale)
         return self._folder / f"{name}-{uuid4().hex[:8]}"
 
 
