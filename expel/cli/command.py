@@ -29,7 +29,7 @@ _RESUME = "The finished work is saved. Run the same command again to go on."
 class Output:
     json: object
     view: Sequence[RenderableType]
-    """A `str` here is printed as it is: never wrapped, and never read as markup."""
+    """A `str` here is never read as markup, and is wrapped only in a terminal."""
     complete: bool = True
     troubles: Sequence[str] = ()
     """What went wrong. The view already says it, so this is shown only with `--json`."""
@@ -77,7 +77,7 @@ def command(
 def _execute(
     body: Callable[[Call], Output], settings: dict[str, Any], config: Path | None, as_json: bool, debug: bool
 ) -> int:
-    errors = Console(file=sys.stderr, soft_wrap=True)
+    errors = Console(file=sys.stderr, soft_wrap=not sys.stderr.isatty())
     try:
         with ExitStack() as cleanup:
             cleanup.enter_context(_stdout_to_stderr())
@@ -106,10 +106,10 @@ def _show(output: Output, as_json: bool) -> None:
         sys.stdout.reconfigure(errors="replace")
     console = Console(width=None if sys.stdout.isatty() else 120)
     for part in output.view:
-        if isinstance(part, str):
+        if isinstance(part, str) and not sys.stdout.isatty():
             print(plain(part).plain)
         else:
-            console.print(part)
+            console.print(plain(part) if isinstance(part, str) else part)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from expel.cli.arguments import DryRun, estimate_output
 from expel.cli.command import Call, Output, command
 from expel.cli.learning import UNUSABLE_WRITER
 from expel.cli.options import PANELS
-from expel.cli.render import brief, comparison_view, plain
+from expel.cli.render import comparison_view, plain, table
 from expel.cli.starting import START_PANEL, copy_missing
 from expel.core.records import Usage
 from expel.settings import sources
@@ -46,7 +46,7 @@ def demo(call: Call, dry_run: DryRun = False) -> Output:
     if dry_run:
         return estimate_output(experience.estimate("learn", train) + experience.estimate("eval", test))
 
-    call.progress.say(f"Routing support tickets with {settings.model}: gather, extract, then evaluate.")
+    call.progress.say(f"Routing support tickets with {settings.model}.")
     learned = experience.learn(train)
     copy_missing([train, test, call.config], store)
     troubles = learned.gather.troubles() + learned.extract.troubles()
@@ -59,7 +59,8 @@ def demo(call: Call, dry_run: DryRun = False) -> Output:
     view: list[RenderableType] = [
         *_heading("Learning"),
         str(learned),
-        *(f"  {insight.id}  {brief(insight.text, 110)}" for insight in list(experience.insights)[:6]),
+        *_heading("The insights with most votes"),
+        table(("", "~"), [(insight.id, insight.text) for insight in list(experience.insights)[:6]]),
         *([_TINY_WRITER] if is_local(settings.insight_model or settings.model) else []),
         *([UNUSABLE_WRITER] if learned.extract.failed_batches else []),
         *_heading("On tickets that it has not seen"),
