@@ -49,9 +49,8 @@ def demo(call: Call, dry_run: DryRun = False) -> Output:
     call.progress.say(f"Routing support tickets with {settings.model}.")
     learned = experience.learn(train)
     copy_missing([train, test, call.config], store)
-    troubles = learned.gather.troubles() + learned.extract.troubles()
     if learned.extract.stopped:
-        return Output({"learn": learned, "complete": False}, [str(learned)], False, troubles)
+        return Output({"learn": learned, "complete": False}, [str(learned)], False, learned.troubles())
     spent = learned.gather.usage + learned.extract.usage
     comparison = experience.evaluate(test, **_limits_left(settings, spent))
 
@@ -70,7 +69,7 @@ def demo(call: Call, dry_run: DryRun = False) -> Output:
     ]
     total = comparison.replace(usage=spent + comparison.usage).model_dump()
     result = total | {"complete": complete, "learn": learned, "store": store}
-    return Output(result, view, complete, troubles + comparison.troubles())
+    return Output(result, view, complete, learned.troubles() + comparison.troubles())
 
 
 def _demo_store(settings: Settings) -> str:

@@ -24,8 +24,7 @@ def learn(call: Call, tasks: TaskFile, dry_run: DryRun = False) -> Output:
     if dry_run:
         return estimate_output(experience.estimate("learn", tasks))
     report = experience.learn(tasks)
-    troubles = report.gather.troubles() + report.extract.troubles()
-    return Output(report, [str(report), *_advice(report.extract)], report.complete, troubles)
+    return Output(report, [str(report), *_advice(report.extract)], report.complete, report.troubles())
 
 
 @command(app, "gather", GATHER, _PANEL)

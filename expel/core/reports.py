@@ -99,6 +99,9 @@ class LearnReport(Record):
     def complete(self) -> bool:
         return self.gather.complete and self.extract.complete
 
+    def troubles(self) -> list[str]:
+        return self.gather.troubles() + self.extract.troubles()
+
     def __str__(self) -> str:
         return f"{self.gather}\n{self.extract}"
 

@@ -27,7 +27,10 @@ class Insights:
         return len(self._ledger.current())
 
     def get(self, insight_id: str) -> Insight:
-        return _find(insight_id, list(self))
+        for insight in self:
+            if insight.id == insight_id:
+                return insight
+        raise _unknown(insight_id)
 
     def history(self, insight_id: str | None = None) -> list[Revision]:
         """Every operation, rejected ones too, oldest first. With an id, those on one insight, even a removed one."""
@@ -101,13 +104,6 @@ def _additions(new: Sequence[Insight], current: Sequence[Insight], new_ids: Iter
         if insight.pinned:
             operations.append(Operation(verb="PIN", insight=operations[-1].insight))
     return operations
-
-
-def _find(insight_id: str, insights: Sequence[Insight]) -> Insight:
-    for insight in insights:
-        if insight.id == insight_id:
-            return insight
-    raise _unknown(insight_id)
 
 
 def _unknown(insight_id: str) -> InputError:

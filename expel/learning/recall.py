@@ -37,8 +37,11 @@ class Recall:
         left_out: list[Insight] = []
         for insight in self.insights:
             size = estimate_tokens(f"{len(kept) + 1}. {insight.text}\n")
-            (kept if size <= room else left_out).append(insight)
-            room -= size if size <= room else 0
+            if size <= room:
+                kept.append(insight)
+                room -= size
+            else:
+                left_out.append(insight)
         return Guidance(insights=tuple(kept), left_out=tuple(left_out))
 
     def similar(self, instruction: str, *, held_out: bool = False) -> list[Trajectory]:

@@ -27,7 +27,8 @@ def load(config: Path | None, arguments: Mapping[str, Any]) -> Settings:
     _warn_of_typos()
     for name in Settings.model_fields:
         variable = f"EXPEL_{name.upper()}"
-        settings = override(settings, {name: os.environ.get(variable) or None}, source=f"{variable}: ")
+        if value := os.environ.get(variable):
+            settings = override(settings, {name: value}, source=f"{variable}: ")
     return override(settings, arguments)
 
 
