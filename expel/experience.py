@@ -1,7 +1,6 @@
 """`Experience`: the one thing that a front end calls."""
 
-import logging
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from os import PathLike
 from pathlib import Path
@@ -9,35 +8,32 @@ from typing import Any, Self
 from uuid import uuid4
 
 from expel.core import scope
-from expel.core.calling import in_thread
 from expel.core.coercion import as_attempt, verdict_of
 from expel.core.errors import InputError
 from expel.core.guidance import Guidance
-from expel.core.protocols import Writer
 from expel.core.records import Attempt, Task, Trajectory, Usage
-from expel.core.reports import ExtractReport, GatherReport, LearnReport, Problem, Progress, RunReport, Status
+from expel.core.reports import ExtractReport, GatherReport, Problem, Progress, Run, RunReport, Status
 from expel.core.text import digest
-from expel.evidence.arms import guidance_by_arm
+from expel.evidence import report
+from expel.evidence.audit import audit
 from expel.evidence.comparison import Comparison
-from expel.evidence.evaluate import Plan, evaluate
+from expel.evidence.effects import Audit
+from expel.evidence.evaluate import evaluate
+from expel.evidence.folds import cross_validate
+from expel.evidence.validation import LearnReport, learn, learn_and_validate
 from expel.learning.batches import new_batches
 from expel.learning.browsing import Trajectories
 from expel.learning.curation import Insights
-from expel.learning.extract import Extraction
-from expel.learning.gather import gather
 from expel.learning.ledger import Ledger
-from expel.learning.recall import Recall
 from expel.retry.trials import act
 from expel.runners.meter import Meter
 from expel.runners.twins import blocking, threaded
 from expel.settings import dry_run, sources
-from expel.settings.fingerprint import fingerprint
 from expel.settings.parts import Parts, read_task, read_tasks, voting
 from expel.settings.stores import STORE_SETTINGS, store_of
 from expel.settings.values import Settings
+from expel.settings.workbench import Workbench, recall_of
 from expel.tasks.files import TaskSource
-
-log = logging.getLogger(__name__)
 
 
 class Experience:
@@ -65,7 +61,9 @@ class Experience:
         if not create and not self._store.exists():
             raise InputError(f"There is no store at {self._settings.store}. Check --store, or run `expel learn` first.")
         self._ledger = Ledger(self._store.log)
-        self.insights = Insights(self._ledger, voting(self._settings))
+        self.insights = Insights(
+            self._ledger, self._store.pool, self._store.runs, voting(self._settings), self._settings.insight_tokens
+        )
         self.trajectories = Trajectories(self._store.pool, self._store.index)
 
     def __enter__(self) -> Self:
@@ -84,47 +82,47 @@ class Experience:
         """Lets go of the store. Everything is saved as it happens, so nothing depends on this."""
         self._store.close()
 
+    @property
+    def folder(self) -> Path:
+        return self._store.folder
+
     async def agather(self, tasks: TaskSource, **settings: Any) -> GatherReport:
         """Tries each task until it succeeds or `max_trials` is reached, reflecting in between."""
-        async with self._parts(settings) as parts:
-            return await self._gather(tasks, parts)
+        async with self._bench(settings) as bench:
+            return await bench.gather(read_tasks(tasks, bench.settings))
 
     async def aextract(self, **settings: Any) -> ExtractReport:
         """Revises the insight list from the trajectories that it has not learned from yet."""
-        async with self._parts(settings) as parts:
-            writer = parts.writer()
-            self._warn_if_new()
-            return await self._extract(writer, parts)
+        async with self._bench(settings) as bench:
+            writer = bench.parts.writer()
+            bench.warn_if_new()
+            return await bench.extract(writer)
 
-    async def alearn(self, tasks: TaskSource, **settings: Any) -> LearnReport:
-        """Gathers, then extracts, under one budget."""
-        async with self._parts(settings) as parts:
-            writer = parts.writer()
-            gathered = await self._gather(tasks, parts)
-            if gathered.stopped:
-                unstarted = ExtractReport(insights=len(self.insights), stopped="Extraction waits for gathering.")
-                return LearnReport(gather=gathered, extract=unstarted)
-            return LearnReport(gather=gathered, extract=await self._extract(writer, parts))
+    async def alearn(self, tasks: TaskSource, *, validate: bool = False, **settings: Any) -> LearnReport:
+        """Gathers, then extracts, under one budget.
+
+        With `validate`, a share of the tasks is held back, and the new list stays only if it does no worse on them.
+        """
+        async with self._bench(settings) as bench:
+            return await (learn_and_validate if validate else learn)(read_tasks(tasks, bench.settings), bench)
 
     async def aevaluate(self, tasks: TaskSource, **settings: Any) -> Comparison:
-        """Attempts each task once in each of the `arms`, and sets the last arm against the first."""
-        async with self._parts(settings) as parts:
-            chosen = read_tasks(tasks, parts.settings)
-            loop = parts.trial_loop(chosen, max_trials=1)
-            self._warn_if_new()
-            plan = await in_thread(self._plan, chosen, parts)
-            run = self._store.runs.resume("eval", fingerprint(parts.settings, chosen) + parts.agent_code())
-            with scope.at("eval", parts.settings.seed, run=run.id):
-                runner = parts.meter.start("eval", parts.settings.concurrency)
-                comparison = await evaluate(plan, loop, self._store.pool, run, runner)
-            return run.end(comparison.replace(usage=parts.meter.usage))
+        """Attempts each task in each of the `arms`, and sets the last arm against the first."""
+        async with self._bench(settings) as bench:
+            chosen, folds = read_tasks(tasks, bench.settings), bench.settings.folds
+            return await (cross_validate(chosen, folds, bench) if folds else evaluate(chosen, bench))
+
+    async def aaudit(self, tasks: TaskSource, *, prune: bool = False, **settings: Any) -> Audit:
+        """Measures the effect of every insight, in `rollouts` attempts. `prune` removes those that hurt."""
+        async with self._bench(settings) as bench:
+            return await audit(read_tasks(tasks, bench.settings), bench, prune=prune)
 
     async def arun(self, task: str | Task, **settings: Any) -> RunReport:
         """One attempt with the guidance. It is a new sample every time, and does not join the pool."""
-        async with self._parts(settings) as parts:
-            chosen = read_task(task, parts.settings)
+        async with self._bench(settings) as bench:
+            parts, chosen = bench.parts, read_task(task, bench.settings)
             agent, attempts = parts.agent([chosen]), []
-            self._warn_if_new()
+            bench.warn_if_new()
             guidance = await self.arecall(chosen, **settings)
             guidance = guidance.replace(examples=guidance.examples or parts.examples)
 
@@ -144,7 +142,7 @@ class Experience:
     def recall(self, task: str | Task, **settings: Any) -> Guidance:
         """The insights, and the `k` most similar successes. No chat model is called."""
         chosen = self._with(settings)
-        return self._recall(chosen).guidance(read_task(task, chosen).instruction)
+        return recall_of(self._store, self._ledger.current(), chosen).guidance(read_task(task, chosen).instruction)
 
     def record(
         self, task: str | Task, attempt: object, *, success: bool, score: float | None = None, feedback: str = ""
@@ -169,6 +167,7 @@ class Experience:
         return Status(
             **store.pool.counts(),
             insights=len(self.insights),
+            held_changes=len(self.insights.waiting()),
             pending_batches=len(waiting) + len(new_batches(store.batches, self._settings.chunk_size)),
             problems=tuple(Problem(id=where, message=message) for where, message in problems),
             embedder=store.vectors.embedder,
@@ -185,45 +184,29 @@ class Experience:
         return read_tasks(tasks, self._with(settings))
 
     def estimate(self, command: dry_run.Command, tasks: TaskSource = (), **settings: Any) -> Usage:
-        """Roughly the most that `gather`, `extract`, `learn`, `eval` or `run` would use. Nothing changes."""
+        """Roughly the most that a command would use; `validate` is `learn` with validation. Nothing changes."""
         chosen = [] if command == "extract" else self.read_tasks(tasks, **settings)
         return dry_run.estimate(command, chosen, self._with(settings), self._store if self._store.exists() else None)
 
+    def runs(self, *, run_id: int | None = None, offset: int = 0, limit: int = -1) -> list[Run]:
+        """What commands reported, the newest first."""
+        return self._store.runs.select(run_id=run_id, offset=offset, limit=limit)
+
+    def html_report(self, result: Comparison | Audit) -> str:
+        """One page with the result's charts. It needs no other file."""
+        return report.page(result, self.insights.overview(), self._store.runs)
+
+    def export_store(self, path: str | PathLike[str], *, replace: bool = False) -> dict[str, int]:
+        """Writes all that the store holds to one file. Returns the number of rows in each table."""
+        return self._store.export_file(Path(path), replace=replace)
+
+    def import_store(self, path: str | PathLike[str]) -> dict[str, int]:
+        """Creates this store from a file of `export_store`: whole, or not at all."""
+        return self._store.import_file(Path(path))
+
     gather, extract, learn = blocking(agather), blocking(aextract), blocking(alearn)
-    evaluate, run = blocking(aevaluate), blocking(arun)
+    evaluate, audit, run = blocking(aevaluate), blocking(aaudit), blocking(arun)
     arecall, arecord, astatus, areindex = threaded(recall), threaded(record), threaded(status), threaded(reindex)
-
-    async def _gather(self, tasks: TaskSource, parts: Parts) -> GatherReport:
-        settings = parts.settings
-        chosen = read_tasks(tasks, settings)
-        loop, examples = parts.trial_loop(chosen, max_trials=settings.max_trials), parts.examples
-        self._store.index.adopt_embedder()
-        run = self._store.runs.resume("gather", fingerprint(settings, chosen))
-        with scope.at("gather", settings.seed, run=run.id):
-            runner = parts.meter.start("gather", settings.concurrency)
-            report = await gather(chosen, loop, self._store.pool, runner, examples)
-        return run.end(report.replace(usage=parts.meter.usage))
-
-    async def _extract(self, writer: Writer, parts: Parts) -> ExtractReport:
-        store, settings = self._store, parts.settings
-        run = store.runs.resume("extract", fingerprint="")
-        extraction = Extraction(store.pool, store.batches, self._ledger, writer, voting(settings))
-        report = await extraction.run(settings.chunk_size, parts.meter.start("extract"))
-        return run.end(report.replace(usage=parts.meter.usage))
-
-    def _plan(self, tasks: Sequence[Task], parts: Parts) -> Plan:
-        """All guidance is fixed before the first attempt, so that a learner at work cannot change it midway."""
-        settings, examples = parts.settings, parts.examples
-        recall = self._recall(settings)
-        return [(task, guidance_by_arm(task, settings.arms, recall, examples, settings.seed)) for task in tasks]
-
-    def _recall(self, settings: Settings) -> Recall:
-        budgets = (settings.k, settings.insight_tokens, settings.example_tokens)
-        return Recall(self._ledger.current(), self._store.pool, self._store.index, *budgets)
-
-    def _warn_if_new(self) -> None:
-        if not self._store.exists():
-            log.warning("There was no store at %s, so nothing has been learned. Check --store.", self._settings.store)
 
     def _with(self, settings: Mapping[str, Any]) -> Settings:
         if fixed := STORE_SETTINGS & settings.keys():
@@ -231,9 +214,9 @@ class Experience:
         return sources.override(self._settings, settings)
 
     @asynccontextmanager
-    async def _parts(self, settings: Mapping[str, Any]) -> AsyncIterator[Parts]:
+    async def _bench(self, settings: Mapping[str, Any]) -> AsyncIterator[Workbench]:
         parts = Parts(self._with(settings), self._store.journal, Meter(self._on_progress))
         try:
-            yield parts
+            yield Workbench(self._store, self._ledger, parts, parts.settings)
         finally:
             await parts.close()

@@ -91,7 +91,9 @@ def test_insights(cli, learned):
     Path("reply.txt").write_text("DOWNVOTE 1\nEDIT 5: Nothing there.")
     assert holds(cli("insights", "apply", "reply.txt", "--json"), applied=1, rejected=1, insights=1)
     assert "rejected: no insight has this number or text" in " ".join(cli("insights", "history").split())
-    assert cli("insights", "list", "--json") == [{"id": "i1", "text": LESSON, "count": 5, "pinned": False}]
+    assert cli("insights", "list", "--json") == [
+        {"id": "i1", "text": LESSON, "count": 5, "pinned": False, "effect": None, "left_out": False, "flags": []}
+    ]
 
 
 def test_a_list_is_exported_and_imported_whole(cli):

@@ -24,7 +24,9 @@ def test_the_interval_covers_the_truth_and_agrees_with_the_verdict():
     intervals = {(f, b): paired.interval(f, b, total) for f in range(total + 1) for b in range(total + 1 - f)}
     for (fixed, broken), (low, high) in intervals.items():
         assert low <= (fixed - broken) / total <= high
-        assert paired.finding(fixed, broken) == ("helps" if low > 0 else "hurts" if high < 0 else "inconclusive")
+        same = total - fixed - broken
+        found = paired.contrast([0] * fixed + [1] * broken + [0] * same, [1] * fixed + [0] * (broken + same))
+        assert found.finding == ("helps" if low > 0 else "hurts" if high < 0 else "inconclusive")
     for fix, harm in [(0.2, 0.2), (0.35, 0.15), (0.6, 0.0), (0.05, 0.5), (0.5, 0.45)]:
         coverage = sum(
             comb(total, f) * comb(total - f, b) * fix**f * harm**b * (1 - fix - harm) ** (total - f - b)

@@ -50,7 +50,7 @@ def test_every_operation_is_logged_with_its_trajectories(experience, server, one
         None,
         "the text is a placeholder",
         "no insight has this number or text",
-        "the list already has this text",
+        "the reply already says this",
     ]
 
 

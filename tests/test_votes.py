@@ -1,5 +1,3 @@
-from itertools import count
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,7 +7,8 @@ from expel.core.insights import Revision
 from expel.core.text import canonical
 from expel.learning.batches import chunks
 from expel.learning.proposals import Proposal, is_placeholder, parse
-from expel.learning.votes import Voting, fold, judge
+from expel.learning.state import State
+from expel.learning.votes import Voting, judge
 
 TEXTS = ["Check units.", "check  units", "Be brief!", "先读题。", "Ask twice: once is rude", "(none)", ""]
 VERBS = ["ADD", "EDIT", "UPVOTE", "DOWNVOTE"]
@@ -22,10 +21,11 @@ def state(experience):
 
 @given(st.lists(st.lists(proposals, max_size=7), max_size=8))
 def test_the_list_stays_sound_whatever_is_proposed(replies):
-    insights, ids = [], (f"i{number}" for number in count())
+    folded = State()
     for reply in replies:
-        revision = Revision(source="model", operations=judge(reply, insights, insights, ids, Voting()))
-        before, insights = insights, fold(insights, revision)
+        revision = Revision(source="model", operations=judge(reply, folded.insights, folded, Voting()))
+        before, folded = folded.insights, folded.after(revision)
+        insights = folded.insights
         counts, targets = [insight.count for insight in insights], [o.insight for o in revision.applied]
         assert len(revision.operations) == len(reply)
         assert len(set(targets)) == len(targets) <= 4
@@ -82,7 +82,7 @@ def test_chunk_sizes(total, sizes):
 @pytest.mark.parametrize(("length", "constant", "delta"), [(24, False, -1), (25, False, -3), (25, True, -1)])
 def test_downvotes_weigh_more_on_an_overfull_list(length, constant, delta):
     insights = [Insight(id=str(number), text=f"Rule {number}", count=5) for number in range(length)]
-    [operation] = judge(parse("DOWNVOTE 1"), insights, insights, iter(()), Voting(constant_downvote=constant))
+    [operation] = judge(parse("DOWNVOTE 1"), insights, State(insights=insights), Voting(constant_downvote=constant))
     assert operation.delta == delta
 
 

@@ -5,13 +5,27 @@ from typing import Annotated
 
 import typer
 
-from expel.cli import demo, inference, insights, learning, starting, store, trajectories
+from expel.cli import (
+    demo,
+    evidence,
+    history,
+    inference,
+    insights,
+    learning,
+    review,
+    serving,
+    starting,
+    store,
+    trajectories,
+)
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
-for module in (demo, starting, learning, inference, store):
+for module in (demo, starting, learning, inference, evidence, serving, store):
     app.add_typer(module.app)
+for commands in (evidence.insights_app, history.app, review.app):
+    insights.app.add_typer(commands)
 app.add_typer(insights.app, name="insights", rich_help_panel="Inspect and curate")
 app.add_typer(trajectories.app, name="trajectories", rich_help_panel="Inspect and curate")
 app.add_typer(starting.tasks_app, name="tasks", rich_help_panel="Inspect and curate")
@@ -37,7 +51,7 @@ def _root(
     New here? Run `expel demo`, which needs no key. Then run `expel init` to start on your own tasks.
 
     Options follow the command's name, and can also stand in `expel.toml` or `EXPEL_*` variables. A command that is
-    stopped resumes when you run it again. Exit status: 0 done, 2 bad input, 3 incomplete, 130 interrupted.
+    stopped resumes when you run it again. Exit status: 0 done, 2 bad input, 3 incomplete, 4 --fail-on, 130 interrupted.
     """
 
 

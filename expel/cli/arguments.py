@@ -11,6 +11,8 @@ from expel.core.records import Usage
 TaskFile = Annotated[Path, typer.Argument(metavar="TASKS", help="A .jsonl, .json, .csv or .tsv file of tasks.")]
 TaskText = Annotated[str, typer.Argument(metavar="TEXT", help="The task's instruction.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only estimate calls, tokens and cost.")]
+InsightId = Annotated[str, typer.Argument(metavar="ID", help="An id from `expel insights list`, such as i3.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
 
 def estimate_output(usage: Usage) -> Output:

@@ -21,7 +21,7 @@ from expel.cli.render import plain
 from expel.core.errors import ExpelError, InputError, describe
 from expel.experience import Experience
 
-BAD_INPUT, INCOMPLETE, INTERRUPTED = 2, 3, 130
+BAD_INPUT, INCOMPLETE, GATE_FAILED, INTERRUPTED = 2, 3, 4, 130
 _RESUME = "The finished work is saved. Run the same command again to go on."
 
 
@@ -33,6 +33,8 @@ class Output:
     complete: bool = True
     troubles: Sequence[str] = ()
     """What went wrong. The view already says it, so this is shown only with `--json`."""
+    gate: str | None = None
+    """Why a finished command should fail a CI job."""
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Call:
 
     settings: dict[str, Any]
     config: Path | None
+    as_json: bool
     progress: ProgressDisplay
     cleanup: ExitStack
 
@@ -82,7 +85,7 @@ def _execute(
         with ExitStack() as cleanup:
             cleanup.enter_context(_stdout_to_stderr())
             _log_to(errors, debug, cleanup)
-            output = body(Call(settings, config, cleanup.enter_context(ProgressDisplay(errors)), cleanup))
+            output = body(Call(settings, config, as_json, cleanup.enter_context(ProgressDisplay(errors)), cleanup))
     except KeyboardInterrupt:
         errors.print(plain(f"Interrupted. {_RESUME}"))
         return INTERRUPTED
@@ -95,7 +98,10 @@ def _execute(
     _show(output, as_json)
     if not output.complete:
         errors.print(plain("\n".join([*(output.troubles if as_json else ()), f"Incomplete. {_RESUME}"]), "yellow"))
-    return 0 if output.complete else INCOMPLETE
+        return INCOMPLETE
+    if output.gate:
+        errors.print(plain(output.gate, "red"))
+    return GATE_FAILED if output.gate else 0
 
 
 def _show(output: Output, as_json: bool) -> None:

@@ -9,9 +9,10 @@ from rich.console import RenderableType
 import expel.tasks
 from expel.cli.arguments import DryRun, estimate_output
 from expel.cli.command import Call, Output, command
+from expel.cli.evidence import comparison_view
 from expel.cli.learning import UNUSABLE_WRITER
 from expel.cli.options import PANELS
-from expel.cli.render import comparison_view, plain, table
+from expel.cli.render import plain, table
 from expel.cli.starting import START_PANEL, copy_missing
 from expel.core.records import Usage
 from expel.settings import sources
@@ -63,7 +64,7 @@ def demo(call: Call, dry_run: DryRun = False) -> Output:
         *([_TINY_WRITER] if is_local(settings.insight_model or settings.model) else []),
         *([UNUSABLE_WRITER] if learned.extract.failed_batches else []),
         *_heading("On tickets that it has not seen"),
-        *comparison_view(comparison),
+        *comparison_view(comparison, tasks_shown=0),
         *_heading("Explore"),
         *_next_steps(store),
     ]
@@ -89,6 +90,6 @@ def _heading(title: str) -> list[RenderableType]:
 
 
 def _next_steps(store: Path) -> list[str]:
-    commands = ("insights list", "trajectories list --failed", 'recall "My voucher code is refused"', "status")
+    commands = ("serve", "insights list", "trajectories list --failed", 'recall "My voucher code is refused"', "status")
     folder = f'"{store}"' if " " in str(store) else store
     return [f"  expel {words} --store {folder}" for words in commands]

@@ -1,51 +1,59 @@
-"""The `insights` commands."""
+"""The `insights` commands that read and change the list."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import RenderableType
+from rich.text import Text
 
+from expel.cli.arguments import Force, InsightId
 from expel.cli.command import Call, Output, command
+from expel.cli.evidence import COLOURS
+from expel.cli.history import history_table, revised
 from expel.cli.render import plain, table
-from expel.core.errors import InputError
-from expel.core.insights import Insight, Operation, Revision
+from expel.core.guidance import left_out_note
+from expel.core.insights import Insight
 from expel.core.text import plural
-from expel.learning.insight_files import as_json, as_markdown
+from expel.learning.insight_exports import Format, render
+from expel.learning.provenance import sources
+from expel.learning.standing import Standing
 from expel.tasks.rows import read_text
 
-app = typer.Typer(no_args_is_help=True, help="Read and change the insight list. Every change is logged.")
+app = typer.Typer(no_args_is_help=True, help="Read, measure and change the insight list. Every change is logged.")
 
-Id = Annotated[str, typer.Argument(metavar="ID", help="An id from `expel insights list`, such as i3.")]
 Wording = Annotated[str, typer.Argument(metavar="TEXT", help="The insight, in a sentence or two.")]
+_WITH_BUDGET = ("store", "insight_tokens")
 
 
-@command(app, "list")
+@command(app, "list", _WITH_BUDGET)
 def list_insights(call: Call) -> Output:
-    """List the insights in prompt order: pinned first, then by count."""
-    insights = list(call.experience().insights)
-    rows = [(n, i.id, i.count, f"(pinned) {i.text}" if i.pinned else i.text) for n, i in enumerate(insights, 1)]
-    empty = "The list is empty. Run `expel learn`, or write an insight with `expel insights add`."
-    return Output(insights, [table((">#", "Id", ">Count", "~Insight"), rows) if rows else empty])
-
-
-@command(app, "show")
-def show(call: Call, insight_id: Id) -> Output:
-    """Show an insight, even a removed one, with every operation on it and the trajectories behind each."""
+    """List the insights in prompt order, pinned first and then by count, with their effects and flags."""
     insights = call.experience().insights
+    listed, waiting = insights.overview(), len(insights.waiting())
+    rows = [(n, i.id, i.count, _with_remarks(i)) for n, i in enumerate(listed, 1)]
+    empty = "The list is empty. Run `expel learn`, or write an insight with `expel insights add`."
+    notes = [f"Version {insights.version}."] if rows else []
+    notes += left_out_note([insight.id for insight in listed if insight.left_out])
+    notes += [f"Held for review: {plural(waiting, 'change')}."] if waiting else []
+    notes += ["See `expel insights review`."] if waiting or any(insight.flags for insight in listed) else []
+    return Output(listed, [table((">#", "Id", ">Count", "~Insight"), rows) if rows else empty, " ".join(notes)])
+
+
+@command(app, "show", _WITH_BUDGET)
+def show(call: Call, insight_id: InsightId) -> Output:
+    """Show an insight, even a removed one, with every operation on it and the trajectories behind each."""
+    experience = call.experience()
+    insights, pool = experience.insights, experience.trajectories
     history = insights.history(insight_id)
-    texts = [o.text for revision in history for o in revision.applied if o.verb in ("ADD", "EDIT")]
-    insight = next((i for i in insights if i.id == insight_id), Insight(id=insight_id, text=texts[-1], count=0))
-    return Output({**insight.model_dump(), "history": history}, [_line(insight), "", _history_table(history)])
-
-
-@command(app, "history")
-def history(call: Call) -> Output:
-    """List every operation, applied or rejected, oldest first."""
-    revisions = call.experience().insights.history()
-    return Output(revisions, [_history_table(revisions) if revisions else "Nothing has happened to the list yet."])
+    standing = next((insight for insight in insights.overview() if insight.id == insight_id), None)
+    insight = standing or insights.get(insight_id, removed=True)
+    outcomes = {name: pool.get(name).success for revision in history for name in revision.trajectories}
+    origins = [revision.version for revision in sources(history)]
+    details = {"sources": origins, "history": history}
+    details |= {"failed": [t for t in outcomes if not outcomes[t]], "succeeded": [t for t in outcomes if outcomes[t]]}
+    view = [_line(insight), *(_remarks(standing) if standing else ()), f"From {plural(len(origins), 'source')}.", ""]
+    return Output(insight.model_dump() | details, [*view, history_table(history, outcomes)])
 
 
 @command(app, "add")
@@ -59,42 +67,52 @@ def add(
 
 
 @command(app, "edit")
-def edit(call: Call, insight_id: Id, text: Wording) -> Output:
+def edit(call: Call, insight_id: InsightId, text: Wording) -> Output:
     """Replace an insight's text. It keeps its id, and gains a vote."""
     return _changed(call.experience().insights.edit(insight_id, text))
 
 
 @command(app, "upvote")
-def upvote(call: Call, insight_id: Id) -> Output:
+def upvote(call: Call, insight_id: InsightId) -> Output:
     """Raise an insight's count by 1."""
     return _changed(call.experience().insights.upvote(insight_id))
 
 
 @command(app, "downvote")
-def downvote(call: Call, insight_id: Id) -> Output:
+def downvote(call: Call, insight_id: InsightId) -> Output:
     """Lower an insight's count by 1. At 0 it leaves the list."""
     return _changed(call.experience().insights.downvote(insight_id))
 
 
 @command(app, "remove")
-def remove(call: Call, insight_id: Id) -> Output:
-    """Take an insight off the list. Its history stays."""
+def remove(call: Call, insight_id: InsightId) -> Output:
+    """Take an insight off the list. Its history stays, and no model can bring it back."""
     return _changed(call.experience().insights.remove(insight_id))
 
 
 @command(app, "pin")
-def pin(call: Call, insight_id: Id) -> Output:
+def pin(call: Call, insight_id: InsightId) -> Output:
     """Put an insight first, where a model can neither edit nor downvote it."""
     return _changed(call.experience().insights.pin(insight_id))
 
 
 @command(app, "unpin")
-def unpin(call: Call, insight_id: Id) -> Output:
+def unpin(call: Call, insight_id: InsightId) -> Output:
     """Leave a pinned insight to the votes again."""
     return _changed(call.experience().insights.unpin(insight_id))
 
 
-@command(app, "apply", ("store", "insight_cap", "constant_downvote"))
+@command(app, "merge")
+def merge(
+    call: Call,
+    keep: Annotated[str, typer.Argument(help="The id of the insight that stays.")],
+    other: Annotated[str, typer.Argument(help="The id of the one that says the same.")],
+) -> Output:
+    """Fold one insight into another, which gains its count and its history."""
+    return _changed(call.experience().insights.merge(keep, other))
+
+
+@command(app, "apply", ("store", "insight_cap", "constant_downvote", "review"))
 def apply(call: Call, file: Annotated[Path, typer.Argument(help="Operation lines, or - for stdin.")]) -> Output:
     """Apply operation lines exactly as if a model had written them.
 
@@ -103,37 +121,37 @@ def apply(call: Call, file: Annotated[Path, typer.Argument(help="Operation lines
     """
     lines = sys.stdin.read() if str(file) == "-" else read_text(file)
     insights = call.experience(create=True).insights
-    return _revised(insights.apply(lines), len(insights))
+    return revised([insights.apply(lines)], len(insights))
 
 
 @command(app, "import")
-def import_list(call: Call, file: Annotated[Path, typer.Argument(help="A JSON or Markdown list.")]) -> Output:
+def import_list(call: Call, file: Annotated[Path, typer.Argument(help="A JSON, CSV or Markdown list.")]) -> Output:
     """Append insights from a file. JSON such as `[{"text": "...", "count": 3}]` keeps counts and order."""
     insights = call.experience(create=True).insights
-    return _revised(insights.import_file(file), len(insights))
+    return revised([insights.import_file(file)], len(insights))
 
 
-@command(app, "export")
+@command(app, "export", _WITH_BUDGET)
 def export(
     call: Call,
-    file: Annotated[Path | None, typer.Argument(help="A new .json or .md file. By default, stdout.")] = None,
-    markdown: Annotated[bool, typer.Option("--markdown", help="A Markdown list, whatever the name.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    file: Annotated[Path | None, typer.Argument(help="Its name gives the format. By default, JSON on stdout.")] = None,
+    form: Annotated[Format | None, typer.Option("--format", help="Whatever the file's name.")] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", hidden=True)] = False,
+    force: Force = False,
 ) -> Output:
-    """Write the list as JSON, which `import` reads back whole, or as Markdown."""
-    insights = list(call.experience().insights)
-    if file and not markdown and file.suffix.lower() not in (".json", ".md"):
-        raise InputError(f"{file}: the name must end in .json or .md.")
-    text = (as_markdown if markdown or (file and file.suffix.lower() == ".md") else as_json)(insights)
+    """Write the list as JSON, CSV or Markdown, or into an agent's instruction file.
+
+    In AGENTS.md or CLAUDE.md the list stands in a marked block. A later export updates that, and leaves the rest.
+
+    Example: `expel insights export AGENTS.md`
+    """
+    insights, form = call.experience().insights, "markdown" if markdown else form
+    listed = insights.overview()
     if file is None:
-        return Output(insights, [text.rstrip("\n")])
-    try:
-        with file.open("w" if force else "x", encoding="utf-8") as stream:
-            stream.write(text)
-    except OSError as error:
-        hint = " Use --force to replace it." if isinstance(error, FileExistsError) else ""
-        raise InputError(f"Cannot write {file}: {error.strerror}.{hint}") from error
-    return Output(insights, [f"Wrote {plural(len(insights), 'insight')} to {file}."])
+        return Output(listed, [render(listed, form or "json").rstrip("\n")])
+    written = insights.export_file(file, form, replace=force)
+    left_out = left_out_note([insight.id for insight in listed if insight.left_out and written < len(listed)])
+    return Output(listed, [f"Wrote {plural(written, 'insight')} to {file}.", *left_out])
 
 
 def _line(insight: Insight) -> str:
@@ -145,32 +163,14 @@ def _changed(insight: Insight) -> Output:
     return Output(insight, [_line(insight)])
 
 
-def _revised(revision: Revision, length: int) -> Output:
-    counts = {"applied": len(revision.applied), "rejected": len(revision.rejected), "insights": length}
-    summary = f"{counts['applied']} applied, {counts['rejected']} rejected. The list has {plural(length, 'insight')}."
-    lines = [_describe(operation) for operation in revision.operations] or ["No line is an operation."]
-    return Output({**counts, "operations": revision.operations}, [*lines, summary])
+def _remarks(insight: Standing) -> list[Text]:
+    effect = insight.effect
+    measured = [plain(effect, "dim" if effect.stale else COLOURS[effect.verdict])] if effect else []
+    warnings = [*insight.flags, *(["left out of prompts"] if insight.left_out else [])]
+    return measured + [plain(warning, "yellow") for warning in warnings]
 
 
-def _describe(operation: Operation) -> RenderableType:
-    head = " ".join(
-        filter(None, [operation.verb, operation.insight, f"({operation.delta:+})" if operation.delta else ""])
+def _with_remarks(insight: Standing) -> Text:
+    return Text("\n  ").join(
+        [plain(f"(pinned) {insight.text}" if insight.pinned else insight.text), *_remarks(insight)]
     )
-    line = f"{head}: {operation.text}" if operation.text else head
-    return plain(f"{line} (rejected: {operation.rejected})", "dim") if operation.rejected else plain(line)
-
-
-def _history_table(revisions: Sequence[Revision]) -> RenderableType:
-    rows = [
-        (
-            f"{revision.created:%m-%d %H:%M}",
-            revision.source,
-            _describe(operation),
-            " ".join(trajectory[:8] for trajectory in revision.trajectories),
-        )
-        for revision in revisions
-        for operation in revision.operations
-    ]
-    grid = table(("UTC", "By", "~Operation", "~From trajectories"), rows)
-    grid.columns[-1].max_width = 17
-    return grid

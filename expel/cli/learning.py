@@ -1,10 +1,12 @@
 """gather, extract and learn."""
 
+from typing import Annotated
+
 import typer
 
 from expel.cli.arguments import DryRun, TaskFile, estimate_output
 from expel.cli.command import Call, Output, command
-from expel.cli.options import EXTRACT, GATHER
+from expel.cli.options import EXTRACT, GATHER, LEARN
 from expel.core.reports import ExtractReport
 
 app = typer.Typer()
@@ -12,8 +14,15 @@ _PANEL = "Learn"
 UNUSABLE_WRITER = "If the model cannot keep to the format, use a stronger --insight-model, or --writer fill-in."
 
 
-@command(app, "learn", GATHER | EXTRACT, _PANEL)
-def learn(call: Call, tasks: TaskFile, dry_run: DryRun = False) -> Output:
+@command(app, "learn", LEARN, _PANEL)
+def learn(
+    call: Call,
+    tasks: TaskFile,
+    validate: Annotated[
+        bool, typer.Option("--validate", help="Hold tasks back, and keep the new list only if it does no worse.")
+    ] = False,
+    dry_run: DryRun = False,
+) -> Output:
     """Gather experience on training tasks, then extract insights from it.
 
     Example: `expel learn train.csv --model gpt-4.1-mini --insight-model gpt-4.1 --max-cost 2`
@@ -22,8 +31,8 @@ def learn(call: Call, tasks: TaskFile, dry_run: DryRun = False) -> Output:
     """
     experience = call.experience(create=True)
     if dry_run:
-        return estimate_output(experience.estimate("learn", tasks))
-    report = experience.learn(tasks)
+        return estimate_output(experience.estimate("validate" if validate else "learn", tasks))
+    report = experience.learn(tasks, validate=validate)
     return Output(report, [str(report), *_advice(report.extract)], report.complete, report.troubles())
 
 
@@ -61,4 +70,6 @@ def extract(call: Call, dry_run: DryRun = False) -> Output:
 def _advice(report: ExtractReport) -> list[str]:
     if report.failed_batches:
         return [UNUSABLE_WRITER]
+    if report.held:
+        return ["See what waits for you with `expel insights review`."]
     return ["Read the list with `expel insights list`."] if report.applied else []

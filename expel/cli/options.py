@@ -13,8 +13,9 @@ PANELS = {
     "Tasks": ("choices", "limit", "seed", "id_column", "instruction_column", "expected_column"),
     "Agent": ("agent", "evaluator", "instructions", "tools", "max_steps", "examples", "prompts"),
     "Retries": ("max_trials", "memory"),
-    "Extraction": ("writer", "chunk_size", "insight_cap", "constant_downvote"),
-    "Guidance": ("arms", "k", "insight_tokens", "example_tokens", "embedder", "chroma_url"),
+    "Extraction": ("writer", "chunk_size", "insight_cap", "constant_downvote", "review"),
+    "Guidance": ("k", "insight_tokens", "example_tokens", "embedder", "chroma_url"),
+    "Evidence": ("arms", "repeats", "metric", "folds", "rollouts", "holdout"),
     "Models": (
         *("model", "reflection_model", "insight_model", "base_url"),
         *("temperature", "reply_tokens", "timeout", "retries"),
@@ -25,11 +26,13 @@ PANELS = {
 
 _CALLING = {"store", *PANELS["Models"], *PANELS["Limits"], "instructions", "prompts"}
 _ACTING = (_CALLING | {*PANELS["Agent"], *PANELS["Tasks"]}) - {"reflection_model", "insight_model"}
-RECALL = {"store", *PANELS["Guidance"]} - {"arms"}
+RECALL = {"store", *PANELS["Guidance"]}
 GATHER = _ACTING | {*PANELS["Retries"], "reflection_model", "embedder"}
-EXTRACT = (_CALLING | {*PANELS["Extraction"]}) - {"reflection_model", "concurrency"}
-EVAL = _ACTING | RECALL | {"arms"}
-RUN = (EVAL - {*PANELS["Tasks"], "arms", "evaluator", "concurrency"}) | {"choices"}
+EXTRACT = (_CALLING | {*PANELS["Extraction"], "insight_tokens"}) - {"reflection_model", "concurrency"}
+LEARN = GATHER | EXTRACT | {"holdout", "repeats", "metric"}
+EVAL = _ACTING | RECALL | {"arms", "repeats", "metric", "folds"}
+AUDIT = _ACTING | RECALL | {"rollouts", "metric"}
+RUN = ((_ACTING | RECALL) - {*PANELS["Tasks"], "evaluator", "concurrency"}) | {"choices"}
 
 _PLACEHOLDERS = {
     "DIR": ("store", "prompts"),

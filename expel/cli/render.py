@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 from rich import box
-from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from expel.core.insights import Operation
 from expel.core.text import one_line
-from expel.evidence.comparison import Comparison
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -35,23 +34,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     return grid
 
 
-def comparison_view(comparison: Comparison) -> list[RenderableType]:
-    first = next(iter(comparison.arms))
-    rows = []
-    for name, arm in comparison.arms.items():
-        low, high = (f"{100 * limit:+.0f}" for limit in arm.interval)
-        against = (
-            f"{100 * arm.difference:+.0f}",
-            f"{low} to {high}",
-            f"{arm.p_value:.2g}",
-            f"{arm.fixed}/{arm.broken}",
-        )
-        blank = name == first or not arm.total
-        rows.append((name, f"{arm.solved}/{arm.total}", *(("",) * 4 if blank else against), f"{arm.usage.tokens:,}"))
-    headers = ("Arm", ">Solved", ">Points", ">95% interval", ">p", ">Fixed/broken", ">Tokens")
-    colour = {"helps": "green", "hurts": "red", "inconclusive": "yellow"}[comparison.verdict]
-    paid = f"Paid now: {comparison.usage}."
-    if sum(arm.usage.calls for arm in comparison.arms.values()) > comparison.calls:
-        paid += " Other replies came from the journal; a new --seed asks again."
-    lines = [*comparison.notes, paid, *comparison.troubles()]
-    return [table(headers, rows), "", plain(comparison.conclusion(), f"bold {colour}"), *lines]
+def describe(operation: Operation) -> Text:
+    if operation.rejected:
+        return plain(f"{operation} (rejected: {operation.rejected})", "dim")
+    return plain(f"{operation} (held for review: {operation.held})", "yellow") if operation.held else plain(operation)

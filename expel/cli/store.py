@@ -1,7 +1,11 @@
-"""status and reindex."""
+"""status, reindex, export and import."""
+
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from expel.cli.arguments import Force
 from expel.cli.command import Call, Output, command
 from expel.cli.render import brief, table
 from expel.core.text import plural
@@ -18,6 +22,7 @@ def status(call: Call) -> Output:
     pending = [
         f"{plural(status.pending_tasks, 'task')} to gather" if status.pending_tasks else "",
         f"{plural(status.pending_batches, 'batch', 'batches')} to extract" if status.pending_batches else "",
+        f"{plural(status.held_changes, 'change')} to review" if status.held_changes else "",
     ]
     latest = {run.command: run for run in status.runs}
     unfinished = [run for run in latest.values() if not run.complete]
@@ -43,3 +48,29 @@ def reindex(call: Call) -> Output:
     experience = call.experience()
     tasks, embedder = experience.reindex(), experience.status().embedder
     return Output({"tasks": tasks, "embedder": embedder}, [f"Embedded {plural(tasks, 'task')} with {embedder}."])
+
+
+@command(app, "export", panel=_PANEL)
+def export(
+    call: Call, file: Annotated[Path, typer.Argument(help="A new .jsonl or .jsonl.gz file.")], force: Force = False
+) -> Output:
+    """Write the whole store to one portable file: trajectories, insights with their history, runs and the journal.
+
+    Example: `expel export support.jsonl.gz`
+    """
+    return _moved("Wrote", call.experience().export_store(file, replace=force), f"to {file}")
+
+
+@command(app, "import", panel=_PANEL)
+def import_store(call: Call, file: Annotated[Path, typer.Argument(help="A file of `expel export`.")]) -> Output:
+    """Create a store from an exported one. It is imported whole, or not at all.
+
+    Example: `expel import stores/demo.jsonl.gz --store stores/example`
+    """
+    return _moved("Imported", call.experience(create=True).import_store(file), f"from {file}")
+
+
+def _moved(verb: str, rows: dict[str, int], where: str) -> Output:
+    nouns = {"trajectories": "trajectory", "revisions": "revision", "runs": "run"}
+    contents = ", ".join(plural(rows.get(table, 0), noun, table) for table, noun in nouns.items())
+    return Output({"rows": rows}, [f"{verb} the store {where}: {contents}."])

@@ -27,9 +27,10 @@ def list_trajectories(
     ] = None,
 ) -> Output:
     """List trajectories, task by task."""
-    found = call.experience().trajectories.select(success=success, task_id=task, limit=limit)
+    wanted = limit or (None if call.as_json else _ROWS_SHOWN + 1)
+    found = call.experience().trajectories.select(success=success, task_id=task, limit=wanted)
     shown = found[: limit or _ROWS_SHOWN]
-    more = [f"Showing {len(shown):,} of {len(found):,}. Use --limit for more."] if len(shown) < len(found) else []
+    more = [f"Showing the first {len(shown):,}. Use --limit for more."] if len(shown) < len(found) else []
     return Output([_summary(trajectory) for trajectory in found], [_table(shown), *more])
 
 

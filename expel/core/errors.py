@@ -15,6 +15,10 @@ class InputError(ExpelError):
     """A bad setting, file or argument."""
 
 
+class StaleError(InputError):
+    """A change was made with an older list in view, and would overwrite a newer one."""
+
+
 class ModelError(ExpelError):
     """One model call gave no reply. Its task stays pending and the others go on."""
 

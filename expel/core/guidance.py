@@ -1,8 +1,10 @@
 """What an attempt is told."""
 
+from collections.abc import Iterable, Sequence
+
 from expel.core.insights import Insight
 from expel.core.records import Record, Trajectory
-from expel.core.text import quote
+from expel.core.text import estimate_tokens, quote, some
 
 
 class Guidance(Record):
@@ -28,3 +30,22 @@ class Guidance(Record):
             "Answers to this task that were already found wrong:": "\n".join(map(quote, self.ruled_out)),
         }
         return "\n\n".join(f"{heading}\n{body}" for heading, body in sections.items() if body)
+
+
+def within_budget(insights: Iterable[Insight], tokens: int) -> Guidance:
+    """The insights that fit, in their order. One that is too long does not keep out shorter ones after it."""
+    kept: list[Insight] = []
+    left_out: list[Insight] = []
+    for insight in insights:
+        size = estimate_tokens(f"{len(kept) + 1}. {insight.text}\n")
+        if size <= tokens:
+            kept.append(insight)
+            tokens -= size
+        else:
+            left_out.append(insight)
+    return Guidance(insights=tuple(kept), left_out=tuple(left_out))
+
+
+def left_out_note(insight_ids: Sequence[str]) -> list[str]:
+    """One line, or none."""
+    return [f"Left out to fit --insight-tokens: {some(insight_ids, 12)}."] if insight_ids else []

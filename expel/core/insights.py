@@ -7,8 +7,14 @@ from pydantic import Field
 
 from expel.core.records import Record, Text, now
 
-Verb = Literal["ADD", "EDIT", "UPVOTE", "DOWNVOTE", "DELETE", "PIN", "UNPIN"]
+Verb = Literal["ADD", "EDIT", "UPVOTE", "DOWNVOTE", "DELETE", "PIN", "UNPIN", "MERGE", "DISMISS", "RESTORE"]
 """A model has the first four. The others are a person's."""
+
+WORDING: tuple[Verb, ...] = ("ADD", "EDIT", "RESTORE")
+"""The verbs that set an insight's text."""
+
+Source = Literal["model", "file", "person", "import", "audit", "rollback"]
+"""`file` is operation lines that were applied as if a model had written them."""
 
 
 class Insight(Record):
@@ -21,35 +27,75 @@ class Insight(Record):
 
 
 class Operation(Record):
-    """One change to one insight, or one that was turned down."""
+    """One change to one insight, or one that was turned down or put off."""
 
     verb: Verb
     insight: str | None = None
-    """The target's id. None if a rejected operation had no target."""
+    """The target's id. For an ADD that was turned down, the insight that it repeats, if any."""
     text: Text = ""
     delta: int = 0
     """The change of count. It is logged so that history does not depend on today's settings."""
+    other: str | None = None
+    """The second insight of a MERGE or a DISMISS."""
     rejected: str | None = None
     """Why the operation had no effect."""
+    held: str | None = None
+    """Why the operation waits for a person."""
+    settles: str | None = None
+    """The id of the held change that this approves or rejects."""
+
+    def __str__(self) -> str:
+        other = self.other and f"{'from' if self.verb == 'MERGE' else 'with'} {self.other}"
+        head = " ".join(filter(None, [self.verb, self.insight, other, f"({self.delta:+})" * bool(self.delta)]))
+        return f"{head}: {self.text}" if self.text else head
 
 
 class Revision(Record):
     """Operations that took effect together: one reply of a model, or one act of a person."""
 
-    source: Literal["model", "person", "import"]
+    version: int = 0
+    """Its place in the log, from 1. The list as this revision left it goes by the same number."""
+    source: Source
     operations: tuple[Operation, ...]
     model: str | None = None
     trajectories: tuple[str, ...] = ()
     """The ids of the trajectories that the model was shown."""
+    note: Text = ""
+    order: tuple[str, ...] = ()
+    """Ids in the order that a rollback gives them. Counts alone would not settle ties."""
+    undoes: int | None = None
     created: datetime = Field(default_factory=now)
 
     @property
     def applied(self) -> list[Operation]:
-        return [operation for operation in self.operations if not operation.rejected]
+        return [operation for operation in self.operations if not (operation.rejected or operation.held)]
 
     @property
     def rejected(self) -> list[Operation]:
         return [operation for operation in self.operations if operation.rejected]
+
+    @property
+    def held(self) -> list[Operation]:
+        return [operation for operation in self.operations if operation.held]
+
+
+class Change(Record):
+    """A model's operation that waits for a person to approve or reject it."""
+
+    id: str
+    operation: Operation
+    target: Insight | None
+    """The insight as it was when the model wrote."""
+    model: str | None
+    trajectories: tuple[str, ...]
+
+
+class Difference(Record):
+    """One insight in two versions of the list. None where a version lacks it."""
+
+    id: str
+    before: Insight | None
+    after: Insight | None
 
 
 class Batch(Record):

@@ -2,12 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from expel.core.chat import Reply, Request
 from expel.core.guidance import Guidance
-from expel.core.insights import Batch, Insight, Revision
+from expel.core.insights import Batch, Revision
 from expel.core.records import Attempt, Task, Trajectory, Usage, Verdict
+from expel.core.reports import Run
 
 if TYPE_CHECKING:
     import numpy as np
@@ -23,6 +24,9 @@ Evaluator = Callable[[Task, Attempt], bool | float | Verdict | Awaitable[bool | 
 
 Reflector = Callable[[Trajectory, Guidance], Awaitable[str]]
 """Turns a failed trial, and the guidance it had, into words for the next one."""
+
+Purpose = Literal["validation", "pruning"]
+"""How a task can shape the list without being learned from."""
 
 
 class ChatModel(Protocol):
@@ -40,8 +44,8 @@ class Writer(Protocol):
     @property
     def name(self) -> str: ...
 
-    async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Sequence[Insight]) -> Reply:
-        """A reply with operation lines, whose numbers count from 1 in `shown`."""
+    async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Guidance) -> Reply:
+        """A reply with operation lines, whose numbers count from 1 in `shown.insights`."""
 
 
 class Embedder(Protocol):
@@ -71,9 +75,16 @@ class Pool(Protocol):
     def trials(self, task_key: str) -> list[Trajectory]: ...
 
     def select(
-        self, *, success: bool | None, task_id: str | None, containing: str | None, limit: int | None
+        self,
+        *,
+        success: bool | None = None,
+        task_id: str | None = None,
+        containing: str | None = None,
+        newest_first: bool = False,
+        offset: int = 0,
+        limit: int | None = None,
     ) -> list[Trajectory]:
-        """In task and then trial order. A filter that is None lets everything through."""
+        """In task and then trial order, unless `newest_first`. A filter that is None lets everything through."""
 
     def latest_trials(self, task_key: str) -> list[Trajectory]:
         """The trials of whichever task with this one's instruction was solved last."""
@@ -81,8 +92,13 @@ class Pool(Protocol):
     def solved(self) -> list[str]:
         """The keys of the tasks with a success, in order."""
 
-    def holds(self, instruction: str) -> bool:
-        """Whether a task with this instruction was tried, whatever its id."""
+    def tried(self) -> list[tuple[str, str]]:
+        """The id and instruction of every task with a trial."""
+
+    def set_aside(self, tasks: Iterable[Task], purpose: Purpose) -> None: ...
+
+    def aside(self, purpose: Purpose) -> set[str]:
+        """The `wording` of each task that was set aside for this."""
 
 
 class Index(Protocol):
@@ -98,7 +114,10 @@ class Log(Protocol):
 
     def append(self, revision: Revision) -> None: ...
 
-    def revisions(self, skip: int = 0) -> list[Revision]: ...
+    def revisions(self, skip: int = 0, limit: int = -1) -> list[Revision]: ...
+
+    def about(self, insight_id: str) -> list[Revision]:
+        """Those with an operation on this insight."""
 
 
 class Batches(Protocol):
@@ -128,8 +147,15 @@ class Journal(Protocol):
     def write(self, key: str, author: str, result: str, usage: Usage) -> None: ...
 
 
+class RunLog(Protocol):
+    def select(
+        self, *, command: str | None = None, run_id: int | None = None, offset: int = 0, limit: int = -1
+    ) -> list[Run]:
+        """The newest first."""
+
+
 class Rollouts(Protocol):
-    """The judged attempts of one evaluation. They never join the pool."""
+    """The judged attempts of one evaluation or audit. They never join the pool."""
 
     def find(self, key: str) -> Trajectory | None: ...
 

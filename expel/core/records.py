@@ -101,9 +101,12 @@ class Usage(Record):
             cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
         )
 
+    @property
+    def price(self) -> str:
+        return "unknown" if self.cost is None else f"${self.cost:,.{4 if 0 < self.cost < 1 else 2}f}"
+
     def __str__(self) -> str:
-        cost = "price unknown" if self.cost is None else f"${self.cost:,.{4 if 0 < self.cost < 1 else 2}f}"
-        return f"{plural(self.calls, 'call')}, {self.tokens:,} tokens, {cost}"
+        return f"{plural(self.calls, 'call')}, {self.tokens:,} tokens, {'price ' * (self.cost is None)}{self.price}"
 
 
 class Given(Record):

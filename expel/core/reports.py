@@ -1,10 +1,11 @@
 """What the commands return. Each prints as a short summary, and `model_dump()` gives the CLI's JSON."""
 
 from datetime import datetime
+from typing import Any, Self
 
 from pydantic import computed_field
 
-from expel.core.guidance import Guidance
+from expel.core.guidance import Guidance, left_out_note
 from expel.core.records import Attempt, Record, Text, Usage
 from expel.core.text import plural
 
@@ -41,6 +42,11 @@ class Report(Record):
         """If not, the finished work is saved, and the same command does the rest."""
         return not (self.problems or self.stopped)
 
+    @classmethod
+    def read(cls, stored: dict[str, Any]) -> Self:
+        """From its own JSON, which also holds the computed fields."""
+        return cls.model_validate({name: value for name, value in stored.items() if name in cls.model_fields})
+
     def troubles(self) -> list[str]:
         """One line for each different error, and one for the stop."""
         ids: dict[str, list[str]] = {}
@@ -63,9 +69,12 @@ class GatherReport(Report):
     already_done: int = 0
     """Tasks that an earlier run had finished."""
 
-    def __str__(self) -> str:
+    def conclusion(self) -> str:
         curve = ", ".join(map(str, self.solved_by_trial))
-        lines = [f"Solved {self.solved:,} of {plural(self.tasks, 'task')} (after each trial: {curve}). {self.usage}."]
+        return f"Solved {self.solved:,} of {plural(self.tasks, 'task')} (after each trial: {curve})."
+
+    def __str__(self) -> str:
+        lines = [f"{self.conclusion()} {self.usage}."]
         if self.already_done:
             advice = " Raise --max-trials to go on with the unsolved." if self.solved < self.already_done else ""
             lines.append(f"Skipped {plural(self.already_done, 'task')} that an earlier run had finished.{advice}")
@@ -78,32 +87,25 @@ class ExtractReport(Report):
     failed_batches: int = 0
     applied: int = 0
     rejected: int = 0
+    held: int = 0
+    """Operations that wait for review."""
     insights: int
     """The length of the list now."""
+    left_out: tuple[str, ...] = ()
+    """Ids of the insights that do not fit the token budget. Neither the writer nor the agent sees them."""
 
-    def __str__(self) -> str:
+    def conclusion(self) -> str:
         work = (
             f"Read {plural(self.batches, 'batch', 'batches')}: "
-            f"{plural(self.applied, 'operation')} applied, {self.rejected:,} rejected."
+            f"{plural(self.applied, 'operation')} applied, {self.rejected:,} rejected"
+            + (f", {self.held:,} held for review." if self.held else ".")
         )
         if self.complete and not self.batches:
             work = "There is no new success to learn from."
-        return "\n".join([f"{work} The list has {plural(self.insights, 'insight')}. {self.usage}.", *self.troubles()])
-
-
-class LearnReport(Record):
-    gather: GatherReport
-    extract: ExtractReport
-
-    @property
-    def complete(self) -> bool:
-        return self.gather.complete and self.extract.complete
-
-    def troubles(self) -> list[str]:
-        return self.gather.troubles() + self.extract.troubles()
+        return f"{work} The list has {plural(self.insights, 'insight')}."
 
     def __str__(self) -> str:
-        return f"{self.gather}\n{self.extract}"
+        return "\n".join([f"{self.conclusion()} {self.usage}.", *left_out_note(self.left_out), *self.troubles()])
 
 
 class RunReport(Report):
@@ -125,6 +127,11 @@ class RunSummary(Record):
     complete: bool
 
 
+class Run(RunSummary):
+    report: dict[str, Any] | None
+    """The command's JSON. None if it was interrupted before it could report."""
+
+
 class Status(Record):
     tasks: int
     solved: int
@@ -132,6 +139,8 @@ class Status(Record):
     successes: int
     failures: int
     insights: int
+    held_changes: int
+    """Operations of a model that wait for review."""
     pending_tasks: int
     """Given to `gather`, which has not finished with them."""
     pending_batches: int

@@ -5,10 +5,12 @@ import json
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 
 _REASONING = re.compile(r"<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _UNOPENED_REASONING = re.compile(r"\A.*</(?:think|thinking|reasoning)>", re.DOTALL | re.IGNORECASE)
 _CUT = " [...]"
+_AROUND_WORDS = ".,;:!?\"'\u201c\u201d\u3002"
 
 
 def digest(*parts: object) -> str:
@@ -25,6 +27,12 @@ def canonical(text: str) -> str:
     return one_line(unicodedata.normalize("NFC", text)).casefold().rstrip(".。! ")
 
 
+def wording(instruction: str) -> str:
+    """The form in which a test task counts as one that was seen: its words, without the punctuation around them."""
+    words = unicodedata.normalize("NFKC", instruction).casefold().replace("\u2019", "'").split()
+    return " ".join(filter(None, (word.strip(_AROUND_WORDS) for word in words)))
+
+
 def well_formed(text: str) -> str:
     """Replaces half characters, which JSON escapes can hold and UTF-8 cannot."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -38,6 +46,11 @@ def estimate_tokens(text: str) -> int:
 
 def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def some(items: Sequence[str], at_most: int) -> str:
+    more = f" and {len(items) - at_most:,} more" if len(items) > at_most else ""
+    return ", ".join(items[:at_most]) + more
 
 
 def quote(text: str) -> str:

@@ -1,68 +1,153 @@
 """The result of an evaluation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from statistics import fmean
 
-from expel.core.records import Record, Trajectory, Usage
+from expel.core.records import Record, Task, Trajectory, Usage
 from expel.core.reports import Report
 from expel.core.text import plural
-from expel.evidence import paired
-from expel.evidence.paired import Finding
+from expel.evidence import metrics, paired
+from expel.evidence.metrics import Metric
+from expel.evidence.paired import Contrast, Finding
+from expel.evidence.rollouts import Results, Rollout
 
 
-class ArmResult(Record):
+class ArmResult(Contrast):
     """One arm's first attempts, set against the first arm's."""
 
     solved: int
     total: int
+    """Attempts: tasks times repeats."""
+    score: float = 0
+    """The mean."""
     fixed: int
     broken: int
-    difference: float
-    interval: tuple[float, float]
-    p_value: float
     usage: Usage
     """What these attempts used, whether paid for now or earlier."""
 
-    @classmethod
-    def of(cls, trials: Sequence[Trajectory], baseline: Sequence[Trajectory]) -> "ArmResult":
-        changes = [trial.success - base.success for trial, base in zip(trials, baseline, strict=True)]
-        fixed, broken = changes.count(1), changes.count(-1)
-        return cls(
-            solved=sum(trial.success for trial in trials),
-            total=len(trials),
-            fixed=fixed,
-            broken=broken,
-            difference=(fixed - broken) / max(1, len(trials)),
-            interval=paired.interval(fixed, broken, len(trials)),
-            p_value=paired.p_value(fixed, broken),
-            usage=sum((trial.usage for trial in trials), Usage()),
-        )
 
-    def change(self) -> str:
-        low, high = self.interval
-        return f"{100 * self.difference:+.1f} points (95% interval {100 * low:+.1f} to {100 * high:+.1f})"
+class TaskChange(Record):
+    """A task's mean result in the first arm and in the last."""
+
+    id: str
+    instruction: str
+    before: float
+    after: float
+
+
+class Fold(Record):
+    """One part of a cross-validation: its test tasks, and the list that was learned from all the others."""
+
+    tasks: tuple[str, ...]
+    insights: tuple[str, ...]
+    difference: float
 
 
 class Comparison(Report):
-    """`difference`, `interval`, `p_value` and `verdict` set the last arm against the first."""
+    """All but `arms` set the last arm against the first."""
 
     arms: dict[str, ArmResult]
+    tasks: int = 0
+    """Those that every arm finished. Only they count."""
+    repeats: int = 1
+    metric: Metric = "success"
     difference: float
     interval: tuple[float, float]
     p_value: float
     verdict: Finding
-    overlap: int
-    """Test tasks that are also in the pool."""
+    fixed: tuple[TaskChange, ...] = ()
+    broken: tuple[TaskChange, ...] = ()
+    tasks_needed: int | None = None
+    """If inconclusive: about how many tasks would settle a difference of `detectable`."""
+    detectable: float | None = None
+    overlap: int = 0
+    """Test tasks whose text or id is also in the pool."""
+    excluded: int = 0
+    """Tasks that were not tried, because `learn --validate` has used them."""
+    version: int | None = None
+    """Of the insight list. None in a cross-validation, which learns its own."""
+    folds: tuple[Fold, ...] = ()
+    solved_by_trial: tuple[int, ...] = ()
+    """A cross-validation's learning curve."""
     notes: tuple[str, ...] = ()
 
     def conclusion(self) -> str:
-        names, last = list(self.arms), list(self.arms.values())[-1]
-        if len(names) == 1 or not last.total:
-            return "Verdict: inconclusive. There is nothing to compare."
-        return (
-            f"Verdict: {self.verdict}. {names[-1]} against {names[0]} on {plural(last.total, 'task')}: "
-            f"{last.change()}, exact paired p = {self.p_value:.2g}."
+        return f"Verdict: {self.verdict}. {self.grounds()}"
+
+    def grounds(self) -> str:
+        names, unit = list(self.arms), metrics.unit(self.metric)
+        if len(names) == 1 or not self.tasks:
+            return "There is nothing to compare."
+        each = f", {self.repeats} attempts each" if self.repeats > 1 else ""
+        text = (
+            f"{names[-1]} against {names[0]} on {plural(self.tasks, 'task')}{each}: "
+            f"{metrics.signed(self.difference, self.metric)} {unit} "
+            f"(95% interval {metrics.bounds(self.interval, self.metric)}), paired p = {self.p_value:.2g}."
         )
+        if self.tasks_needed and self.detectable:
+            size = metrics.signed(self.detectable, self.metric).lstrip("+")
+            text += f" About {self.tasks_needed:,} tasks would settle a difference of {size} {unit}."
+        return text
 
     def __str__(self) -> str:
-        rows = [f"{name:<10} {arm.solved:,} of {arm.total:,}" for name, arm in self.arms.items()]
+        rows = [
+            f"{name:<10} {arm.solved:,} of {arm.total:,}" + (f", score {arm.score:.3f}" * (self.metric == "score"))
+            for name, arm in self.arms.items()
+        ]
         return "\n".join([*rows, self.conclusion(), *self.notes, *self.troubles()])
+
+
+def compare(plan: Sequence[Rollout], results: Results, arms: Sequence[str], metric: Metric) -> Comparison:
+    """A task counts only once every arm has finished it, so that the arms always cover the same tasks."""
+    unfinished = {rollout.task.key for rollout in plan if rollout not in results.trials}
+    by_arm: dict[str, dict[str, list[Trajectory]]] = {arm: {} for arm in arms}
+    for rollout in plan:
+        if (key := rollout.task.key) not in unfinished:
+            by_arm[rollout.arm].setdefault(key, []).append(results.trials[rollout])
+    groups = {arm: list(by_task.values()) for arm, by_task in by_arm.items()}
+    means = {arm: [fmean(metrics.measure(t, metric) for t in trials) for trials in groups[arm]] for arm in arms}
+    before, after = means[arms[0]], means[arms[-1]]
+    summaries = {arm: _summary(groups[arm], before, means[arm]) for arm in arms}
+    last = summaries[arms[-1]]
+    open_question = last.finding == "inconclusive" and len(arms) > 1 and before
+    needed, detectable = paired.tasks_needed(before, after) if open_question else (None, None)
+    changes = sorted(
+        _changed([trials[0].task for trials in groups[arms[0]]], before, after), key=lambda c: -abs(c.after - c.before)
+    )
+    note = f"Not finished in every arm, and so not counted: {plural(len(unfinished), 'task')}."
+    return Comparison(
+        arms=summaries,
+        tasks=len(before),
+        repeats=max(map(len, groups[arms[0]]), default=1),
+        metric=metric,
+        difference=last.difference,
+        interval=last.interval,
+        p_value=last.p_value,
+        verdict=last.finding,
+        fixed=tuple(change for change in changes if change.after > change.before),
+        broken=tuple(change for change in changes if change.after < change.before),
+        tasks_needed=needed,
+        detectable=detectable,
+        notes=(*results.notes, *([note] if unfinished else [])),
+        problems=results.problems,
+        stopped=results.stopped,
+    )
+
+
+def _summary(by_task: Sequence[Sequence[Trajectory]], baseline: Sequence[float], means: Sequence[float]) -> ArmResult:
+    trials = [trial for repeats in by_task for trial in repeats]
+    return ArmResult(
+        **dict(paired.contrast(baseline, means)),
+        solved=sum(trial.success for trial in trials),
+        total=len(trials),
+        score=fmean([trial.verdict.score for trial in trials] or [0]),
+        fixed=sum(new > old for old, new in zip(baseline, means, strict=True)),
+        broken=sum(new < old for old, new in zip(baseline, means, strict=True)),
+        usage=sum((trial.usage for trial in trials), Usage()),
+    )
+
+
+def _changed(tasks: Sequence[Task], before: Sequence[float], after: Sequence[float]) -> Iterator[TaskChange]:
+    for task, old, new in zip(tasks, before, after, strict=True):
+        if old != new:
+            yield TaskChange(id=task.id, instruction=task.instruction, before=old, after=new)

@@ -1,71 +1,40 @@
-"""Evaluation: one attempt for each task and arm. Nothing joins the pool."""
+"""Evaluation: every arm attempts the same tasks."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from expel.core import scope
-from expel.core.guidance import Guidance
-from expel.core.identity import file_source_of, name_of
-from expel.core.protocols import Pool, Rollouts
-from expel.core.records import Task, Trajectory
-from expel.core.reports import Problem
-from expel.core.text import digest, plural
-from expel.evidence import paired
-from expel.evidence.arms import Arm
-from expel.evidence.comparison import ArmResult, Comparison
-from expel.retry.trials import TrialLoop
-from expel.runners.concurrent import Runner
-
-Plan = Sequence[tuple[Task, Mapping[Arm, Guidance]]]
-"""Each task, with the guidance that each arm gives it."""
+from expel.core.calling import in_thread
+from expel.core.guidance import left_out_note
+from expel.core.records import Task
+from expel.evidence import leaks
+from expel.evidence.arms import kind_of
+from expel.evidence.comparison import Comparison
+from expel.evidence.rollouts import Rollout
+from expel.settings.workbench import Workbench
 
 
-async def evaluate(plan: Plan, loop: TrialLoop, pool: Pool, rollouts: Rollouts, run: Runner) -> Comparison:
-    """A task counts only once every arm has finished it, so that the arms always cover the same tasks."""
-    arms = list(plan[0][1])
-    judge = digest(name_of(loop.evaluator), file_source_of(loop.evaluator))
-    trials: dict[tuple[str, Arm], Trajectory] = {}
-    kept: list[Trajectory] = []
-
-    async def roll_out(item: tuple[Task, Arm, Guidance]) -> None:
-        task, arm, guidance = item
-        key = digest(task.key, arm, str(guidance), judge)
-        if trial := rollouts.find(key):
-            kept.append(trial)
-        else:
-            with scope.at(arm):
-                [trial] = await loop.run(task, guidance)
-            rollouts.write(key, arm, trial)
-        trials[task.key, arm] = trial
-
-    outcome = await run([(task, arm, guidance[arm]) for task, guidance in plan for arm in arms], roll_out)
-
-    counted = [task for task, _ in plan if all((task.key, arm) in trials for arm in arms)]
-    by_arm = {arm: [trials[task.key, arm] for task in counted] for arm in arms}
-    results = {str(arm): ArmResult.of(by_arm[arm], baseline=by_arm[arms[0]]) for arm in arms}
-    last = results[arms[-1]]
-    overlap = sum(pool.holds(task.instruction) for task, _ in plan)
-    return Comparison(
-        arms=results,
-        difference=last.difference,
-        interval=last.interval,
-        p_value=last.p_value,
-        verdict=paired.finding(last.fixed, last.broken),
-        overlap=overlap,
-        notes=tuple(_notes(plan, overlap, len(plan) - len(counted), len(kept))),
-        problems=tuple(Problem(id=f"{task.id} ({arm})", message=text) for (task, arm, _), text in outcome.errors),
-        stopped=outcome.stopped,
+async def evaluate(tasks: Sequence[Task], bench: Workbench) -> Comparison:
+    """All guidance is fixed before the first attempt, so that a learner at work cannot change it midway."""
+    pool, loop = bench.store.pool, bench.parts.trial_loop(tasks, max_trials=1)
+    bench.warn_if_new()
+    fresh, exclusions = leaks.without_validation_tasks(tasks, pool)
+    state = bench.ledger.state()
+    plan = await in_thread(bench.plan, fresh, bench.lessons_by_arm(state.insights))
+    run = bench.resume("eval", fresh)
+    comparison = await bench.compare("eval", run, plan, loop, bench.settings.arms)
+    overlap, leak_notes = leaks.overlap(fresh, pool)
+    notes = [*guidance_notes(plan), *leak_notes, *leaks.pruned_on(fresh, pool), *exclusions, *comparison.notes]
+    return run.end(
+        comparison.replace(overlap=overlap, excluded=len(tasks) - len(fresh), version=state.version, notes=notes)
     )
 
 
-def _notes(plan: Plan, overlap: int, unfinished: int, kept: int) -> Iterator[str]:
-    given = plan[0][1]
-    if idle := [arm for arm in given if arm != "none" and not any(str(by_arm[arm]) for _, by_arm in plan)]:
+def guidance_notes(plan: Sequence[Rollout]) -> Iterator[str]:
+    told: dict[str, list[str]] = {}
+    for rollout in plan:
+        told.setdefault(rollout.arm, []).append(str(rollout.guidance))
+    arms = list(told)
+    if idle := [arm for arm in arms if kind_of(arm) != "none" and not any(told[arm])]:
         yield f"There was no guidance to give in: {', '.join(idle)}. Any difference there is noise."
-    if left_out := max(len(guidance.left_out) for guidance in given.values()):
-        yield f"Left out to fit --insight-tokens: {plural(left_out, 'insight')}."
-    if overlap:
-        yield f"Also in the training pool: {plural(overlap, 'test task')}. The result may flatter the insights."
-    if kept:
-        yield f"Kept from the unfinished run before: {plural(kept, 'attempt')}. A new --seed starts afresh."
-    if unfinished:
-        yield f"Not finished in every arm, and so not counted: {plural(unfinished, 'task')}."
+    elif len(arms) > 1 and told[arms[0]] == told[arms[-1]]:
+        yield f"{arms[0]} and {arms[-1]} gave the very same guidance. Any difference is noise."
+    yield from left_out_note(list({i.id: None for rollout in plan for i in rollout.guidance.left_out}))

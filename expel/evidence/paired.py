@@ -1,11 +1,83 @@
-"""Statistics for two arms on the same tasks. Only the tasks on which they differ tell them apart."""
+"""Statistics for two arms on the same tasks. The task is the unit, however often each arm tried it."""
 
+import math
+from collections.abc import Sequence
+from statistics import fmean
 from typing import Literal
+
+from expel.core.records import Record
 
 ALPHA = 0.05
 _GRID = 20_000
+_Z_FOR_80_PERCENT_POWER = 1.96 + 0.8416
+_SMALLEST_OF_INTEREST = 0.05
 
 Finding = Literal["helps", "hurts", "inconclusive"]
+
+
+class Contrast(Record):
+    """The mean change from one arm to another. The interval leaves out 0 exactly when there is a verdict."""
+
+    difference: float
+    interval: tuple[float, float]
+    p_value: float
+
+    @property
+    def finding(self) -> Finding:
+        return "inconclusive" if self.p_value >= ALPHA else "helps" if self.difference > 0 else "hurts"
+
+
+def contrast(before: Sequence[float], after: Sequence[float]) -> Contrast:
+    """Takes each task's mean result in two arms."""
+    changes = _changes(before, after)
+    if {*before, *after} <= {0, 1}:
+        fixed, broken, total = changes.count(1), changes.count(-1), len(changes)
+        difference = (fixed - broken) / max(1, total)
+        return Contrast(difference=difference, interval=interval(fixed, broken, total), p_value=p_value(fixed, broken))
+    return _graded(changes, scale([*before, *after]))
+
+
+def tasks_needed(before: Sequence[float], after: Sequence[float]) -> tuple[int, float]:
+    """About how many tasks give a verdict four times in five, and for what difference: the one seen, if not tiny."""
+    changes, span = _changes(before, after), scale([*before, *after])
+    target = max(abs(fmean(changes)), _SMALLEST_OF_INTEREST * span)
+    step = max(map(abs, changes)) or span
+    variance = max(_variance(changes, step), target * (step - target))
+    needed = max(_Z_FOR_80_PERCENT_POWER**2 * variance / target**2 + 2 * step / target, 1.2 * len(changes))
+    unit = 10 ** max(1, int(math.log10(needed)) - 1)
+    return unit * math.ceil(needed / unit), target
+
+
+def scale(scores: Sequence[float]) -> float:
+    """The width of the scores' range, which is taken to hold 0 and 1."""
+    return max([1, *scores]) - min([0, *scores])
+
+
+def _changes(before: Sequence[float], after: Sequence[float]) -> list[float]:
+    return [round(new - old, 12) for old, new in zip(before, after, strict=True)]
+
+
+def _variance(changes: Sequence[float], step: float) -> float:
+    """With one more change of size `step` than was seen, so that a few tasks which agree do not look certain."""
+    mean = fmean(changes)
+    return (sum((change - mean) ** 2 for change in changes) + step**2) / max(1, len(changes) - 1)
+
+
+def _graded(changes: Sequence[float], span: float) -> Contrast:
+    """Student's interval. A verdict also needs the sign-flip test, which assumes nothing about the scores' shape."""
+    import numpy as np
+    from scipy.special import stdtr, stdtrit
+
+    mean, freedom = fmean(changes), max(1, len(changes) - 1)
+    error = math.sqrt(_variance(changes, max(map(abs, changes)) or span) / len(changes))
+    moved = np.array([change for change in changes if change])
+    random = np.random.default_rng(0)
+    flipped = np.concatenate([random.choice([-1.0, 1.0], (200, len(moved))) @ moved for _ in range(_GRID // 200)])
+    by_flips = float((np.sum(np.abs(flipped) >= abs(moved.sum()) - 1e-9) + 1) / (len(flipped) + 1))
+    p = max(by_flips, 2 * float(stdtr(freedom, -abs(mean) / error)))
+    reach = float(stdtrit(freedom, 1 - ALPHA / 2)) * error
+    low, high = max(-span, mean - reach), min(span, mean + reach)
+    return Contrast(difference=mean, interval=(low, high) if p < ALPHA else (min(low, 0), max(high, 0)), p_value=p)
 
 
 def p_value(fixed: int, broken: int) -> float:
@@ -13,12 +85,6 @@ def p_value(fixed: int, broken: int) -> float:
     from scipy.special import bdtr
 
     return min(1.0, 2 * float(bdtr(min(fixed, broken), fixed + broken, 0.5)))
-
-
-def finding(fixed: int, broken: int) -> Finding:
-    if p_value(fixed, broken) >= ALPHA:
-        return "inconclusive"
-    return "helps" if fixed > broken else "hurts"
 
 
 def interval(fixed: int, broken: int, total: int) -> tuple[float, float]:
@@ -36,7 +102,7 @@ def _lower_limit(fixed: int, broken: int, total: int) -> float:
     from scipy.special import betainc, betaincinv
 
     differing = fixed + broken
-    if finding(fixed, broken) == "helps":
+    if fixed > broken and p_value(fixed, broken) < ALPHA:
         a, b = differing, total - differing + 1
     else:
         a, b = differing + 1, total - differing

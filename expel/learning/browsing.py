@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from expel.core.protocols import Index, Pool
-from expel.core.records import Trajectory
+from expel.core.records import Task, Trajectory
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,31 @@ class Trajectories:
         return self._pool.get(trajectory_id)
 
     def select(
-        self, *, success: bool | None = None, task_id: str | None = None, limit: int | None = None
+        self,
+        *,
+        success: bool | None = None,
+        task_id: str | None = None,
+        containing: str | None = None,
+        newest_first: bool = False,
+        offset: int = 0,
+        limit: int | None = None,
     ) -> list[Trajectory]:
-        return self._pool.select(success=success, task_id=task_id, containing=None, limit=limit)
+        """`containing` looks in the task's id and in every text, in any letter case."""
+        return self._pool.select(
+            success=success,
+            task_id=task_id,
+            containing=containing,
+            newest_first=newest_first,
+            offset=offset,
+            limit=limit,
+        )
+
+    def trials(self, task: Task) -> list[Trajectory]:
+        return self._pool.trials(task.key)
 
     def search(self, text: str, *, limit: int = 10) -> list[Trajectory]:
         """Those that hold the text anywhere, then the trials of the solved tasks nearest to it in meaning."""
-        literal = self._pool.select(success=None, task_id=None, containing=text, limit=limit)
+        literal = self._pool.select(containing=text, limit=limit)
         found = {trajectory.id for trajectory in literal}
         similar = (trial for key in self._index.nearest(text) for trial in self._pool.trials(key))
         return list(islice(chain(literal, (trial for trial in similar if trial.id not in found)), limit))

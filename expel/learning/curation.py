@@ -1,24 +1,37 @@
 """The insight list, as a person reads and changes it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from expel.core.errors import InputError
-from expel.core.insights import Insight, Operation, Revision, Verb
+from expel.core.errors import InputError, StaleError
+from expel.core.insights import Change, Difference, Insight, Operation, Revision, Verb
+from expel.core.protocols import Pool, RunLog
 from expel.core.text import canonical, one_line
+from expel.learning import provenance, review, versions
+from expel.learning.copying import copied_task, particulars
+from expel.learning.insight_exports import Format, write_insights
 from expel.learning.insight_files import read_insights
 from expel.learning.ledger import Ledger
 from expel.learning.proposals import parse
-from expel.learning.votes import DUPLICATE, NEW_COUNT, Voting, judge
+from expel.learning.standing import Flag, Standing, flags, standings
+from expel.learning.state import State
+from expel.learning.votes import DUPLICATE, NEW_COUNT, Voting, judge, twin
+
+_SUSPECTS = 20
 
 
+@dataclass(frozen=True)
 class Insights:
     """Iterate for the list in prompt order. A change returns the insight as it then is: with count 0 if gone."""
 
-    def __init__(self, ledger: Ledger, voting: Voting) -> None:
-        self._ledger = ledger
-        self._voting = voting
+    _ledger: Ledger
+    _pool: Pool
+    _runs: RunLog
+    _voting: Voting
+    _tokens: int
 
     def __iter__(self) -> Iterator[Insight]:
         return iter(self._ledger.current())
@@ -26,34 +39,47 @@ class Insights:
     def __len__(self) -> int:
         return len(self._ledger.current())
 
-    def get(self, insight_id: str) -> Insight:
-        for insight in self:
-            if insight.id == insight_id:
-                return insight
-        raise _unknown(insight_id)
+    @property
+    def version(self) -> int:
+        """The number of the newest revision. Version 0 is the empty list."""
+        return self._ledger.state().version
 
-    def history(self, insight_id: str | None = None) -> list[Revision]:
-        """Every operation, rejected ones too, oldest first. With an id, those on one insight, even a removed one."""
-        revisions = self._ledger.log.revisions()
+    def get(self, insight_id: str, *, removed: bool = False) -> Insight:
+        """With `removed`, one that has left the list is found too."""
+        if insight := self._ledger.state().find(insight_id):
+            return insight
+        if removed:
+            return provenance.as_removed(insight_id, self.history(insight_id))
+        raise provenance.unknown(insight_id)
+
+    def overview(self) -> list[Standing]:
+        """The list, each insight with its measured effect and its flags."""
+        return standings(self._ledger.state(), self._runs, self._tokens)
+
+    def history(self, insight_id: str | None = None, *, after: int = 0, limit: int = -1) -> list[Revision]:
+        """Every operation, rejected and held ones too, oldest first. With an id, those on one insight.
+
+        Each revision names the trajectories behind it. `after` is a version.
+        """
         if insight_id is None:
-            return revisions
-        narrowed = (r.replace(operations=[o for o in r.operations if o.insight == insight_id]) for r in revisions)
-        if history := [revision for revision in narrowed if revision.operations]:
-            return history
-        raise _unknown(insight_id)
+            return self._ledger.log.revisions(after, limit)
+        found = [revision for revision in provenance.history(self._ledger.log, insight_id) if revision.version > after]
+        return found if limit < 0 else found[:limit]
 
     def add(self, text: str, *, pinned: bool = False) -> Insight:
         """A pinned insight comes first, and a model can neither edit nor downvote it."""
         new = Insight(id="", text=_tidy(text), count=NEW_COUNT, pinned=pinned)
 
-        def decide(current: Sequence[Insight], new_ids: Iterator[str]) -> list[Operation]:
-            _refuse_duplicate(new.text, current)
-            return _additions([new], current, new_ids)
+        def decide(state: State) -> list[Operation]:
+            _refuse_duplicate(new.text, state.insights)
+            return _additions([new], state)
 
         return new.replace(id=self._ledger.revise(decide, source="person").operations[0].insight)
 
     def edit(self, insight_id: str, text: str) -> Insight:
-        return self._change(insight_id, "EDIT", 1, _tidy(text))
+        with self._ledger.log.transaction():
+            _refuse_duplicate(text, [insight for insight in self if insight.id != insight_id])
+            return self._change(insight_id, "EDIT", 1, _tidy(text))
 
     def upvote(self, insight_id: str) -> Insight:
         return self._change(insight_id, "UPVOTE", 1)
@@ -62,7 +88,9 @@ class Insights:
         return self._change(insight_id, "DOWNVOTE", -1)
 
     def remove(self, insight_id: str) -> Insight:
-        return self._change(insight_id, "DELETE")
+        """No model can bring it back. A person can, with `undo`, `rollback` or `add`."""
+        with self._ledger.log.transaction():
+            return self._change(insight_id, "DELETE", -self.get(insight_id).count)
 
     def pin(self, insight_id: str) -> Insight:
         return self._change(insight_id, "PIN")
@@ -70,44 +98,111 @@ class Insights:
     def unpin(self, insight_id: str) -> Insight:
         return self._change(insight_id, "UNPIN")
 
+    @contextmanager
+    def as_seen(self, version: int, *insight_ids: str) -> Iterator[None]:
+        """Raises `StaleError` if one of these was reworded or removed after `version`. Inside, nobody else writes."""
+        with self._ledger.log.transaction():
+            state = self._ledger.state()
+            for insight_id in insight_ids:
+                if insight_id in state.worded and not state.find(insight_id):
+                    raise StaleError(f"Insight {insight_id} was removed meanwhile.")
+                if state.worded.get(insight_id, 0) > version:
+                    raise StaleError(f"Insight {insight_id} was reworded meanwhile.")
+            yield
+
     def apply(self, lines: str) -> Revision:
         """Applies operation lines exactly as it would a model's reply."""
         return self._ledger.revise(
-            lambda current, new_ids: judge(parse(lines), current, current, new_ids, self._voting), source="person"
+            lambda state: judge(parse(lines), state.insights, state, self._voting, self._copied_task), source="file"
         )
 
+    def diff(self, old: int, new: int | None = None) -> list[Difference]:
+        """The insights that differ between two versions. `new` is by default the list as it stands."""
+        after = self._ledger.state() if new is None else self._ledger.at(new)
+        return versions.differences(self._ledger.at(old).insights, after.insights)
+
+    def rollback(self, version: int) -> Revision:
+        """Makes the list what it was at `version`. That is a new revision, so it can be rolled back in turn."""
+        return versions.restore(self._ledger, self._ledger.at(version).insights, f"Back to version {version}.")
+
+    def undo(self, version: int | None = None) -> Revision:
+        """Takes back one revision, by default the newest, and keeps those after it."""
+        return versions.undo(self._ledger, self.version if version is None else version)
+
+    def waiting(self) -> list[Change]:
+        """The model's changes that are held for review, oldest first."""
+        return self._ledger.state().waiting
+
+    def approve(self, *change_ids: str) -> list[Revision]:
+        """A change that no longer fits the list is logged as rejected, with the reason."""
+        return review.settle(self._ledger, change_ids, approve=True)
+
+    def reject(self, *change_ids: str) -> list[Revision]:
+        """No model can propose a rejected text again."""
+        return review.settle(self._ledger, change_ids, approve=False)
+
+    def flags(self) -> list[Flag]:
+        return flags(self._ledger.state())
+
+    def merge(self, keep_id: str, other_id: str) -> Insight:
+        """The kept insight gains the other's count, pin and history."""
+        with self._ledger.log.transaction():
+            other = self._other(keep_id, other_id)
+            operations = [
+                Operation(verb="MERGE", insight=keep_id, other=other_id, delta=other.count),
+                Operation(verb="DELETE", insight=other_id, delta=-other.count),
+                *([Operation(verb="PIN", insight=keep_id)] if other.pinned else []),
+            ]
+            self._ledger.revise(lambda state: operations, source="person")
+            return self.get(keep_id)
+
+    def dismiss(self, first_id: str, second_id: str) -> Revision:
+        """Says that two insights are fine together, which ends their flag."""
+        with self._ledger.log.transaction():
+            operation = Operation(verb="DISMISS", insight=first_id, other=self._other(first_id, second_id).id)
+            return self._ledger.revise(lambda state: [operation], source="person")
+
     def import_file(self, path: str | PathLike[str]) -> Revision:
-        """Appends a JSON or Markdown list, keeping its counts and order. Texts already here are rejected."""
+        """Appends a JSON, CSV or Markdown list, keeping its counts and order. Texts already here are rejected."""
         new = read_insights(Path(path))
-        return self._ledger.revise(lambda current, new_ids: _additions(new, current, new_ids), source="import")
+        return self._ledger.revise(lambda state: _additions(new, state), source="import")
+
+    def export_file(self, path: str | PathLike[str], form: Format | None = None, *, replace: bool = False) -> int:
+        """Writes the list, and returns how many insights that was. Without a `form`, the file's name decides.
+
+        The form `block` updates its part of the file in place. No other replaces a file without `replace`.
+        """
+        return write_insights(self.overview(), Path(path), form, replace=replace)
 
     def _change(self, insight_id: str, verb: Verb, delta: int = 0, text: str = "") -> Insight:
         with self._ledger.log.transaction():
             before = self.get(insight_id)
-            _refuse_duplicate(text, [insight for insight in self if insight != before])
-            operation = Operation(
-                verb=verb, insight=insight_id, text=text, delta=-before.count if verb == "DELETE" else delta
-            )
-            self._ledger.revise(lambda current, new_ids: [operation], source="person")
-        return next((insight for insight in self if insight.id == insight_id), before.replace(count=0))
+            operation = Operation(verb=verb, insight=insight_id, text=text, delta=delta)
+            self._ledger.revise(lambda state: [operation], source="person")
+            return self._ledger.state().find(insight_id) or before.replace(count=0)
+
+    def _other(self, insight_id: str, other_id: str) -> Insight:
+        if self.get(insight_id).id == other_id:
+            raise InputError("Name two different insights.")
+        return self.get(other_id)
+
+    def _copied_task(self, text: str) -> str | None:
+        """Lines from a file come with no trajectories, so the pool is searched for what they name."""
+        suspects = (t for item in particulars(text) for t in self._pool.select(containing=item, limit=_SUSPECTS))
+        return copied_task(text, suspects)
 
 
-def _additions(new: Sequence[Insight], current: Sequence[Insight], new_ids: Iterator[str]) -> list[Operation]:
-    known = {canonical(insight.text) for insight in current}
-    operations = []
+def _additions(new: Sequence[Insight], state: State) -> list[Operation]:
+    known, new_ids, operations = list(state.insights), state.new_ids(), []
     for insight in new:
-        if canonical(insight.text) in known:
-            operations.append(Operation(verb="ADD", text=insight.text, rejected=DUPLICATE))
+        if earlier := twin(insight.text, known):
+            operations.append(Operation(verb="ADD", insight=earlier.id, text=insight.text, rejected=DUPLICATE))
             continue
-        known.add(canonical(insight.text))
-        operations.append(Operation(verb="ADD", insight=next(new_ids), text=insight.text, delta=insight.count))
+        known.append(insight.replace(id=next(new_ids)))
+        operations.append(Operation(verb="ADD", insight=known[-1].id, text=insight.text, delta=insight.count))
         if insight.pinned:
-            operations.append(Operation(verb="PIN", insight=operations[-1].insight))
+            operations.append(Operation(verb="PIN", insight=known[-1].id))
     return operations
-
-
-def _unknown(insight_id: str) -> InputError:
-    return InputError(f"The list has no insight {insight_id!r}. Ids look like i3; see `expel insights list`.")
 
 
 def _tidy(text: str) -> str:
@@ -117,6 +212,5 @@ def _tidy(text: str) -> str:
 
 
 def _refuse_duplicate(text: str, insights: Sequence[Insight]) -> None:
-    for insight in insights:
-        if canonical(insight.text) == canonical(text):
-            raise InputError(f"Insight {insight.id} already says this. Upvote it instead.")
+    if earlier := twin(text, insights):
+        raise InputError(f"Insight {earlier.id} already says this. Upvote it instead.")

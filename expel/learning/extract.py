@@ -1,18 +1,21 @@
 """Extraction: one batch after another, each shown the list as the last one left it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from expel.core import scope
 from expel.core.chat import Reply
 from expel.core.errors import CutOff, ModelError
-from expel.core.insights import Batch, Insight, Operation, Revision
+from expel.core.guidance import Guidance, within_budget
+from expel.core.insights import Batch, Operation, Revision
 from expel.core.protocols import Batches, Pool, Writer
-from expel.core.records import Usage
+from expel.core.records import Trajectory, Usage
 from expel.core.reports import ExtractReport, Problem
 from expel.learning.batches import new_batches
+from expel.learning.copying import copied_task
 from expel.learning.ledger import Ledger
 from expel.learning.proposals import declines, parse
+from expel.learning.state import State
 from expel.learning.votes import NO_TEXT, PLACEHOLDER, Voting, judge
 from expel.runners.concurrent import Runner
 
@@ -27,6 +30,7 @@ class Extraction:
     ledger: Ledger
     writer: Writer
     voting: Voting
+    insight_tokens: int
     _logged: list[Revision] = field(default_factory=list)
     _finished: int = 0
 
@@ -40,34 +44,39 @@ class Extraction:
             failed_batches=len(outcome.errors),
             applied=sum(len(revision.applied) for revision in self._logged),
             rejected=sum(len(revision.rejected) for revision in self._logged),
+            held=sum(len(revision.held) for revision in self._logged),
             insights=len(self.ledger.current()),
+            left_out=tuple(insight.id for insight in self._shown().left_out),
             problems=tuple(Problem(id=batch.id, message=message) for batch, message in outcome.errors),
             stopped=outcome.stopped,
         )
+
+    def _shown(self) -> Guidance:
+        return within_budget(self.ledger.current(), self.insight_tokens)
 
     async def _learn_from(self, batch: Batch) -> None:
         trajectories = [self.pool.get(trajectory_id) for trajectory_id in batch.trajectories]
         for _ in range(_TRIES):
             if self.batches.is_done(batch):
                 return
-            shown = self.ledger.current()
+            shown = self._shown()
             with scope.at("extract", batch.id, batch.tries):
                 try:
                     reply = await self.writer(batch, trajectories, shown)
                 except CutOff:
                     reply = Reply(text="", finished=False, usage=Usage())
-            batch = self._settle(batch, shown, reply)
+            batch = self._settle(batch, trajectories, shown, reply)
         if not self.batches.is_done(batch):
             raise ModelError(f"No usable reply in {_TRIES} tries: {batch.problem}.")
 
-    def _settle(self, batch: Batch, shown: Sequence[Insight], reply: Reply) -> Batch:
+    def _settle(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Guidance, reply: Reply) -> Batch:
         """The operations and the mark that the batch is done commit together, so no vote counts twice."""
 
-        def decide(current: Sequence[Insight], new_ids: Iterator[str]) -> list[Operation]:
+        def decide(state: State) -> list[Operation]:
             proposals = parse(reply.text)
             if not reply.finished:
                 return [Operation(verb=proposal.verb, text=proposal.text, rejected=_CUT_OFF) for proposal in proposals]
-            return judge(proposals, shown, current, new_ids, self.voting)
+            return judge(proposals, shown.insights, state, self.voting, lambda text: copied_task(text, trajectories))
 
         with self.ledger.log.transaction():
             if self.batches.is_done(batch):
@@ -89,6 +98,8 @@ def _problem(reply: Reply, revision: Revision) -> str | None:
         return _CUT_OFF
     if not revision.operations:
         return None if declines(reply.text) else "the reply held no operation"
-    if not revision.applied and any(o.rejected in (PLACEHOLDER, NO_TEXT) for o in revision.operations):
+    if not (revision.applied or revision.held) and any(
+        o.rejected in (PLACEHOLDER, NO_TEXT) for o in revision.operations
+    ):
         return "the reply held placeholders in place of insights"
     return None

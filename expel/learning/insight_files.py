@@ -1,38 +1,41 @@
-"""Insight lists as JSON and Markdown."""
+"""Reads insight lists from JSON, CSV and Markdown."""
 
-import json
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from expel.core.errors import InputError
 from expel.core.insights import Insight
 from expel.core.text import canonical, one_line
+from expel.learning.insight_exports import from_cell, from_markdown, marked_block
 from expel.learning.votes import NEW_COUNT
-from expel.tasks.rows import parse_json, read_text
+from expel.tasks.rows import Row, parse_json, read_rows, read_text
 
 _ITEM = re.compile(r"(?P<indent>\s*)(?:[-*+•]|\d+[.)])\s+(?P<text>.*)")
 _RULE = re.compile(r"\s*(?:[-*_]\s*){3,}")
+_SWITCHES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 
 
 def read_insights(path: Path) -> list[Insight]:
     """The insights have no ids yet. A count that is not given is that of a new insight."""
+    rows = _table(path) if path.suffix.lower() in (".csv", ".tsv") else _document(path)
+    return [_insight(entry, where) for where, entry in rows]
+
+
+def _table(path: Path) -> list[Row]:
+    rows = read_rows(path, lambda cells: "text" in (cell.strip().lower() for cell in cells))
+    return [(where, {name: from_cell(cell) for name, cell in row.items() if cell.strip()}) for where, row in rows]
+
+
+def _document(path: Path) -> list[Row]:
+    """Of a Markdown file with our marked block, only the block is read."""
     text = read_text(path)
-    is_json = path.suffix.lower() == ".json" or re.match(r'\s*\[\s*["{\]]', text)
-    entries = parse_json(text, path) if is_json else _list_items(text)
+    if path.suffix.lower() == ".json" or re.match(r'\s*\[\s*["{\]]', text):
+        entries = parse_json(text, path)
+    elif not (entries := list(map(from_markdown, _list_items(text[marked_block(text, path) or slice(None)])))):
+        raise InputError(f"{path} holds no list. Start each insight's line with '- '.")
     if not isinstance(entries, list):
         raise InputError(f'{path} should hold a list, such as [{{"text": "Check units.", "count": 3}}].')
-    if not entries and not is_json:
-        raise InputError(f"{path} holds no list. Start each insight's line with '- '.")
-    return [_insight(entry, f"{path}, entry {number}") for number, entry in enumerate(entries, 1)]
-
-
-def as_json(insights: Iterable[Insight]) -> str:
-    return json.dumps([insight.model_dump() for insight in insights], indent=2, ensure_ascii=False) + "\n"
-
-
-def as_markdown(insights: Iterable[Insight]) -> str:
-    return "".join(f"- {insight.text}\n" for insight in insights)
+    return [(f"{path}, entry {number}", entry) for number, entry in enumerate(entries, 1)]
 
 
 def _list_items(markdown: str) -> list[str]:
@@ -58,6 +61,6 @@ def _insight(entry: object, where: str) -> Insight:
         raise InputError(f"{where}: 'text' is missing or empty.")
     if not re.fullmatch(r"[1-9][0-9]{0,8}(\.0+)?", count):
         raise InputError(f"{where}: 'count' must be a whole number from 1, not {count}.")
-    if not isinstance(pinned, bool):
+    if str(pinned).strip().lower() not in _SWITCHES:
         raise InputError(f"{where}: 'pinned' must be true or false, not {pinned!r}.")
-    return Insight(id="", text=one_line(text), count=int(float(count)), pinned=pinned)
+    return Insight(id="", text=one_line(text), count=int(float(count)), pinned=_SWITCHES[str(pinned).strip().lower()])

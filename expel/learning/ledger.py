@@ -1,39 +1,46 @@
 """The insight list as a fold over its log. Model and person both write through here."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import count
+from collections.abc import Callable, Sequence
+from functools import reduce
 
+from expel.core.errors import InputError
 from expel.core.insights import Insight, Operation, Revision
 from expel.core.protocols import Log
-from expel.learning.votes import fold
-
-Decide = Callable[[Sequence[Insight], Iterator[str]], Sequence[Operation]]
-"""Given the list as it stands and a supply of unused ids, says what to log."""
+from expel.learning.state import State
 
 
 class Ledger:
     def __init__(self, log: Log) -> None:
         self.log = log
-        self._folded: tuple[int, int, Sequence[Insight]] = (0, 0, ())
+        self._folded: tuple[State, list[Revision]] = (State(), [])
+
+    def state(self) -> State:
+        """As it stands now, with whatever other processes wrote."""
+        state, last = self._folded
+        revisions = self.log.revisions(skip=state.version - len(last))
+        if revisions[: len(last)] != last:  # It was folded inside a transaction that then failed.
+            state, last, revisions = State(), [], self.log.revisions()
+        state = reduce(State.after, revisions[len(last) :], state)
+        self._folded = (state, revisions[-1:])
+        return state
 
     def current(self) -> list[Insight]:
-        """The list in prompt order, with whatever other processes wrote."""
-        return list(self._catch_up()[2])
+        """The list in prompt order."""
+        return list(self.state().insights)
 
-    def revise(self, decide: Decide, **origin: object) -> Revision:
+    def at(self, version: int) -> State:
+        """Version 0 is the empty list."""
+        latest = self.state()
+        if not 0 <= version <= latest.version:
+            raise InputError(
+                f"The list has no version {version}; the newest is {latest.version}. See `expel insights history`."
+            )
+        return latest if version == latest.version else reduce(State.after, self.log.revisions()[:version], State())
+
+    def revise(self, decide: Callable[[State], Sequence[Operation]], **origin: object) -> Revision:
         """Logs one revision. Nobody else can write between the decision and the log."""
         with self.log.transaction():
-            _, added, insights = self._catch_up()
-            operations = decide(insights, (f"i{number}" for number in count(added + 1)))
-            revision = Revision.model_validate({"operations": operations, **origin})
+            state = self.state()
+            revision = Revision.model_validate({"version": state.version + 1, "operations": decide(state), **origin})
             self.log.append(revision)
         return revision
-
-    def _catch_up(self) -> tuple[int, int, Sequence[Insight]]:
-        seen, added, insights = self._folded
-        for revision in self.log.revisions(skip=seen):
-            seen += 1
-            added += sum(operation.verb == "ADD" for operation in revision.applied)
-            insights = fold(insights, revision)
-        self._folded = (seen, added, insights)
-        return seen, added, insights

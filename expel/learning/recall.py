@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from expel.core.guidance import Guidance
+from expel.core.guidance import Guidance, within_budget
 from expel.core.insights import Insight
 from expel.core.protocols import Index, Pool
-from expel.core.records import Attempt, Trajectory
-from expel.core.text import canonical, estimate_tokens
+from expel.core.records import Attempt, Task, Trajectory
+from expel.core.text import estimate_tokens, wording
 
 _DRAWS_PER_EXAMPLE = 50
 
@@ -31,40 +31,30 @@ class Recall:
 
     @cached_property
     def lessons(self) -> Guidance:
-        """The insights that fit, best first. One that is too long does not keep out shorter ones after it."""
-        room = self.insight_tokens
-        kept: list[Insight] = []
-        left_out: list[Insight] = []
-        for insight in self.insights:
-            size = estimate_tokens(f"{len(kept) + 1}. {insight.text}\n")
-            if size <= room:
-                kept.append(insight)
-                room -= size
-            else:
-                left_out.append(insight)
-        return Guidance(insights=tuple(kept), left_out=tuple(left_out))
+        return within_budget(self.insights, self.insight_tokens)
 
-    def similar(self, instruction: str, *, held_out: bool = False) -> list[Trajectory]:
-        """With `held_out`, a stored task with this very instruction is passed over."""
-        keys = self.index.nearest(instruction)
-        return list(islice(self._examples(keys, [instruction] if held_out else []), self.k))
+    def similar(self, instruction: str, *, unless: Task | None = None) -> list[Trajectory]:
+        """Stored tasks with the id or the wording of `unless` are passed over."""
+        return list(islice(self._examples(self.index.nearest(instruction), unless), self.k))
 
-    def at_random(self, instruction: str, seed: str) -> list[Trajectory]:
-        """Drawn from the whole pool, never the task itself."""
+    def at_random(self, seed: str, *, unless: Task) -> list[Trajectory]:
+        """Drawn from the whole pool."""
         keys = random.Random(seed).sample(self._solved, min(len(self._solved), _DRAWS_PER_EXAMPLE * self.k))
-        return list(islice(self._examples(keys, [instruction]), self.k))
+        return list(islice(self._examples(keys, unless), self.k))
 
     @cached_property
     def _solved(self) -> list[str]:
         return self.pool.solved()
 
-    def _examples(self, task_keys: Iterable[str], barred: Iterable[str]) -> Iterator[Trajectory]:
+    def _examples(self, task_keys: Iterable[str], barred: Task | None) -> Iterator[Trajectory]:
         """Each task's shortest success, if it fits the budget and its instruction is new."""
-        seen = set(map(canonical, barred))
+        seen = {wording(barred.instruction)} if barred else set()
         for key in task_keys:
             best = min(_standing_successes(self.pool.latest_trials(key)), key=_size, default=None)
-            if best and _size(best) <= self.example_tokens and canonical(best.task.instruction) not in seen:
-                seen.add(canonical(best.task.instruction))
+            if best is None or _size(best) > self.example_tokens or (barred and best.task.id == barred.id):
+                continue
+            if (words := wording(best.task.instruction)) not in seen:
+                seen.add(words)
                 yield best
 
 

@@ -1,17 +1,21 @@
-"""ExpeL's arithmetic, as pure functions: `judge` makes operations of proposals, and `fold` applies them."""
+"""ExpeL's arithmetic, as a pure function: `judge` makes operations of proposals."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from expel.core.insights import Insight, Operation, Revision
+from expel.core.insights import WORDING, Insight, Operation
 from expel.core.text import canonical
+from expel.learning.likeness import relation, same
 from expel.learning.proposals import Proposal, is_placeholder
+from expel.learning.state import State
 
 NEW_COUNT = 2
 MAX_OPERATIONS = 4
 PLACEHOLDER = "the text is a placeholder"
 NO_TEXT = "there is no text"
-DUPLICATE = "the list already has this text"
+DUPLICATE = "the list already says this"
+VETOED = "a person removed or rejected this text"
+CHANGED = "the insight changed meanwhile"
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Voting:
     """From this length the writer is asked to prune. An ADD is never refused for it."""
     constant_downvote: bool = False
     """The paper's -1 at any length. Its code, and our default, is -3 from `cap` + 5."""
+    review: bool = False
+    """Whether every operation waits for a person."""
 
     def downvote(self, length: int) -> int:
         return -3 if length >= self.cap + 5 and not self.constant_downvote else -1
@@ -28,43 +34,59 @@ class Voting:
 def judge(
     proposals: Sequence[Proposal],
     shown: Sequence[Insight],
-    current: Sequence[Insight],
-    new_ids: Iterator[str],
+    state: State,
     voting: Voting,
+    copied_task: Callable[[str], str | None] = lambda text: None,
 ) -> list[Operation]:
-    """One operation for each proposal, accepted or with the reason why not.
+    """One operation for each proposal: applied, held for a person, or rejected, the last two with the reason.
 
-    Numbers refer to `shown`. That differs from `current` if someone changed the list while the model wrote.
+    Numbers refer to `shown`, which may be only a part of the list, and out of date. `copied_task` gives the id of a
+    task whose answer a text gives away.
     """
     operations: list[Operation] = []
     accepted: list[Operation] = []
+    new_ids = state.new_ids()
     for proposal in proposals:
         verb, target = proposal.verb, _target(proposal, shown)
         if verb == "EDIT" and target and canonical(target.text) == canonical(proposal.text):
             verb = "UPVOTE"
         operation = Operation(verb=verb, insight=target.id if target else None, text=proposal.text)
-        if reason := _objection(operation, target, current, accepted):
+        if reason := _malformed(operation, target, accepted) or objection(operation, target, state):
+            operations.append(rejected(operation, reason, state))
+            continue
+        if reason := _repeated(operation, accepted, state):
             operations.append(operation.replace(rejected=reason))
             continue
-        delta = {"ADD": NEW_COUNT, "DOWNVOTE": voting.downvote(len(shown))}.get(verb, 1)
-        accepted.append(operation.replace(insight=operation.insight or next(new_ids), delta=delta))
+        delta = {"ADD": NEW_COUNT, "DOWNVOTE": voting.downvote(len(state.insights))}.get(verb, 1)
+        held = _doubt(operation, state, copied_task) or ("review is on" if voting.review else None)
+        insight = operation.insight or (None if held else next(new_ids))
+        accepted.append(operation.replace(insight=insight, delta=delta, held=held))
         operations.append(accepted[-1])
     return operations
 
 
-def fold(insights: Sequence[Insight], revision: Revision) -> list[Insight]:
-    """The list after a revision: pinned first, then by count, ties as they stood. An import keeps its order."""
-    by_id = {insight.id: insight for insight in insights}
-    for operation in revision.applied:
-        assert operation.insight is not None
-        old = by_id.get(operation.insight) or Insight(id=operation.insight, text="", count=0)
-        by_id[old.id] = old.replace(
-            text=operation.text if operation.verb in ("ADD", "EDIT") else old.text,
-            count=old.count + operation.delta,
-            pinned={"PIN": True, "UNPIN": False}.get(operation.verb, old.pinned),
-        )
-    kept = [insight for insight in by_id.values() if insight.count > 0]
-    return sorted(kept, key=lambda i: (not i.pinned, 0 if revision.source == "import" else -i.count))
+def objection(operation: Operation, target: Insight | None, state: State) -> str | None:
+    """Why the list as it stands cannot take an operation that was written against `target`."""
+    live, writes = state.find(operation.insight), operation.verb in WORDING
+    objections = {
+        CHANGED: target and (live is None or live.text != target.text),
+        "the insight is pinned": live and live.pinned and operation.verb != "UPVOTE",
+        DUPLICATE: writes and twin(operation.text, [insight for insight in state.insights if insight != live]),
+        VETOED: writes and any(same(veto.text, operation.text) for veto in state.vetoes),
+    }
+    return next((reason for reason, holds in objections.items() if holds), None)
+
+
+def rejected(operation: Operation, reason: str, state: State) -> Operation:
+    """An ADD that repeats an insight, on the list or removed, is filed in that insight's history."""
+    listed = twin(operation.text, state.insights)
+    removed = next((veto.insight for veto in state.vetoes if same(veto.text, operation.text)), None)
+    repeats = {DUPLICATE: listed and listed.id, VETOED: removed}.get(reason)
+    return operation.replace(insight=operation.insight or repeats, rejected=reason, delta=0)
+
+
+def twin(text: str, insights: Sequence[Insight]) -> Insight | None:
+    return next((insight for insight in insights if same(insight.text, text)), None)
 
 
 def _target(proposal: Proposal, shown: Sequence[Insight]) -> Insight | None:
@@ -75,20 +97,36 @@ def _target(proposal: Proposal, shown: Sequence[Insight]) -> Insight | None:
     return by_text.get(canonical(proposal.text)) or dict(enumerate(shown, 1)).get(proposal.number or 0)
 
 
-def _objection(
-    operation: Operation, target: Insight | None, current: Sequence[Insight], accepted: Sequence[Operation]
-) -> str | None:
-    verb, writes = operation.verb, operation.verb in ("ADD", "EDIT")
-    live = next((insight for insight in current if insight.id == operation.insight), None)
-    texts = [insight.text for insight in current] + [o.text for o in accepted if o.verb in ("ADD", "EDIT")]
-    objections = {
+def _malformed(operation: Operation, target: Insight | None, accepted: Sequence[Operation]) -> str | None:
+    faults = {
         f"a reply may hold {MAX_OPERATIONS} operations": len(accepted) >= MAX_OPERATIONS,
         PLACEHOLDER: is_placeholder(operation.text),
-        NO_TEXT: writes and not operation.text,
-        "no insight has this number or text": verb != "ADD" and target is None,
-        "the insight changed meanwhile": target and (live is None or live.text != target.text),
-        "the insight is pinned": live and live.pinned and verb != "UPVOTE",
+        NO_TEXT: operation.verb in WORDING and not operation.text,
+        "no insight has this number or text": operation.verb != "ADD" and target is None,
         "a second operation on one insight": target and any(o.insight == target.id for o in accepted),
-        DUPLICATE: writes and canonical(operation.text) in map(canonical, texts),
     }
-    return next((reason for reason, holds in objections.items() if holds), None)
+    return next((reason for reason, holds in faults.items() if holds), None)
+
+
+def _repeated(operation: Operation, accepted: Sequence[Operation], state: State) -> str | None:
+    earlier = {
+        "the reply already says this": accepted,
+        "this already waits for review": [change.operation for change in state.waiting],
+    }
+    for reason, others in earlier.items() if operation.verb in WORDING else ():
+        if any(other.verb in WORDING and same(other.text, operation.text) for other in others):
+            return reason
+    return None
+
+
+def _doubt(operation: Operation, state: State, copied_task: Callable[[str], str | None]) -> str | None:
+    if operation.verb not in WORDING:
+        return None
+    if task := copied_task(operation.text):
+        return f"task-specific: it copies the answer to task {task}"
+    for veto in state.vetoes if operation.verb == "ADD" else ():
+        if relation(veto.text, operation.text) == "duplicate":
+            return (
+                f"it resembles {veto.insight or 'a text'}, which a person {'removed' if veto.insight else 'rejected'}"
+            )
+    return None

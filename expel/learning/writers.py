@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from expel.core.chat import Message, Reply, Request
 from expel.core.choices import find_choice
+from expel.core.guidance import Guidance
 from expel.core.insights import Batch, Insight
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Trajectory, Usage
@@ -30,13 +31,14 @@ class OpenWriter:
     def name(self) -> str:
         return self.model.name
 
-    async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Sequence[Insight]) -> Reply:
+    async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Guidance) -> Reply:
         # Reflections stay out: the paper found that they make the insights worse.
         attempts = [(shorten(t.transcript(), _BATCH_TOKENS // len(trajectories)), t.verdict) for t in trajectories]
         system = self.prompts("extract_system", max_operations=MAX_OPERATIONS)
         choices = list(dict.fromkeys(choice for t in trajectories for choice in t.task.choices))
-        full = len(shown) >= self.voting.cap
-        user = self.prompts("extract", batch=batch, attempts=attempts, choices=choices, insights=shown, full=full)
+        insights = shown.insights
+        full = len(insights) >= self.voting.cap or bool(insights and shown.left_out)
+        user = self.prompts("extract", batch=batch, attempts=attempts, choices=choices, insights=insights, full=full)
         messages = (Message(role="system", content=system), Message(role="user", content=user))
         return await self.model.reply(Request(messages=messages))
 
@@ -57,11 +59,11 @@ class FillInWriter:
     def name(self) -> str:
         return self.model.name
 
-    async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Sequence[Insight]) -> Reply:
+    async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Guidance) -> Reply:
         solved = {find_choice(t.answer, t.task.choices): t for t in trajectories if t.success}
         if None in solved:
             return await self.otherwise(batch, trajectories, shown)
-        rules = [_Rule.find(str(choice), shown) for choice in solved]
+        rules = [_Rule.find(str(choice), shown.insights) for choice in solved]
         neediest = sorted(rules, key=lambda rule: len(rule.topics))[:MAX_OPERATIONS]
         lines = [await self._operation(rule, solved[rule.choice]) for rule in neediest]
         return Reply(text="\n".join(filter(None, lines)) or "NONE", usage=Usage())

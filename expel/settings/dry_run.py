@@ -1,10 +1,13 @@
 """Estimates a command's calls, tokens and cost from its settings, without calling anything."""
 
 from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
 from typing import Literal
 
 from expel.core.records import Task, Usage
 from expel.core.text import estimate_tokens
+from expel.evidence.arms import kind_of
+from expel.evidence.validation import hold_back
 from expel.learning import estimates
 from expel.learning.batches import new_batches
 from expel.learning.ledger import Ledger
@@ -13,7 +16,7 @@ from expel.settings.parts import actor_name
 from expel.settings.stores import Store
 from expel.settings.values import Part, Settings
 
-Command = Literal["gather", "extract", "learn", "eval", "run"]
+Command = Literal["gather", "extract", "learn", "validate", "eval", "audit", "run"]
 _Share = tuple[Part | None, Usage]
 _INSIGHT_TOKENS = 30
 
@@ -21,21 +24,37 @@ _INSIGHT_TOKENS = 30
 def estimate(command: Command, tasks: Sequence[Task], settings: Settings, store: Store | None) -> Usage:
     """The worst case of the work that is left. Calls that a user's own agent makes are unknown to us."""
     steps = {"react": settings.max_steps, None: 0}.get(actor_name(settings, tasks), 1)
-    shares: list[_Share] = []
-    if command in ("gather", "learn"):
-        shares += _gathering(tasks, steps, settings, store, extracted=command == "learn")
-    if command in ("extract", "learn") and store:
-        shares += _pending_batches(settings, store)
-    if command in ("eval", "run"):
-        shares += _attempts(tasks, steps, settings, store, settings.arms if command == "eval" else ["expel"])
+    shares = _shares(command, tasks, steps, settings, store)
     totals: dict[Part | None, Usage] = {}
     for model, usage in shares:
         totals[model] = totals.get(model, Usage()) + usage
     return sum((_priced(usage, model, settings) for model, usage in totals.items() if usage.calls), Usage())
 
 
+def _shares(
+    command: Command, tasks: Sequence[Task], steps: int, settings: Settings, store: Store | None
+) -> Iterator[_Share]:
+    if command == "validate":
+        train, held = hold_back(tasks, settings.holdout, store.pool if store else None)
+        yield from _shares("learn", train, steps, settings, store)
+        yield from _attempts(held, steps, settings, None, ["expel"] * 2 * settings.repeats)
+    if command in ("gather", "learn"):
+        yield from _gathering(tasks, steps, settings, store, extractions=int(command == "learn"))
+    if command in ("extract", "learn") and store:
+        yield from _pending_batches(settings, store)
+    if command == "eval" and settings.folds:
+        yield from _gathering(tasks, steps, settings, None, extractions=settings.folds - 1)
+    if command == "eval":
+        yield from _attempts(
+            tasks, steps, settings, None if settings.folds else store, settings.arms * settings.repeats
+        )
+    if command in ("audit", "run"):
+        dealt = list(islice(cycle(tasks), settings.rollouts)) if command == "audit" else tasks
+        yield from _attempts(dealt, steps, settings, store, ["expel"])
+
+
 def _gathering(
-    tasks: Sequence[Task], steps: int, settings: Settings, store: Store | None, extracted: bool
+    tasks: Sequence[Task], steps: int, settings: Settings, store: Store | None, extractions: int
 ) -> Iterator[_Share]:
     unsolved = []
     for task in tasks:
@@ -47,9 +66,8 @@ def _gathering(
             yield settings.model, estimates.attempt(task, steps, 0)
             if trial:
                 yield settings.reflection_model or settings.model, estimates.reflection(task, steps)
-    if extracted:
-        usage = estimates.extraction(unsolved, steps, settings.chunk_size, settings.insight_cap * _INSIGHT_TOKENS)
-        yield settings.insight_model or settings.model, usage
+    usage = estimates.extraction(unsolved, steps, settings.chunk_size, settings.insight_cap * _INSIGHT_TOKENS)
+    yield from [(settings.insight_model or settings.model, usage)] * extractions
 
 
 def _pending_batches(settings: Settings, store: Store) -> Iterator[_Share]:
@@ -64,12 +82,15 @@ def _pending_batches(settings: Settings, store: Store) -> Iterator[_Share]:
 def _attempts(
     tasks: Sequence[Task], steps: int, settings: Settings, store: Store | None, arms: Sequence[str]
 ) -> Iterator[_Share]:
-    insights = Ledger(store.log).current() if store else []
-    sample = store.pool.select(success=True, task_id=None, containing=None, limit=100) if store else []
-    listed = min(settings.insight_tokens, sum(estimate_tokens(insight.text) for insight in insights))
-    shown = settings.k * sum(estimate_tokens(trial.transcript()) for trial in sample) // max(1, len(sample))
-    sizes = {"none": 0, "insights": listed, "retrieval": shown, "random": shown, "expel": listed + shown}
-    return ((settings.model, estimates.attempt(task, steps, sizes[arm])) for task in tasks for arm in arms)
+    """Without a store, the guidance is yet to be learned: a full list, and examples like the tasks."""
+    if store:
+        listed = sum(estimate_tokens(insight.text) for insight in Ledger(store.log).current())
+        sizes = [estimate_tokens(trial.transcript()) for trial in store.pool.select(success=True, limit=100)]
+    else:
+        listed, sizes = settings.insight_cap * _INSIGHT_TOKENS, [estimates.transcript(task, steps) for task in tasks]
+    listed, shown = min(listed, settings.insight_tokens), settings.k * sum(sizes) // max(1, len(sizes))
+    told = {"none": 0, "insights": listed, "retrieval": shown, "random": shown, "expel": listed + shown}
+    return ((settings.model, estimates.attempt(task, steps, told[kind_of(arm)])) for task in tasks for arm in arms)
 
 
 def _priced(usage: Usage, model: Part | None, settings: Settings) -> Usage:

@@ -12,7 +12,7 @@ from expel.core.errors import InputError, Stop
 from expel.core.guidance import Guidance
 from expel.core.identity import file_source_of
 from expel.core.protocols import Agent, ChatModel, Evaluator, Journal, Reflector, Writer
-from expel.core.records import Task, Trajectory
+from expel.core.records import Task, Trajectory, Usage
 from expel.core.text import digest
 from expel.evaluators.match import exact_match, hinges_on_punctuation
 from expel.learning.votes import Voting
@@ -50,7 +50,7 @@ def read_task(task: str | Task, settings: Settings) -> Task:
 
 
 def voting(settings: Settings) -> Voting:
-    return Voting(settings.insight_cap, settings.constant_downvote)
+    return Voting(settings.insight_cap, settings.constant_downvote, settings.review)
 
 
 def actor_name(settings: Settings, tasks: Sequence[Task]) -> str | None:
@@ -70,6 +70,11 @@ class Parts:
         self._budget = Budget(settings.max_calls, settings.max_tokens, settings.max_cost, meter.spend)
         self._prompts = load_prompts(settings.prompts, settings.instructions)
         self._models: dict[Part, ChatModel] = {}
+
+    @property
+    def spent(self) -> Usage:
+        """Over all phases."""
+        return self._budget.spent
 
     @cached_property
     def examples(self) -> list[Trajectory]:

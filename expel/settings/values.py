@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
-from expel.evidence.arms import ARMS, Arm
+from expel.evidence.arms import ARMS, checked
 
 Part = str | Callable[..., Any]
 """A name, or in Python the function itself."""
@@ -106,6 +106,7 @@ class Settings(BaseModel):
     chunk_size: Annotated[int, _about("Successes in one extraction batch.", ge=1)] = 8
     insight_cap: Annotated[int, _about("From this many insights, the writer is asked to prune.", ge=1)] = 20
     constant_downvote: Annotated[bool, _about("A downvote is always -1, even on a list far over the cap.")] = False
+    review: Annotated[bool, _about("Hold every change of the model until a person approves it.")] = False
 
     k: Annotated[int, _about("Examples in one prompt.", ge=0)] = 3
     insight_tokens: Annotated[int, _about("The token budget of the insight list.", ge=0)] = 2000
@@ -118,11 +119,24 @@ class Settings(BaseModel):
     chroma_url: Annotated[_Url, _about("A Chroma server, in place of the index in the store's folder.")] = None
 
     arms: Annotated[
-        tuple[Arm, ...],
+        tuple[Annotated[str, AfterValidator(checked)], ...],
         BeforeValidator(_arms),
         AfterValidator(_distinct),
-        _about(f"Some of {','.join(ARMS)}, or all. The verdict sets the last against the first.", min_length=1),
+        _about(
+            f"Some of {','.join(ARMS)}, or all. The verdict sets the last against the first. "
+            "expel@12 or insights@12 shows version 12 of the list.",
+            min_length=1,
+        ),
     ] = ("none", "expel")
+    repeats: Annotated[int, _about("Attempts at each task in each arm.", ge=1)] = 1
+    metric: Annotated[
+        Literal["auto", "success", "score"], _about("success, score, or auto: the score if the evaluator grades.")
+    ] = "auto"
+    folds: Annotated[
+        int | None, _about("Cross-validate: learn afresh on all folds but one, test on that one, and so on.", ge=2)
+    ] = None
+    rollouts: Annotated[int, _about("Attempts in an audit, dealt over its tasks in pairs.", ge=2)] = 600
+    holdout: Annotated[float, _about("The share of the tasks that learn --validate holds back.", gt=0, lt=1)] = 0.2
 
     concurrency: Annotated[int, _about("Tasks under way at once.", ge=1)] = 8
     max_calls: Annotated[int | None, _about("Stop after this many model calls.", ge=0)] = None

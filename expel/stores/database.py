@@ -1,5 +1,6 @@
 """The SQLite file: opening, migrating, and transactions that threads and processes can share."""
 
+import json
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -18,8 +19,9 @@ _WAIT_SECONDS = 60
 class Database:
     """The file is opened, or created, at the first query. So a command that fails its checks leaves nothing."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, version: int = len(MIGRATIONS)) -> None:
         self.path = path
+        self._version = version
         self._lock = threading.RLock()
         self._opened: sqlite3.Connection | None = None
 
@@ -66,6 +68,7 @@ class Database:
                 self._opened = sqlite3.connect(
                     self.path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
                 )
+                self._opened.create_function("searchable", 1, _searchable, deterministic=True)
                 self._prepare()
             except (sqlite3.Error, OSError, ExpelError) as error:
                 self.close()
@@ -78,7 +81,7 @@ class Database:
             raise InputError(f"it has format {version}, and this expel reads up to {len(MIGRATIONS)}; upgrade expel")
         self.query("PRAGMA foreign_keys = ON")
         self.query("PRAGMA synchronous = NORMAL")
-        if version < len(MIGRATIONS):
+        if version < self._version:
             # Switching to WAL does not wait for other processes as a transaction does.
             with FileLock(self.path.with_suffix(".lock")):
                 self.query("PRAGMA journal_mode = WAL")
@@ -86,7 +89,16 @@ class Database:
 
     def _migrate(self) -> None:
         with self.transaction():
-            for migration in MIGRATIONS[self.value("PRAGMA user_version") :]:
+            for migration in MIGRATIONS[self.value("PRAGMA user_version") : self._version]:
                 for statement in migration.split(";"):
                     self.query(statement)
-            self.query(f"PRAGMA user_version = {len(MIGRATIONS)}")
+            self.query(f"PRAGMA user_version = {self._version}")
+
+
+def _searchable(record: str) -> str:
+    """What a search reads of a trajectory: its texts without the names of their fields, in one case."""
+    trajectory = json.loads(record)
+    task, attempt = trajectory["task"], trajectory["attempt"]
+    steps = [text for step in attempt["steps"] for text in step.values()]
+    ends = [attempt["answer"], trajectory["verdict"]["feedback"], trajectory["reflection"]]
+    return "\n".join(filter(None, [task["id"], task["instruction"], *steps, *ends])).casefold()

@@ -1,5 +1,6 @@
 """The insight log, and the batches that feed it."""
 
+import json
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -22,10 +23,16 @@ class SqlLog:
         return self.db.transaction()
 
     def append(self, revision: Revision) -> None:
-        self.db.query("INSERT INTO revisions (record) VALUES (?)", revision.model_dump_json())
+        self.db.query("INSERT INTO revisions VALUES (?, ?)", revision.version, revision.model_dump_json())
 
-    def revisions(self, skip: int = 0) -> list[Revision]:
-        records = self.db.column("SELECT record FROM revisions WHERE number > ? ORDER BY number", skip)
+    def revisions(self, skip: int = 0, limit: int = -1) -> list[Revision]:
+        return self._read("number > ? ORDER BY number LIMIT ?", skip, limit)
+
+    def about(self, insight_id: str) -> list[Revision]:
+        return self._read("instr(record, ?) ORDER BY number", f'"insight":{json.dumps(insight_id)}')
+
+    def _read(self, clauses: str, *parameters: object) -> list[Revision]:
+        records = self.db.column(f"SELECT record FROM revisions WHERE {clauses}", *parameters)
         return [Revision.model_validate_json(record) for record in records]
 
 

@@ -75,4 +75,20 @@ MIGRATIONS: tuple[str, ...] = (
     );
     CREATE INDEX journal_by_key ON journal (key)
     """,
+    """
+    UPDATE revisions SET record = json_set(record, '$.version', number);
+    ALTER TABLE runs ADD COLUMN version INTEGER NOT NULL DEFAULT 0;
+    UPDATE runs SET report = json_set(
+        report, '$.tasks', (SELECT json_extract(value, '$.total') FROM json_each(report, '$.arms'))
+    ) WHERE command = 'eval';
+
+    CREATE TABLE tuning_tasks (
+        wording TEXT NOT NULL,
+        purpose TEXT NOT NULL,
+        PRIMARY KEY (purpose, wording)
+    ) WITHOUT ROWID;
+
+    CREATE TABLE texts (position INTEGER PRIMARY KEY REFERENCES trajectories (position), text TEXT NOT NULL);
+    INSERT INTO texts SELECT position, searchable(record) FROM trajectories
+    """,
 )

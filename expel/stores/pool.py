@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from expel.core.errors import InputError
+from expel.core.protocols import Purpose
 from expel.core.records import Task, Trajectory
-from expel.core.text import canonical, digest, well_formed
+from expel.core.text import canonical, digest, well_formed, wording
 from expel.stores.database import Database
 
 _IN_ORDER = "ORDER BY tasks.position, trial, trajectories.position"
@@ -36,6 +37,9 @@ class SqlPool:
                 WHERE success = excluded.success AND json_extract(record, '$.reflection') IS NULL""",
                 *(trajectory.id, task.key, trajectory.trial, trajectory.success, trajectory.model_dump_json()),
             )
+            self.db.query(
+                "REPLACE INTO texts SELECT position, searchable(record) FROM trajectories WHERE id = ?", trajectory.id
+            )
 
     def get(self, trajectory_id: str) -> Trajectory:
         """The start of an id is enough, if no other shares it."""
@@ -57,15 +61,28 @@ class SqlPool:
         return self.trials(latest)
 
     def select(
-        self, *, success: bool | None, task_id: str | None, containing: str | None, limit: int | None
+        self,
+        *,
+        success: bool | None = None,
+        task_id: str | None = None,
+        containing: str | None = None,
+        newest_first: bool = False,
+        offset: int = 0,
+        limit: int | None = None,
     ) -> list[Trajectory]:
+        filters: dict[str, object] = {
+            "success = ?": success,
+            "tasks.id = ?": task_id,
+            "instr((SELECT text FROM texts WHERE position = trajectories.position), ?)": (
+                well_formed(containing).casefold() if containing else None
+            ),
+        }
+        given = {clause: value for clause, value in filters.items() if value is not None}
+        order = "ORDER BY trajectories.position DESC" if newest_first else _IN_ORDER
+        tables = "trajectories" if newest_first and task_id is None else _WITH_TASKS
+        page = f"SELECT trajectories.position FROM {tables} WHERE {' AND '.join(given) or 1} {order} LIMIT ? OFFSET ?"
         return self._read(
-            f"""WHERE (?1 IS NULL OR success = ?1) AND (?2 IS NULL OR tasks.id = ?2)
-            AND (?3 IS NULL OR EXISTS (
-                SELECT 1 FROM json_tree(record) WHERE instr(lower(atom), lower(?3)) AND json_tree.key IN
-                ('instruction', 'thought', 'action', 'observation', 'answer', 'feedback', 'reflection')
-            )) {_IN_ORDER} LIMIT ?4""",
-            *(success, task_id, containing, -1 if limit is None else limit),
+            f"WHERE trajectories.position IN ({page}) {order}", *given.values(), -1 if limit is None else limit, offset
         )
 
     def solved(self) -> list[str]:
@@ -73,9 +90,16 @@ class SqlPool:
             "SELECT key FROM tasks WHERE key IN (SELECT task FROM trajectories WHERE success) ORDER BY position"
         )
 
-    def holds(self, instruction: str) -> bool:
-        text_digest = digest(canonical(instruction))
-        return bool(self.db.value(f"SELECT 1 FROM {_WITH_TASKS} WHERE text_digest = ? LIMIT 1", text_digest))
+    def tried(self) -> list[tuple[str, str]]:
+        return self.db.query("SELECT id, instruction FROM tasks WHERE key IN (SELECT task FROM trajectories)")
+
+    def set_aside(self, tasks: Iterable[Task], purpose: Purpose) -> None:
+        with self.db.transaction():
+            for task in tasks:
+                self.db.query("INSERT OR IGNORE INTO tuning_tasks VALUES (?, ?)", wording(task.instruction), purpose)
+
+    def aside(self, purpose: Purpose) -> set[str]:
+        return set(self.db.column("SELECT wording FROM tuning_tasks WHERE purpose = ?", purpose))
 
     def counts(self) -> dict[str, int]:
         queries = {

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from expel.core import scope
 from expel.core.records import Trajectory, Usage, now
-from expel.core.reports import Report, RunSummary
+from expel.core.reports import Report, Run, RunSummary
 from expel.stores.database import Database
 
 R = TypeVar("R", bound=Report)
@@ -45,6 +45,8 @@ class SqlRun:
 
     db: Database
     id: int
+    version: int
+    """Of the insight list, when the run began."""
 
     def find(self, key: str) -> Trajectory | None:
         record = self.db.value("SELECT record FROM rollouts WHERE run = ? AND key = ?", self.id, key)
@@ -68,14 +70,29 @@ class SqlRuns:
     def resume(self, command: str, fingerprint: str) -> SqlRun:
         """The unfinished run of the same command, or a new one."""
         with self.db.transaction():
-            run = self.db.value(
-                "SELECT id FROM runs WHERE command = ? AND fingerprint = ? AND NOT complete", command, fingerprint
-            ) or self.db.value(
-                "INSERT INTO runs (command, fingerprint, started) VALUES (?, ?, ?) RETURNING id",
+            found = self.db.query(
+                "SELECT id, version FROM runs WHERE command = ? AND fingerprint = ? AND NOT complete",
+                *(command, fingerprint),
+            ) or self.db.query(
+                """INSERT INTO runs (command, fingerprint, started, version)
+                SELECT ?, ?, ?, coalesce(max(number), 0) FROM revisions RETURNING id, version""",
                 *(command, fingerprint, now().isoformat()),
             )
-        return SqlRun(self.db, run)
+        return SqlRun(self.db, *found[0])
 
     def summaries(self) -> list[RunSummary]:
         rows = self.db.query("SELECT id, command, started, complete FROM runs ORDER BY id")
         return [RunSummary(**dict(zip(RunSummary.model_fields, row, strict=True))) for row in rows]
+
+    def select(
+        self, *, command: str | None = None, run_id: int | None = None, offset: int = 0, limit: int = -1
+    ) -> list[Run]:
+        rows = self.db.query(
+            """SELECT id, command, started, complete, report FROM runs
+            WHERE (?1 IS NULL OR command = ?1) AND (?2 IS NULL OR id = ?2) ORDER BY id DESC LIMIT ?3 OFFSET ?4""",
+            *(command, run_id, limit, offset),
+        )
+        return [
+            Run(id=number, command=name, started=started, complete=complete, report=json.loads(report or "null"))
+            for number, name, started, complete, report in rows
+        ]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from expel.stores import portable
 from expel.stores.chroma import ChromaCache
 from expel.stores.database import Database
 from expel.stores.extraction import SqlBatches, SqlLog
@@ -15,6 +16,7 @@ class Store:
     """Touches the disk only when first used, and creates the folder then."""
 
     def __init__(self, folder: Path, embedder: EmbedderChoice, chroma_url: str | None) -> None:
+        self.folder = folder
         self._db = Database(folder / "expel.db")
         self.pool = SqlPool(self._db)
         self.log = SqlLog(self._db)
@@ -26,6 +28,12 @@ class Store:
 
     def exists(self) -> bool:
         return self._db.path.is_file()
+
+    def export_file(self, path: Path, *, replace: bool) -> dict[str, int]:
+        return portable.export(self._db, path, replace=replace)
+
+    def import_file(self, path: Path) -> dict[str, int]:
+        return portable.restore(self._db, path)
 
     def close(self) -> None:
         self.index.close()

@@ -1,0 +1,169 @@
+"""eval and `insights audit`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from rich.console import RenderableType
+
+from expel.cli.arguments import DryRun, TaskFile, estimate_output
+from expel.cli.command import Call, Output, command
+from expel.cli.inference import USE_PANEL
+from expel.cli.options import AUDIT, EVAL
+from expel.cli.render import brief, plain, table
+from expel.core.errors import ExpelError, InputError
+from expel.core.text import plural
+from expel.evidence import metrics
+from expel.evidence.comparison import ArmResult, Comparison, TaskChange
+from expel.evidence.effects import Audit
+from expel.experience import Experience
+
+app = typer.Typer()
+insights_app = typer.Typer()
+
+COLOURS = {"helps": "green", "hurts": "red", "inconclusive": "yellow"}
+_FAILING = {"hurts": ["hurts"], "inconclusive": ["hurts", "inconclusive"]}
+
+_Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the charts, as one .html file.")]
+
+
+@command(app, "eval", EVAL, USE_PANEL)
+def evaluate(
+    call: Call,
+    tasks: TaskFile,
+    report: _Report = None,
+    fail_on: Annotated[
+        Literal["hurts", "inconclusive"] | None,
+        typer.Option(help="Exit with status 4 on this verdict or a worse one, to fail a CI job."),
+    ] = None,
+    dry_run: DryRun = False,
+) -> Output:
+    """Measure whether the guidance helps, on tasks that it has not seen.
+
+    Every arm attempts the same tasks, with no retries: **none** has no guidance, **insights** the list,
+    **retrieval** the most similar successes, **random** any successes, and **expel** the list with the most similar
+    successes. A paired test gives the verdict. Nothing is learned from these tasks.
+
+    Example: `expel eval test.csv --model gpt-4.1-mini --arms all --report report.html`
+
+    Version 12 of the list against today's: `expel eval test.csv --arms expel@12,expel`
+    """
+    experience = call.experience(create=True)
+    _check_report(report)
+    if dry_run:
+        return estimate_output(experience.estimate("eval", tasks))
+    result = experience.evaluate(tasks)
+    gate = f"Failed by --fail-on: the verdict is {result.verdict}."
+    view = [*comparison_view(result), *_write_report(report, result, experience)]
+    failed = fail_on and result.verdict in _FAILING[fail_on]
+    return Output(result, view, result.complete, result.troubles(), gate if failed else None)
+
+
+@command(insights_app, "audit", AUDIT, "Evidence")
+def audit(
+    call: Call,
+    tasks: TaskFile,
+    prune: Annotated[bool, typer.Option("--prune", help="Remove those that hurt, unless they are pinned.")] = False,
+    report: _Report = None,
+    dry_run: DryRun = False,
+) -> Output:
+    """Measure the effect of every insight at once.
+
+    Each task is tried with a random half of the list, and again with the other half. The effects stay with the
+    insights until their text changes. Use other tasks than your final test's, and `-k 0` to leave the examples out.
+
+    Example: `expel insights audit dev.csv --model gpt-4.1-mini --rollouts 1200 --prune`
+    """
+    experience = call.experience()
+    _check_report(report)
+    if dry_run:
+        return estimate_output(experience.estimate("audit", tasks))
+    result = experience.audit(tasks, prune=prune)
+    view = [*_audit_view(result), *_write_report(report, result, experience)]
+    return Output(result, view, result.complete, result.troubles())
+
+
+def comparison_view(result: Comparison, tasks_shown: int = 5) -> list[RenderableType]:
+    columns = [_arm_cells(name, arm, result) for name, arm in result.arms.items()]
+    paid = f"Paid now: {result.usage}."
+    if sum(arm.usage.calls for arm in result.arms.values()) > result.calls:
+        paid += " Other replies came from the journal; a new --seed asks again."
+    by_fold = ", ".join(metrics.signed(fold.difference, result.metric) for fold in result.folds)
+    return [
+        table(list(columns[0]), [list(cells.values()) for cells in columns]),
+        *_changes_view("Fixed", result.fixed, tasks_shown),
+        *_changes_view("Broken", result.broken, tasks_shown),
+        "",
+        plain(result.conclusion(), f"bold {COLOURS[result.verdict]}"),
+        *([f"By fold: {by_fold}."] if by_fold else []),
+        *result.notes,
+        paid,
+        *result.troubles(),
+    ]
+
+
+def _arm_cells(name: str, arm: ArmResult, result: Comparison) -> dict[str, str]:
+    against = {
+        ">Points" if result.metric == "success" else ">Change": metrics.signed(arm.difference, result.metric),
+        ">95% interval": metrics.bounds(arm.interval, result.metric),
+        ">p": f"{arm.p_value:.1g}" if arm.p_value < 0.01 else f"{arm.p_value:.2g}",
+        ">Fixed/broken": f"{arm.fixed}/{arm.broken}",
+    }
+    compared = arm.total and name != next(iter(result.arms))
+    metered = any(other.usage.calls for other in result.arms.values())
+    return {
+        "Arm": name,
+        ">Solved": f"{arm.solved}/{arm.total}",
+        **({">Score": f"{arm.score:.3f}"} if result.metric == "score" else {}),
+        **(against if compared else dict.fromkeys(against, "")),
+        **({">Tokens": f"{arm.usage.tokens:,}", ">Cost": arm.usage.price} if metered else {}),
+    }
+
+
+def _changes_view(title: str, changes: Sequence[TaskChange], shown: int) -> list[RenderableType]:
+    if not (changes and shown):
+        return []
+    rest = f" The first {shown}; --report and --json have all." if changes[shown:] else ""
+    rows = [f"  {brief(change.id, 12)}  {brief(change.instruction, 62)}" for change in changes[:shown]]
+    return ["", f"{title}: {plural(len(changes), 'task')}.{rest}", *rows]
+
+
+def _audit_view(result: Audit) -> list[RenderableType]:
+    rows = [
+        (
+            effect.id,
+            metrics.signed(effect.effect, effect.metric),
+            metrics.bounds(effect.interval, effect.metric),
+            plain(effect.verdict, COLOURS[effect.verdict]),
+            effect.text,
+        )
+        for effect in result.insights
+    ]
+    size = ">Points" if result.insights[0].metric == "success" else ">Change"
+    lines = [*result.notes, f"Paid now: {result.usage}.", *result.troubles()]
+    return [
+        table(("Id", size, ">Interval", "Verdict", "~Insight"), rows),
+        "",
+        plain(result.conclusion(), "bold"),
+        *lines,
+    ]
+
+
+def _check_report(path: Path | None) -> None:
+    """Before anything is paid for."""
+    if path and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: a report's name must end in .html.")
+    if path and (path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK)):
+        raise InputError(f"Cannot write {path}. Check that its folder exists.")
+
+
+def _write_report(path: Path | None, result: Comparison | Audit, experience: Experience) -> list[str]:
+    if path is None:
+        return []
+    try:
+        path.write_text(experience.html_report(result), encoding="utf-8")
+    except OSError as error:
+        raise ExpelError(f"Cannot write {path}: {error.strerror}. The result is saved; see `expel serve`.") from error
+    return [f"Wrote {path}."]

@@ -1,0 +1,93 @@
+"""The `insights` commands for the list's versions."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+import typer
+from rich.console import RenderableType
+from rich.text import Text
+
+from expel.cli.command import Call, Output, command
+from expel.cli.render import describe, plain, table
+from expel.core.insights import Difference, Insight, Revision
+from expel.core.text import plural
+
+app = typer.Typer()
+_PANEL = "Versions"
+_VERSION = "A version from `expel insights history`"
+
+
+@command(app, "history", panel=_PANEL)
+def history(
+    call: Call, insight_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this insight's.")] = None
+) -> Output:
+    """List every operation, oldest first, with the version that it made."""
+    revisions = call.experience().insights.history(insight_id)
+    return Output(revisions, [history_table(revisions) if revisions else "Nothing has happened to the list yet."])
+
+
+@command(app, "diff", panel=_PANEL)
+def diff(
+    call: Call,
+    old: Annotated[int | None, typer.Argument(help=f"{_VERSION}. By default the one before the newest.")] = None,
+    new: Annotated[int | None, typer.Argument(help="By default the newest.")] = None,
+) -> Output:
+    """Show how two versions of the list differ."""
+    insights = call.experience().insights
+    old, new = max(0, insights.version - 1) if old is None else old, insights.version if new is None else new
+    differences = insights.diff(old, new)
+    summary = f"From version {old} to {new}: {plural(len(differences), 'insight')} changed."
+    return Output(differences, [*(line for difference in differences for line in _lines(difference)), summary])
+
+
+@command(app, "rollback", panel=_PANEL)
+def rollback(call: Call, version: Annotated[int, typer.Argument(help=f"{_VERSION}; 0 is the empty list.")]) -> Output:
+    """Make the list what it was at a version. This is logged too, so nothing is lost."""
+    insights = call.experience().insights
+    return revised([insights.rollback(version)], len(insights))
+
+
+@command(app, "undo", panel=_PANEL)
+def undo(
+    call: Call, version: Annotated[int | None, typer.Argument(help=f"{_VERSION}. By default the newest.")] = None
+) -> Output:
+    """Take back the changes of one version, and keep those after it."""
+    insights = call.experience().insights
+    return revised([insights.undo(version)], len(insights))
+
+
+def revised(revisions: Sequence[Revision], length: int) -> Output:
+    counts = {kind: sum(len(getattr(r, kind)) for r in revisions) for kind in ("applied", "rejected", "held")}
+    operations, last = [operation for revision in revisions for operation in revision.operations], revisions[-1]
+    held = f", {counts['held']} held for review" if counts["held"] else ""
+    summary = (
+        f"{counts['applied']} applied, {counts['rejected']} rejected{held}. "
+        f"The list has {plural(length, 'insight')}, at version {last.version}."
+    )
+    lines = [*map(describe, operations)] or [plain("No line is an operation." if last.source == "file" else last.note)]
+    return Output({**counts, "insights": length, "version": last.version, "operations": operations}, [*lines, summary])
+
+
+def history_table(revisions: Sequence[Revision], outcomes: Mapping[str, bool] | None = None) -> RenderableType:
+    """`outcomes` says of each trajectory whether it succeeded."""
+    rows = []
+    for revision in revisions:
+        lines = [*map(describe, revision.operations), *([plain(revision.note, "dim")] if revision.note else [])]
+        marks = {name: f" {'solved' if outcomes[name] else 'failed'}" for name in revision.trajectories if outcomes}
+        origins = "\n".join(name[:8] + marks.get(name, "") for name in revision.trajectories[:3])
+        more = f"\nand {len(revision.trajectories) - 3} more" if revision.trajectories[3:] else ""
+        when = f"{revision.created:%m-%d %H:%M}"
+        rows += [(revision.version, when, revision.source, Text("\n").join(lines), origins + more)] if lines else []
+    return table((">Version", "UTC", "By", "~Operations", "Trajectories"), rows)
+
+
+def _lines(difference: Difference) -> list[Text]:
+    before, after = difference.before, difference.after
+    if before and after and before.text == after.text:
+        return [plain(f"~ {after.id} ({_state(before)} -> {_state(after)}): {after.text}")]
+    sides = (("-", before, "red"), ("+", after, "green"))
+    return [plain(f"{sign} {i.id} ({_state(i)}): {i.text}", colour) for sign, i, colour in sides if i]
+
+
+def _state(insight: Insight) -> str:
+    return f"count {insight.count}{', pinned' * insight.pinned}"

@@ -1,0 +1,98 @@
+"""Cross-validation: every task is tested once, with insights and examples that come from the other folds alone."""
+
+import random
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from expel.core import scope
+from expel.core.calling import in_thread
+from expel.core.errors import InputError
+from expel.core.protocols import Pool
+from expel.core.records import Task
+from expel.core.reports import Report
+from expel.core.text import wording
+from expel.evidence.arms import LISTING, version_of
+from expel.evidence.comparison import Comparison, Fold, compare
+from expel.evidence.evaluate import guidance_notes
+from expel.evidence.rollouts import Results, Rollout
+from expel.settings.workbench import Workbench
+
+_NOTE = "Cross-validated in {} folds, each with a list of its own. The store's list and pool were not used or changed."
+
+
+async def cross_validate(tasks: Sequence[Task], count: int, bench: Workbench) -> Comparison:
+    """The folds learn in stores of their own, which last until the run is complete. Replies go to the one journal."""
+    settings, loop = bench.settings, bench.parts.trial_loop(tasks, max_trials=1)
+    if any(version_of(arm) is not None for arm in settings.arms):
+        raise InputError("With --folds each fold learns a new list, so an arm cannot name a version.")
+    if count > (different := len({wording(task.instruction) for task in tasks})):
+        raise InputError(f"{count} folds need as many different tasks, and there are {different}.")
+    writer = bench.parts.writer() if set(settings.arms) & set(LISTING) else None
+    run = bench.resume("eval", tasks)
+    folder = bench.store.folder / "folds" / str(run.id)
+
+    with ExitStack() as stores, scope.at(run=run.id):
+        everything = stores.enter_context(bench.apart(folder / "all"))
+        gathered = await everything.gather(tasks)
+        if not gathered.complete:
+            return run.end(_unstarted(gathered, bench))
+        folds, lists, plan = deal(tasks, count, everything.store.pool, settings.seed), [], list[Rollout]()
+        for number, test in enumerate(folds):
+            fold = stores.enter_context(bench.apart(folder / str(number)))
+            _copy_all_but(test, everything.store.pool, fold.store.pool)
+            if writer and not (extracted := await fold.extract(writer)).complete:
+                return run.end(_unstarted(extracted, bench))
+            lists.append(fold.ledger.current())
+            plan += await in_thread(fold.plan, test, fold.lessons_by_arm(lists[-1]))
+
+    comparison = await bench.compare("eval", run, plan, loop, settings.arms)
+    gains = {change.id: change.after - change.before for change in (*comparison.fixed, *comparison.broken)}
+    summaries = [
+        Fold(
+            tasks=tuple(task.id for task in test),
+            insights=tuple(insight.text for insight in insights),
+            difference=sum(gains.get(task.id, 0) for task in test) / len(test),
+        )
+        for test, insights in zip(folds, lists, strict=True)
+    ]
+    notes = [_NOTE.format(count), *guidance_notes(plan), *comparison.notes]
+    comparison = run.end(
+        comparison.replace(
+            folds=summaries if comparison.complete else (),
+            solved_by_trial=gathered.solved_by_trial,
+            notes=notes,
+            usage=bench.parts.spent,
+        )
+    )
+    if comparison.complete:
+        shutil.rmtree(folder, ignore_errors=True)
+    return comparison
+
+
+def deal(tasks: Sequence[Task], count: int, pool: Pool, seed: int) -> list[list[Task]]:
+    """Each fold gets its share of the tasks solved at once, later and never. Tasks of one wording stay together."""
+    twins: dict[str, list[Task]] = {}
+    for task in tasks:
+        twins.setdefault(wording(task.instruction), []).append(task)
+
+    def outcome(group: Sequence[Task]) -> tuple[bool, bool]:
+        trials = pool.trials(group[0].key)
+        return trials[0].success, trials[-1].success
+
+    groups = sorted(random.Random(seed).sample(list(twins.values()), len(twins)), key=outcome)
+    return [[task for group in groups[start::count] for task in group] for start in range(count)]
+
+
+def _copy_all_but(test: Sequence[Task], source: Pool, target: Pool) -> None:
+    barred = {wording(task.instruction) for task in test}
+    for trajectory in source.select():
+        if wording(trajectory.task.instruction) not in barred:
+            target.save(trajectory)
+
+
+def _unstarted(learning: Report, bench: Workbench) -> Comparison:
+    """Testing before the learning is whole would be paid for twice."""
+    results = Results({}, [], learning.problems, learning.stopped)
+    waits = "Testing waits until every fold has learned."
+    return compare([], results, bench.settings.arms, "success").replace(notes=[waits], usage=bench.parts.spent)

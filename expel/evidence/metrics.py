@@ -1,0 +1,33 @@
+"""What is compared: successes, or graded scores."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from expel.core.records import Trajectory
+
+Metric = Literal["success", "score"]
+
+
+def choose(wanted: Metric | Literal["auto"], trials: Iterable[Trajectory]) -> Metric:
+    """`auto` takes the score if the evaluator gives any that says more than pass or fail."""
+    if wanted != "auto":
+        return wanted
+    return "score" if any(trial.verdict.score != trial.success for trial in trials) else "success"
+
+
+def measure(trial: Trajectory, metric: Metric) -> float:
+    return trial.verdict.score if metric == "score" else float(trial.success)
+
+
+def signed(change: float, metric: Metric) -> str:
+    """In points for a success rate, and as it is for a score."""
+    text = f"{100 * change:+.1f}" if metric == "success" else f"{change:+.3f}"
+    return text if float(text) else text[1:]
+
+
+def bounds(interval: tuple[float, float], metric: Metric) -> str:
+    return " to ".join(signed(limit, metric) for limit in interval)
+
+
+def unit(metric: Metric) -> str:
+    return "points" if metric == "success" else "in score"

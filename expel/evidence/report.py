@@ -1,0 +1,42 @@
+"""Stored reports as their records again, and a result as one HTML file."""
+
+from collections.abc import Sequence
+
+from expel.core.protocols import RunLog
+from expel.core.records import now
+from expel.core.reports import ExtractReport, GatherReport, Report, Run
+from expel.evidence.comparison import Comparison
+from expel.evidence.effects import Audit
+from expel.evidence.validation import Validation
+from expel.learning.standing import Standing
+
+_KINDS: dict[str, type[Report]] = {
+    "gather": GatherReport,
+    "extract": ExtractReport,
+    "eval": Comparison,
+    "audit": Audit,
+    "validate": Validation,
+}
+
+
+def result_of(run: Run) -> Report | None:
+    return _KINDS[run.command].read(run.report) if run.report else None
+
+
+def page(result: Comparison | Audit, insights: Sequence[Standing], runs: RunLog) -> str:
+    """An evaluation of the store's own list also shows that list, and how its last gathering went."""
+    from expel.evidence.charts import templates
+
+    own_list = isinstance(result, Comparison) and result.version is not None
+    gathered = [result_of(run) for run in runs.select(command="gather", limit=1)] if own_list else []
+    return (
+        templates()
+        .get_template("report.html")
+        .render(
+            result=result,
+            is_audit=isinstance(result, Audit),
+            insights=insights if own_list else [],
+            gathered=next(iter(gathered), None),
+            written=now(),
+        )
+    )

@@ -1,0 +1,45 @@
+"""Spots an insight that gives away one task's answer, where it should teach a kind of task."""
+
+import re
+from collections.abc import Iterable
+
+from expel.core.records import Trajectory
+from expel.learning.likeness import content_words
+
+_FIGURE = r"[A-Za-z_]*\d\w*(?:[.,/]\d+)*"
+_NAME = r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*"
+_PARTICULAR = re.compile(rf"{_FIGURE}|{_NAME}", re.ASCII)
+_SERIAL = re.compile(r"(?:\D*\d){4}")
+_FULL_NAME = re.compile(r"[A-Z]\w+(?: [A-Z]\w+)+")
+
+
+def copied_task(text: str, trajectories: Iterable[Trajectory]) -> str | None:
+    """The id of the first task whose answer the text copies."""
+    return next((t.task.id for t in trajectories if any(_copies(text, t, answer) for answer in _answers(t))), None)
+
+
+def particulars(text: str) -> list[str]:
+    """Figures, codes and names: what ties a text to one task."""
+    return list(dict.fromkeys(_PARTICULAR.findall(text)))
+
+
+def _answers(trajectory: Trajectory) -> set[str]:
+    answers = (trajectory.task.expected, trajectory.answer if trajectory.success else None)
+    return {bare for answer in answers if answer and (bare := answer.strip(" .$\n"))}
+
+
+def _copies(text: str, trajectory: Trajectory, answer: str) -> bool:
+    """A fixed choice is the answer to many tasks, so it takes more to tie it to this one."""
+    task = trajectory.task
+    if not _mentions(text, answer):
+        return False
+    named = [item for item in particulars(task.instruction) if _mentions(text, item) and not _mentions(answer, item)]
+    if task.choices or answer.lower() in ("yes", "no"):
+        return len(named) > 1 or any(map(_SERIAL.match, named))
+    asked = content_words(task.instruction)
+    repeated = len(asked & content_words(text)) >= max(4, 0.6 * len(asked))
+    return bool(named or repeated or _SERIAL.match(answer) or _FULL_NAME.fullmatch(answer))
+
+
+def _mentions(text: str, item: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(item)}(?!\w|[.,]\d)", text, re.IGNORECASE | re.ASCII))

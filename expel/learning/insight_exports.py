@@ -1,0 +1,123 @@
+"""Writes the insight list as JSON, CSV, Markdown, or a marked block inside an agent's instruction file."""
+
+import csv
+import io
+import json
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from expel.core.errors import InputError
+from expel.learning.standing import Standing
+
+Format = Literal["json", "csv", "markdown", "block"]
+
+_BEGIN, _END = "<!-- expel:begin -->", "<!-- expel:end -->"
+_BY_SUFFIX: dict[str, Format] = {".json": "json", ".csv": "csv", ".md": "markdown"}
+_AGENT_FILES = ("agents.md", "claude.md", "claude.local.md")
+_FORMULA = r"'*[=+\-@\t\r\uff1d\uff0b\uff0d\uff20]"
+_ACTIVE = r"<(?=[A-Za-z/!?])|\[(?=[^\]]*\]\()|(?<![^\s\\])@"
+"""In Markdown: a tag or comment, a link or image, and the @ with which an instruction file pulls in another."""
+
+
+def render(insights: Sequence[Standing], form: Format) -> str:
+    """A block goes into prompts, so it holds only what fits the token budget."""
+    if form == "json":
+        return json.dumps([i.model_dump(mode="json") for i in insights], indent=2, ensure_ascii=False) + "\n"
+    if form == "csv":
+        return _table(insights)
+    items = "".join(f"- {_as_markdown(i.text)}\n" for i in insights if form == "markdown" or not i.left_out)
+    if form == "markdown":
+        return items
+    notice = "<!-- `expel insights export` rewrites this block. Change the list with `expel insights`. -->"
+    return f"{_BEGIN}\n{notice}\n## Lessons from earlier tasks\n\n{items}{_END}\n"
+
+
+def write_insights(insights: Sequence[Standing], path: Path, form: Format | None, *, replace: bool) -> int:
+    try:
+        old = path.read_bytes() if path.exists() else None
+        form = form or _form_of(path, old)
+        text = render(insights, form)
+        if form == "block":
+            content = _with_block(old or b"", text, path)
+        elif old is not None and not replace:
+            raise InputError(f"{path} exists. Use --force to replace it, or --format block to add the list to it.")
+        else:  # Without the mark, Excel misreads UTF-8.
+            content = text.encode("utf-8-sig" if form == "csv" and not text.isascii() else "utf-8")
+        _swap_in(content, path.resolve())
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    return sum(form != "block" or not insight.left_out for insight in insights)
+
+
+def marked_block(text: str, path: Path) -> slice | None:
+    """Where our block stands, its marks included. A mark counts only on a line of its own."""
+    marks = list(re.finditer(rf"(?m)(?:^|(?<=\A\ufeff))(?:{_BEGIN}|{_END})(?=[ \t]*\r?$)", text))
+    if marks and [mark[0] for mark in marks] != [_BEGIN, _END]:
+        raise InputError(f"{path} must hold {_BEGIN} and then {_END}, once each, or neither. Mend it by hand.")
+    return slice(marks[0].start(), marks[1].end()) if marks else None
+
+
+def from_cell(cell: str) -> str:
+    return re.sub(rf"^'(?={_FORMULA})", "", cell)
+
+
+def from_markdown(item: str) -> str:
+    return re.sub(rf"(\\+)\1\\(?={_ACTIVE})|\\(?={_ACTIVE})", lambda slashes: slashes[1] or "", item)
+
+
+def _as_cell(text: str) -> str:
+    return f"'{text}" if re.match(_FORMULA, text) else text
+
+
+def _as_markdown(text: str) -> str:
+    return re.sub(rf"(\\*)({_ACTIVE})", r"\1\1\\\2", text)
+
+
+def _table(insights: Sequence[Standing]) -> str:
+    """Every text is quoted, so that a spreadsheet which splits at semicolons finds no formula either."""
+    stream = io.StringIO()
+    writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    stream.write("id,text,count,pinned,effect,low,high,verdict\n")
+    for insight in insights:
+        measured: list[object] = [""] * 4
+        if effect := insight.effect:
+            measured = [round(value, 4) for value in (effect.effect, *effect.interval)]
+            measured.append("stale" if effect.stale else effect.verdict)
+        writer.writerow([insight.id, _as_cell(insight.text), insight.count, str(insight.pinned).lower(), *measured])
+    return stream.getvalue()
+
+
+def _form_of(path: Path, old: bytes | None) -> Format:
+    if path.name.lower() in _AGENT_FILES or re.search(f"(?m)^{_BEGIN}".encode(), old or b""):
+        return "block"
+    if path.suffix.lower() not in _BY_SUFFIX:
+        raise InputError(f"{path}: the name must end in .json, .csv or .md. Or give --format.")
+    return _BY_SUFFIX[path.suffix.lower()]
+
+
+def _with_block(old: bytes, block: str, path: Path) -> bytes:
+    """Every byte outside the block stays as it is."""
+    try:
+        text = old.decode("utf-8")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8, so the list cannot be added to it. Save it as UTF-8.") from error
+    newline = "\r\n" if "\r\n" in text else "\n"
+    block = block.replace("\n", newline)
+    if place := marked_block(text, path):
+        return (text[: place.start] + block.rstrip() + text[place.stop :]).encode()
+    gap = "" if not text or text.endswith(newline * 2) else newline if text.endswith("\n") else newline * 2
+    return (text + gap + block).encode()
+
+
+def _swap_in(content: bytes, path: Path) -> None:
+    """A full disk must not cost a person their file."""
+    with TemporaryDirectory(dir=path.parent) as scratch:
+        draft = Path(scratch, path.name)
+        draft.write_bytes(content)
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)

@@ -1,0 +1,137 @@
+"""How two insights stand to each other, judged by their words.
+
+Embeddings are no help here: they put a rule as close to its own negation as to a paraphrase. `same` merges,
+so it allows only rewordings that cannot change the meaning. `relation` merely flags, and may guess.
+"""
+
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from functools import lru_cache
+from typing import Literal
+
+from expel.core.text import canonical
+
+Relation = Literal["conflict", "duplicate"]
+
+_TOKEN = re.compile(
+    r"""
+    (?<!\w) (?: "[^"]+" | '[^']+' | `[^`]+` ) (?!\w)    # a quotation
+    | [\u3040-\u9fff]                                   # one character of a script without spaces
+    | \w+ (?: [-/.,:'] \w+ )*
+    | [^\w\s.,;:\u3001\u3002\uff0c]                     # a symbol, such as < or +
+    """,
+    re.VERBOSE,
+)
+_PLAIN = {
+    r"\b(?:do not|don['\u2019]t|(?:should|must) (?:not|never)|never)\b": "not",
+    r"\b(?:always|please|(?:be|make) sure to|remember to|you (?:should|must))\b": "",
+    r"\b(?:the|an|a(?= \w))\b(?!['\"`])": "",
+    r"\brather than\b": "instead of",
+    r"\b(?:check|verify|confirm)(?: that)?\b": "check",
+    r"\b(?:entire|whole)\b": "full",
+    r"\b(?:whenever|if)\b": "when",
+    r"\beach\b": "every",
+}
+_OPENING = re.compile(r"\s*(first\b|(?:when|unless|before|after|while|since|for|to|in|on)\b[^,.;]*(?=,)),?([^.;]+)")
+_NEGATION = re.compile(r"not|no|avoid|without|instead|stop|nicht|nie|keine?n?|nunca|ne|[不别勿]")
+_CLAUSE_END = re.compile(r"[,.;:](?:\s|$)|[\uff0c\u3002\uff1b]|\b(?:but|so|because)\b")
+_GLUE = frozenset(
+    "when to of for in on at by with as from into and or is are be it its them that this you your should must".split()  # noqa: SIM905
+)
+_PIVOTS = {"before", "after", "over", "to", "then", "than", "not", "instead", "into"}
+_OPPOSITES = (
+    "before/after first/last up/down ascending/descending high/low highest/lowest more/less most/least long/short "
+    "longer/shorter longest/shortest largest/smallest newer/older newest/oldest broad/narrow include/exclude "
+    "inclusive/exclusive enable/disable accept/reject allow/forbid open/close increase/decrease maximum/minimum "
+    "uppercase/lowercase true/false 前/后 长/短 高/低 多/少"
+)
+
+
+def same(one: str, other: str) -> bool:
+    """Whether the texts differ only in case, articles, fillers, a few synonyms, or the place of an opening clause."""
+    return canonical(one) == canonical(other) or () != _words(one) == _words(other)
+
+
+@lru_cache(maxsize=65_536)
+def relation(one: str, other: str) -> Relation | None:
+    """A guess, for two texts that are not the `same`."""
+    first, second = _stances(one), _stances(other)
+    shared = first.keys() & second.keys()
+    smaller, larger = sorted((len(first), len(second)))
+    if len(shared) < max(min(2, larger), smaller / 2, 1):
+        return None
+    a, b = ([_stem(word) for word in _words(text)] for text in (one, other))
+    negated = any(first[word] != second[word] for word in shared)
+    own_figures = all(any(map(_is_figure, side.keys() - shared)) for side in (first, second))
+    if (negated and len(shared) >= 0.7 * smaller and not own_figures) or _other_value(a, b) or _reversed(a, b):
+        return "conflict"
+    return "duplicate" if not negated and len(shared) >= 0.7 * larger and len(shared) >= 0.8 * smaller else None
+
+
+def content_words(text: str) -> set[str]:
+    return set(_stances(text))
+
+
+@lru_cache(maxsize=4096)
+def _words(text: str) -> tuple[str, ...]:
+    """The words in their order, but for an opening clause, which goes to the end."""
+    plain = _plain(text)
+    if opening := _OPENING.fullmatch(plain):
+        plain = f"{opening[2]} {opening[1]}"
+    return tuple(_TOKEN.findall(plain))
+
+
+@lru_cache(maxsize=4096)
+def _stances(text: str) -> dict[str, bool]:
+    """Each word of substance, and whether a negation stands before it in its clause."""
+    stances = {}
+    for clause in _CLAUSE_END.split(_plain(text)):
+        negated = False
+        for word in _TOKEN.findall(clause):
+            if _NEGATION.fullmatch(word):
+                negated = True
+            elif word not in _GLUE:
+                stances[_stem(word)] = negated
+    return stances
+
+
+def _plain(text: str) -> str:
+    text = canonical(text)
+    for pattern, replacement in _PLAIN.items():
+        text = re.sub(pattern, replacement, text)
+    return text
+
+
+def _stem(word: str) -> str:
+    return word if word in _GLUE else re.sub(r"(?<=\w\w)(?:ing|ed|es|e|s|'s)$", "", word.strip("\"'`"))
+
+
+def _is_figure(word: str) -> bool:
+    return any(map(str.isdigit, word)) or word in ("two", "thre", "four", "fiv", "ten")
+
+
+def _other_value(a: Sequence[str], b: Sequence[str]) -> bool:
+    """One sentence with one part replaced: by its opposite, another figure, or another destination at the end."""
+    edits = [edit for edit in SequenceMatcher(None, a, b, autojunk=False).get_opcodes() if edit[0] != "equal"]
+    if len(edits) != 1 or edits[0][0] != "replace":
+        return False
+    _, start, end, other_start, other_end = edits[0]
+    old, new = set(a[start:end]), set(b[other_start:other_end])
+    opposites = [[_stem(word) for word in pair.split("/")] for pair in _OPPOSITES.split()]
+    return (
+        any((x in old and y in new) or (y in old and x in new) for x, y in opposites)
+        or (any(map(_is_figure, old)) and any(map(_is_figure, new)))
+        or (start > 2 and a[start - 1] in ("to", "as", "with", "in", "into") and len(a) - end <= 1)
+    )
+
+
+def _reversed(a: Sequence[str], b: Sequence[str]) -> bool:
+    """The same words, of which two have changed sides round one such as "before"."""
+    if set(a) != set(b):
+        return False
+    for pivot in {_stem(word) for word in _PIVOTS} & set(a):
+        left, other_left = set(a[: a.index(pivot)]), set(b[: b.index(pivot)])
+        if left - other_left and other_left - left:
+            return True
+    return False

@@ -1,0 +1,40 @@
+"""Where an insight came from."""
+
+from collections.abc import Sequence
+
+from expel.core.errors import InputError
+from expel.core.insights import WORDING, Insight, Revision
+from expel.core.protocols import Log
+from expel.learning.votes import DUPLICATE
+
+
+def history(log: Log, insight_id: str) -> list[Revision]:
+    """The revisions on one insight and on those merged into it, narrowed to these operations, oldest first."""
+    ids, found = [insight_id], {}
+    for current in ids:
+        for revision in log.about(current):
+            found[revision.version] = revision
+            merges = [o for o in revision.applied if o.verb == "MERGE" and o.insight == current]
+            ids.extend(str(merge.other) for merge in merges if merge.other not in ids)
+    if not found:
+        raise unknown(insight_id)
+    return [r.replace(operations=[o for o in r.operations if o.insight in ids]) for _, r in sorted(found.items())]
+
+
+def sources(revisions: Sequence[Revision]) -> list[Revision]:
+    """Those in which someone came up with the lesson: its ADD, and each later one that was merged into it."""
+    return [
+        revision
+        for revision in revisions
+        if any(o.verb == "ADD" and o.rejected in (None, DUPLICATE) for o in revision.operations)
+    ]
+
+
+def as_removed(insight_id: str, revisions: Sequence[Revision]) -> Insight:
+    """An insight that has left the list, with its last text."""
+    texts = [o.text for r in revisions for o in r.applied if o.verb in WORDING and o.insight == insight_id]
+    return Insight(id=insight_id, text=texts[-1], count=0)
+
+
+def unknown(insight_id: str) -> InputError:
+    return InputError(f"The list has no insight {insight_id!r}. Ids look like i3; see `expel insights list`.")

@@ -1,0 +1,75 @@
+"""What all pages share: templates, the frame around them, and paging."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Generic, TypeVar
+from urllib.parse import urlencode
+
+from fastapi import Depends, Query, Request
+from starlette.responses import HTMLResponse
+
+from expel.core.insights import Revision
+from expel.evidence.charts import templates
+from expel.experience import Experience
+
+T = TypeVar("T")
+
+PER_PAGE = 50
+TEMPLATES = templates("expel.server")
+
+Number = Annotated[int, Query(ge=1, le=10**9)]
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: Sequence[T]
+    number: int
+    more: bool
+
+    @classmethod
+    def of(cls, found: Sequence[T], number: int) -> "Page[T]":
+        """`found` starts where the page does. If it runs past the page's end, there is a next one."""
+        return cls(found[:PER_PAGE], number, len(found) > PER_PAGE)
+
+
+def offset(page: int) -> int:
+    return (page - 1) * PER_PAGE
+
+
+class _Visit:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.experience: Experience = request.app.state.experience
+        self.insights = self.experience.insights
+        self.version = self.insights.version
+        """Read before all that the page shows, so that a change in between counts as unseen."""
+
+    def link(self, **changes: object) -> str:
+        """This page's address, with other values in its query."""
+        query = {**self.request.query_params, "done": None, **changes}
+        return f"{self.request.scope['path']}?{urlencode({k: v for k, v in query.items() if v})}".rstrip("?")
+
+    def page(self, template: str, **values: object) -> HTMLResponse:
+        to_review = len(self.insights.waiting()) + len(self.insights.flags())
+        frame = {"link": self.link, "version": self.version, "store": self.experience.folder, "to_review": to_review}
+        return bare_page(template, 200, **frame, done=self._done(), **values)
+
+    def _done(self) -> Revision | None:
+        """The change that led here, which the page offers to undo."""
+        version = self.request.query_params.get("done", "")
+        if not re.fullmatch(r"[1-9][0-9]{0,8}", version):
+            return None
+        return next(iter(self.insights.history(after=int(version) - 1, limit=1)), None)
+
+
+Visit = Annotated[_Visit, Depends()]
+
+
+def bare_page(template: str, status: int, **values: object) -> HTMLResponse:
+    return HTMLResponse(TEMPLATES.get_template(f"{template}.html").render(values), status)
+
+
+def local(address: str) -> str:
+    """Only an address on this server is worth returning to."""
+    return address if re.fullmatch(r"/(?![/\\])[!-~]*", address) else "/"
