@@ -1,6 +1,6 @@
 """Make an LLM agent better from its own experience, without touching weights."""
 
-from expel.core.errors import ExpelError, InputError
+from expel.core.errors import ExpelError, InputError, StaleError
 from expel.core.guidance import Guidance
 from expel.core.insights import Insight
 from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
@@ -13,6 +13,7 @@ __all__ = [
     "Guidance",
     "InputError",
     "Insight",
+    "StaleError",
     "Step",
     "Task",
     "Trajectory",

@@ -112,13 +112,13 @@ def _arm_cells(name: str, arm: ArmResult, result: Comparison) -> dict[str, str]:
         ">Fixed/broken": f"{arm.fixed}/{arm.broken}",
     }
     compared = arm.total and name != next(iter(result.arms))
-    metered = any(other.usage.calls for other in result.arms.values())
+    paid = {">Tokens": f"{arm.usage.tokens:,}", ">Cost": arm.usage.price}
     return {
         "Arm": name,
         ">Solved": f"{arm.solved}/{arm.total}",
         **({">Score": f"{arm.score:.3f}"} if result.metric == "score" else {}),
         **(against if compared else dict.fromkeys(against, "")),
-        **({">Tokens": f"{arm.usage.tokens:,}", ">Cost": arm.usage.price} if metered else {}),
+        **(paid if result.metered else {">Guidance tokens": f"{arm.guidance_tokens:,}"}),
     }
 
 

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from expel.core.records import Record, Task, Trajectory, Usage
 from expel.core.reports import Report
-from expel.core.text import plural
+from expel.core.text import estimate_tokens, plural
 from expel.evidence import metrics, paired
 from expel.evidence.metrics import Metric
 from expel.evidence.paired import Contrast, Finding
@@ -24,6 +24,8 @@ class ArmResult(Contrast):
     broken: int
     usage: Usage
     """What these attempts used, whether paid for now or earlier."""
+    guidance_tokens: int = 0
+    """An estimate of what the guidance added to these attempts' prompts. We cannot see a user's agent's own calls."""
 
 
 class TaskChange(Record):
@@ -71,6 +73,10 @@ class Comparison(Report):
     """A cross-validation's learning curve."""
     notes: tuple[str, ...] = ()
 
+    @property
+    def metered(self) -> bool:
+        return any(arm.usage.calls for arm in self.arms.values())
+
     def conclusion(self) -> str:
         return f"Verdict: {self.verdict}. {self.grounds()}"
 
@@ -101,13 +107,15 @@ def compare(plan: Sequence[Rollout], results: Results, arms: Sequence[str], metr
     """A task counts only once every arm has finished it, so that the arms always cover the same tasks."""
     unfinished = {rollout.task.key for rollout in plan if rollout not in results.trials}
     by_arm: dict[str, dict[str, list[Trajectory]]] = {arm: {} for arm in arms}
+    told = dict.fromkeys(arms, 0)
     for rollout in plan:
         if (key := rollout.task.key) not in unfinished:
             by_arm[rollout.arm].setdefault(key, []).append(results.trials[rollout])
+            told[rollout.arm] += estimate_tokens(str(rollout.guidance))
     groups = {arm: list(by_task.values()) for arm, by_task in by_arm.items()}
     means = {arm: [fmean(metrics.measure(t, metric) for t in trials) for trials in groups[arm]] for arm in arms}
     before, after = means[arms[0]], means[arms[-1]]
-    summaries = {arm: _summary(groups[arm], before, means[arm]) for arm in arms}
+    summaries = {arm: _summary(groups[arm], before, means[arm]).replace(guidance_tokens=told[arm]) for arm in arms}
     last = summaries[arms[-1]]
     open_question = last.finding == "inconclusive" and len(arms) > 1 and before
     needed, detectable = paired.tasks_needed(before, after) if open_question else (None, None)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from statistics import fmean
 from typing import Literal
 
@@ -87,6 +88,7 @@ def p_value(fixed: int, broken: int) -> float:
     return min(1.0, 2 * float(bdtr(min(fixed, broken), fixed + broken, 0.5)))
 
 
+@lru_cache(maxsize=1024)
 def interval(fixed: int, broken: int, total: int) -> tuple[float, float]:
     """A 95% interval for the difference in success rate: Fay and Lumbard's melded interval.
 

@@ -18,7 +18,7 @@ def effects(
     from scipy.special import stdtr, stdtrit
     from scipy.stats import false_discovery_control
 
-    signs, outcome = np.where(subsets, 1.0, -1.0), np.array(changes)
+    signs, outcome = np.where(subsets, 1.0, -1.0), np.array(changes).round(12)
     rows: dict[Hashable, list[int]] = {}
     for row, task in enumerate(tasks):
         rows.setdefault(task, []).append(row)

@@ -35,7 +35,7 @@ class Ledger:
             raise InputError(
                 f"The list has no version {version}; the newest is {latest.version}. See `expel insights history`."
             )
-        return latest if version == latest.version else reduce(State.after, self.log.revisions()[:version], State())
+        return latest if version == latest.version else reduce(State.after, self.log.revisions(limit=version), State())
 
     def revise(self, decide: Callable[[State], Sequence[Operation]], **origin: object) -> Revision:
         """Logs one revision. Nobody else can write between the decision and the log."""

@@ -25,7 +25,7 @@ _TOKEN = re.compile(
 )
 _PLAIN = {
     r"\b(?:do not|don['\u2019]t|(?:should|must) (?:not|never)|never)\b": "not",
-    r"\b(?:always|please|(?:be|make) sure to|remember to|you (?:should|must))\b": "",
+    r"(?<!not )\b(?:always|please|(?:be|make) sure to|remember to|you (?:should|must))\b": "",
     r"\b(?:the|an|a(?= \w))\b(?!['\"`])": "",
     r"\brather than\b": "instead of",
     r"\b(?:check|verify|confirm)(?: that)?\b": "check",
@@ -97,7 +97,7 @@ def _stances(text: str) -> dict[str, bool]:
 
 
 def _plain(text: str) -> str:
-    text = canonical(text)
+    text = canonical(re.sub(r"(?<=\w )A\b", "A_", text))  # An option's name, not an article.
     for pattern, replacement in _PLAIN.items():
         text = re.sub(pattern, replacement, text)
     return text

@@ -1,0 +1,79 @@
+"""How long the pages take on a large store of made-up trajectories.
+
+    python scripts/page_speed.py [--trajectories 100000]
+
+The store is kept, so that a second run starts at once.
+"""
+
+import argparse
+import random
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import median
+from urllib.request import ProxyHandler, build_opener
+
+from expel import Experience
+
+REVISIONS = 10_000
+
+
+def build(experience: Experience, count: int) -> None:
+    """Each task fails once and is then solved, in four steps of about 50 words."""
+    draw = random.Random(0)
+    vocabulary = ["".join(draw.choices("aeioubdklmnprst", k=draw.randint(3, 8))) for _ in range(5000)]
+
+    def words(length: int) -> str:
+        return " ".join(draw.choices(vocabulary, k=length))
+
+    for number in range(experience.status().trajectories // 2, count // 2):
+        task = f"Errand {number}: {words(15)}"
+        for success in (False, True):
+            steps = [{"thought": words(15), "action": words(3), "observation": words(32)} for _ in range(4)]
+            experience.record(task, steps, success=success)
+    while len(experience.insights) < 25:
+        experience.insights.add(words(20))
+    while experience.insights.version < REVISIONS:
+        experience.insights.upvote(f"i{draw.randint(1, 25)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--trajectories", type=int, default=100_000)
+    parser.add_argument("--store", type=Path, default=Path("stores/page-speed"))
+    options = parser.parse_args()
+    with Experience(options.store) as experience:
+        build(experience, options.trajectories)
+        one = experience.trajectories.select(limit=1)[0].id
+    pages = {
+        "the insight list": "/",
+        "an insight": "/insights/i1",
+        "the history": "/history",
+        "an old version against today's": f"/history/{REVISIONS // 2}",
+        "trajectories, first page": "/trajectories",
+        "trajectories, last page of the failed": f"/trajectories?result=failed&page={options.trajectories // 100}",
+        "a search with many hits": "/trajectories?q=errand",
+        "a search with none": "/trajectories?q=nowhere-at-all",
+        "one trajectory": f"/trajectories/{one}",
+    }
+    command = [sys.executable, "-m", "expel", "serve", "--store", str(options.store), "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True) as server:
+        try:
+            url, client = re.search(r"http://\S+", server.stderr.readline())[0], build_opener(ProxyHandler({}))
+            print("| Page | Median of 9, ms |\n|---|---|")
+            for name, path in pages.items():
+                times = []
+                for _ in range(9):
+                    start = time.perf_counter()
+                    client.open(url + path).read()
+                    times.append(time.perf_counter() - start)
+                print(f"| {name} | {1000 * median(times):.0f} |", flush=True)
+        finally:
+            server.send_signal(signal.SIGINT)
+
+
+if __name__ == "__main__":
+    main()
