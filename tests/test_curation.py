@@ -50,7 +50,7 @@ def test_a_conflict_is_flagged_until_a_person_settles_it(experience, server, cli
 
 def test_a_merge_keeps_counts_pins_and_provenance(experience, server):
     first = teach(experience, server, "ADD: Open closed boxes before taking things from them.")
-    second = teach(experience, server, "ADD: Open a closed box before you take a thing from it.")
+    second = teach(experience, server, "ADD: Open closed boxes before grabbing things from them.")
     experience.insights.pin("i2")
     assert [flag.kind for flag in experience.insights.flags()] == ["duplicate"]
     kept = experience.insights.merge("i1", "i2")
@@ -77,7 +77,7 @@ def test_what_a_person_removed_stays_out(experience, server, removal):
     removal(experience.insights)
     attempt = teach(experience, server, "ADD: If you are unsure, guess the year.")
     teach(experience, server, "EDIT 1: guess the year when you are unsure")
-    teach(experience, server, "ADD: Guess years when unsure.")
+    teach(experience, server, "ADD: Just guess the year when unsure.")
     assert texts(experience) == ["Other."]
     last = experience.insights.history("i1")[-1]
     assert (last.trajectories, last.rejected[0].rejected) == ((attempt,), "a person removed or rejected this text")

@@ -26,12 +26,18 @@ _TOKEN = re.compile(
 _PLAIN = {
     r"\b(?:do not|don['\u2019]t|(?:should|must) (?:not|never)|never)\b": "not",
     r"(?<!not )\b(?:always|please|(?:be|make) sure to|remember to|you (?:should|must))\b": "",
-    r"\b(?:the|an|a(?= \w))\b(?!['\"`])": "",
+    r"\bavoid(?= \w+ing\b)": "not",
+    r"\b(?:the|an|a(?= \w)|you(?:'ve| have)?|your|its|their|that|should|must)\b(?!['\"`])": "",
+    r"\bthem\b": "it",
+    r"\bare\b": "is",
     r"\brather than\b": "instead of",
     r"\b(?:check|verify|confirm)(?: that)?\b": "check",
     r"\b(?:entire|whole)\b": "full",
     r"\b(?:whenever|if)\b": "when",
     r"\beach\b": "every",
+    r"\bprior to\b": "before",
+    r"\bin order to\b": "to",
+    r"\b(?:several|multiple)\b": "many",
 }
 _OPENING = re.compile(r"\s*(first\b|(?:when|unless|before|after|while|since|for|to|in|on)\b[^,.;]*(?=,)),?([^.;]+)")
 _NEGATION = re.compile(r"not|no|avoid|without|instead|stop|nicht|nie|keine?n?|nunca|ne|[不别勿]")
@@ -49,7 +55,7 @@ _OPPOSITES = (
 
 
 def same(one: str, other: str) -> bool:
-    """Whether the texts differ only in case, articles, fillers, a few synonyms, or the place of an opening clause."""
+    """Whether the texts differ only in case, endings, fillers, a few synonyms, or the place of an opening clause."""
     return canonical(one) == canonical(other) or () != _words(one) == _words(other)
 
 
@@ -61,12 +67,12 @@ def relation(one: str, other: str) -> Relation | None:
     smaller, larger = sorted((len(first), len(second)))
     if len(shared) < max(min(2, larger), smaller / 2, 1):
         return None
-    a, b = ([_stem(word) for word in _words(text)] for text in (one, other))
+    a, b = _words(one), _words(other)
     negated = any(first[word] != second[word] for word in shared)
     own_figures = all(any(map(_is_figure, side.keys() - shared)) for side in (first, second))
     if (negated and len(shared) >= 0.7 * smaller and not own_figures) or _other_value(a, b) or _reversed(a, b):
         return "conflict"
-    return "duplicate" if not negated and len(shared) >= 0.7 * larger and len(shared) >= 0.8 * smaller else None
+    return "duplicate" if not negated and len(shared) >= 0.6 * larger and len(shared) >= 0.7 * smaller else None
 
 
 def content_words(text: str) -> set[str]:
@@ -79,7 +85,7 @@ def _words(text: str) -> tuple[str, ...]:
     plain = _plain(text)
     if opening := _OPENING.fullmatch(plain):
         plain = f"{opening[2]} {opening[1]}"
-    return tuple(_TOKEN.findall(plain))
+    return tuple(map(_stem, _TOKEN.findall(plain)))
 
 
 @lru_cache(maxsize=4096)
@@ -104,7 +110,10 @@ def _plain(text: str) -> str:
 
 
 def _stem(word: str) -> str:
-    return word if word in _GLUE else re.sub(r"(?<=\w\w)(?:ing|ed|es|e|s|'s)$", "", word.strip("\"'`"))
+    """Quotations and names from code keep their endings."""
+    inflects = re.fullmatch(r"[a-z'-]+[a-z]", word) and word[0] != "'" and word not in _GLUE
+    stem = re.sub(r"(?<=[a-z]{3})(?:ing|ed|es|e|s|'s)$|(?<=^us)(?:ing|ed|es|e)$", "", word)
+    return stem if inflects and stem != "not" else word
 
 
 def _is_figure(word: str) -> bool:
