@@ -1,7 +1,8 @@
 """`Experience`: the one thing that a front end calls."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -10,9 +11,9 @@ from uuid import uuid4
 from expel.core import scope
 from expel.core.coercion import as_attempt, verdict_of
 from expel.core.errors import InputError
-from expel.core.guidance import Guidance
+from expel.core.guidance import Guidance, without_guidance
 from expel.core.records import Attempt, Task, Trajectory, Usage
-from expel.core.reports import ExtractReport, GatherReport, Problem, Progress, Run, RunReport, Status
+from expel.core.reports import ExtractReport, GatherReport, JudgeReport, Problem, Progress, Run, RunReport, Status
 from expel.core.text import digest
 from expel.evidence import report
 from expel.evidence.audit import audit
@@ -21,19 +22,24 @@ from expel.evidence.effects import Audit
 from expel.evidence.evaluate import evaluate
 from expel.evidence.folds import cross_validate
 from expel.evidence.validation import LearnReport, learn, learn_and_validate
-from expel.learning.batches import new_batches
+from expel.learning import recording
+from expel.learning.batches import lone_failures, new_batches
 from expel.learning.browsing import Trajectories
+from expel.learning.conversations import Conversations, Proxying
 from expel.learning.curation import Insights
 from expel.learning.ledger import Ledger
+from expel.learning.online import keep_learning
 from expel.retry.trials import act
 from expel.runners.meter import Meter
-from expel.runners.twins import blocking, threaded
+from expel.runners.twins import blocking, in_background, threaded
 from expel.settings import dry_run, sources
+from expel.settings.models import endpoint_of
 from expel.settings.parts import Parts, read_task, read_tasks, voting
 from expel.settings.stores import STORE_SETTINGS, store_of
 from expel.settings.values import Settings
 from expel.settings.workbench import Workbench, recall_of
 from expel.tasks.files import TaskSource
+from expel.tasks.suites import is_suite
 
 
 class Experience:
@@ -55,7 +61,9 @@ class Experience:
         on_progress: Callable[[Progress], None] | None = None,
         **settings: Any,
     ) -> None:
-        self._settings = sources.load(Path(config) if config else None, {"store": store, **settings})
+        self._load = partial(sources.load, Path(config) if config else None, {"store": store, **settings})
+        self._settings = self._load()
+        self._background = ExitStack()
         self._on_progress = on_progress
         self._store = store_of(self._settings)
         if not create and not self._store.exists():
@@ -64,7 +72,10 @@ class Experience:
         self.insights = Insights(
             self._ledger, self._store.pool, self._store.runs, voting(self._settings), self._settings.insight_tokens
         )
-        self.trajectories = Trajectories(self._store.pool, self._store.index)
+        self.trajectories = Trajectories(self._store.pool, self._store.index, self._ledger, self._store.erase)
+        recall = partial(recall_of, self._store, settings=self._settings)
+        conversations = Conversations(self._store.pool, self._store.turns, self._ledger, recall)
+        self._proxying = Proxying(conversations, *endpoint_of(self._settings))
 
     def __enter__(self) -> Self:
         return self
@@ -80,6 +91,7 @@ class Experience:
 
     def close(self) -> None:
         """Lets go of the store. Everything is saved as it happens, so nothing depends on this."""
+        self._background.close()
         self._store.close()
 
     @property
@@ -88,7 +100,7 @@ class Experience:
 
     async def agather(self, tasks: TaskSource, **settings: Any) -> GatherReport:
         """Tries each task until it succeeds or `max_trials` is reached, reflecting in between."""
-        async with self._bench(settings) as bench:
+        async with self._bench(settings, tasks) as bench:
             return await bench.gather(read_tasks(tasks, bench.settings))
 
     async def aextract(self, **settings: Any) -> ExtractReport:
@@ -103,19 +115,24 @@ class Experience:
 
         With `validate`, a share of the tasks is held back, and the new list stays only if it does no worse on them.
         """
-        async with self._bench(settings) as bench:
+        async with self._bench(settings, tasks) as bench:
             return await (learn_and_validate if validate else learn)(read_tasks(tasks, bench.settings), bench)
 
     async def aevaluate(self, tasks: TaskSource, **settings: Any) -> Comparison:
         """Attempts each task in each of the `arms`, and sets the last arm against the first."""
-        async with self._bench(settings) as bench:
+        async with self._bench(settings, tasks) as bench:
             chosen, folds = read_tasks(tasks, bench.settings), bench.settings.folds
             return await (cross_validate(chosen, folds, bench) if folds else evaluate(chosen, bench))
 
     async def aaudit(self, tasks: TaskSource, *, prune: bool = False, **settings: Any) -> Audit:
         """Measures the effect of every insight, in `rollouts` attempts. `prune` removes those that hurt."""
-        async with self._bench(settings) as bench:
+        async with self._bench(settings, tasks) as bench:
             return await audit(read_tasks(tasks, bench.settings), bench, prune=prune)
+
+    async def ajudge(self, **settings: Any) -> JudgeReport:
+        """Has a model, or your own `evaluator`, give the trajectories that wait for a verdict one."""
+        async with self._bench(settings) as bench:
+            return await bench.judge()
 
     async def arun(self, task: str | Task, **settings: Any) -> RunReport:
         """One attempt with the guidance. It is a new sample every time, and does not join the pool."""
@@ -145,30 +162,63 @@ class Experience:
         return recall_of(self._store, self._ledger.current(), chosen).guidance(read_task(task, chosen).instruction)
 
     def record(
-        self, task: str | Task, attempt: object, *, success: bool, score: float | None = None, feedback: str = ""
+        self,
+        task: str | Task,
+        attempt: object,
+        *,
+        success: bool | None = None,
+        score: float | None = None,
+        feedback: str = "",
     ) -> Trajectory:
-        """Stores work done elsewhere, in any form that an agent may return. The next `extract` takes it."""
-        task, work = read_task(task, self._settings), as_attempt(attempt)
-        verdict = verdict_of(success, score, feedback)
+        """Stores work done elsewhere, in any form that an agent may return. The next `extract` takes it.
+
+        Without `success` it waits for `feedback` or `judge`.
+        """
+        task, verdict = read_task(task, self._settings), verdict_of(success, score, feedback)
+        task = (
+            task
+            if task.instruction == (bare := without_guidance(task.instruction))
+            else read_task(bare, self._settings)
+        )
+        trajectory = Trajectory(id=digest(uuid4().hex), task=task, attempt=as_attempt(attempt), verdict=verdict)
+        self._store.index.adopt_embedder()
+        return recording.add(trajectory, self._store.pool) or trajectory
+
+    def feedback(
+        self, trajectory_id: str, *, success: bool, score: float | None = None, feedback: str = ""
+    ) -> Trajectory:
+        """Gives a stored trajectory its verdict, or a better one."""
+        if (verdict := verdict_of(success, score, feedback)) is None:
+            raise InputError("success must be true or false.")
         with self._store.log.transaction():
-            self._store.index.adopt_embedder()
-            trial = len(self._store.pool.trials(task.key))
-            trajectory = Trajectory(
-                id=digest("record", task.key, trial), task=task, trial=trial, attempt=work, verdict=verdict
+            return self._store.pool.amend(self._store.pool.get(trajectory_id).replace(verdict=verdict))
+
+    def learn_in_background(self, every: int | None = None, **settings: Any) -> None:
+        """Until `close`, extracts whenever `every` new verdicts have come. Failures show in `status`.
+
+        Without `every` or the setting `learn_every` it does nothing. Limits hold for all its extractions together.
+        """
+        chosen = self._with({**settings, "learn_every": every})
+        if count := chosen.learn_every:
+            parts = Parts(chosen, self._store.journal, Meter(None))
+            extract = partial(Workbench(self._store, self._ledger, parts, chosen).extract, parts.writer())
+            self._background.enter_context(
+                in_background(keep_learning(count, self._store.online, extract), parts.close)
             )
-            self._store.pool.save(trajectory)
-        return trajectory
 
     def status(self) -> Status:
         """Counts, pending work and spending."""
         store = self._store
         waiting = store.batches.pending()
         problems = [*store.pool.errors(), *((batch.id, batch.problem) for batch in waiting if batch.problem)]
+        problems += [("background learning", failure)] if (failure := store.online.failure) else []
+        lone = len(lone_failures(store.batches, self._settings.lone_failures))
         return Status(
             **store.pool.counts(),
             insights=len(self.insights),
             held_changes=len(self.insights.waiting()),
-            pending_batches=len(waiting) + len(new_batches(store.batches, self._settings.chunk_size)),
+            pending_batches=len(waiting) + len(new_batches(store.batches, self._settings.chunk_size)) + lone,
+            lone_failures=len(store.batches.unbatched_failures(with_feedback=False)) - lone,
             problems=tuple(Problem(id=where, message=message) for where, message in problems),
             embedder=store.vectors.embedder,
             spending=store.journal.spending(),
@@ -181,12 +231,14 @@ class Experience:
 
     def read_tasks(self, tasks: TaskSource, **settings: Any) -> list[Task]:
         """The tasks as the other methods would take them."""
-        return read_tasks(tasks, self._with(settings))
+        return read_tasks(tasks, self._with(settings, tasks))
 
     def estimate(self, command: dry_run.Command, tasks: TaskSource = (), **settings: Any) -> Usage:
         """Roughly the most that a command would use; `validate` is `learn` with validation. Nothing changes."""
-        chosen = [] if command == "extract" else self.read_tasks(tasks, **settings)
-        return dry_run.estimate(command, chosen, self._with(settings), self._store if self._store.exists() else None)
+        chosen = [] if command in ("extract", "judge") else self.read_tasks(tasks, **settings)
+        return dry_run.estimate(
+            command, chosen, self._with(settings, tasks), self._store if self._store.exists() else None
+        )
 
     def runs(self, *, run_id: int | None = None, offset: int = 0, limit: int = -1) -> list[Run]:
         """What commands reported, the newest first."""
@@ -205,17 +257,19 @@ class Experience:
         return self._store.import_file(Path(path))
 
     gather, extract, learn = blocking(agather), blocking(aextract), blocking(alearn)
-    evaluate, audit, run = blocking(aevaluate), blocking(aaudit), blocking(arun)
-    arecall, arecord, astatus, areindex = threaded(recall), threaded(record), threaded(status), threaded(reindex)
+    evaluate, audit, judge, run = blocking(aevaluate), blocking(aaudit), blocking(ajudge), blocking(arun)
+    arecall, arecord, afeedback = threaded(recall), threaded(record), threaded(feedback)
+    astatus, areindex = threaded(status), threaded(reindex)
 
-    def _with(self, settings: Mapping[str, Any]) -> Settings:
+    def _with(self, settings: Mapping[str, Any], tasks: TaskSource = ()) -> Settings:
         if fixed := STORE_SETTINGS & settings.keys():
             raise InputError(f"Give {min(fixed)} to Experience(...), not to one of its methods.")
-        return sources.override(self._settings, settings)
+        suite = Path(tasks) if isinstance(tasks, str | PathLike) and is_suite(Path(tasks)) else None
+        return sources.override(self._load(suite) if suite else self._settings, settings)
 
     @asynccontextmanager
-    async def _bench(self, settings: Mapping[str, Any]) -> AsyncIterator[Workbench]:
-        parts = Parts(self._with(settings), self._store.journal, Meter(self._on_progress))
+    async def _bench(self, settings: Mapping[str, Any], tasks: TaskSource = ()) -> AsyncIterator[Workbench]:
+        parts = Parts(self._with(settings, tasks), self._store.journal, Meter(self._on_progress))
         try:
             yield Workbench(self._store, self._ledger, parts, parts.settings)
         finally:

@@ -17,12 +17,12 @@ A setting has one name everywhere. The first of these that gives it wins:
 
 1. A flag after the command's name, `--max-trials 2`; or in Python an argument, `max_trials=2`.
 2. A variable, `EXPEL_MAX_TRIALS=2`.
-3. `max_trials = 2` in `expel.toml` in the working folder, or in the file given as `--config`. Paths in the file start
-   from its folder.
+3. `max_trials = 2` in the [suite](tasks.md#suites) that holds the tasks.
+4. The same in `expel.toml` in the working folder, or in the file given as `--config`. Paths start from its folder.
 
 Any command accepts any setting, and its `--help` lists those that it uses. In Python, `agent`, `evaluator`, `tools` and
-the three models may be functions, and `store`, `embedder` and `chroma_url` go to the constructor only. The key has no
-flag: set `OPENAI_API_KEY`, or pass `api_key`.
+the models may be functions, and `store`, `redact`, `embedder` and `chroma_url` go to the constructor only. The key has
+no flag: set `OPENAI_API_KEY`, or pass `api_key`.
 """
 
 

@@ -1,5 +1,10 @@
 import json
 import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -77,3 +82,18 @@ def jsonl():
         return name
 
     return write
+
+
+@pytest.fixture
+def serve():
+    """Starts `expel serve` on the folder `store`, as a process of its own, and gives its address."""
+
+    def start(*options, **variables):
+        words = [sys.executable, "-m", "expel", "serve", "--store", "store", "--port", "0", *map(str, options)]
+        process = stack.enter_context(subprocess.Popen(words, env=os.environ | variables, stderr=subprocess.PIPE))
+        stack.callback(process.send_signal, signal.SIGINT)
+        start.process = process
+        return re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline().decode())[0]
+
+    with ExitStack() as stack:
+        yield start

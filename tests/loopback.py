@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -9,16 +10,28 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @dataclass
 class Raw:
-    """A response given in full. A body that is not text is sent as JSON."""
+    """A response given in full. A body that is neither text nor a generator of pieces is sent as JSON."""
 
     body: object
     status: int = 200
     headers: dict = field(default_factory=dict)
 
 
-def completion(content, finish_reason="stop", **fields):
-    choice = {"index": 0, "message": {"role": "assistant", "content": content}, "finish_reason": finish_reason}
-    return Raw({"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 10}} | fields)
+def completion(content, finish_reason="stop", tool_calls=None, **fields):
+    message = {"role": "assistant", "content": content} | ({"tool_calls": tool_calls} if tool_calls else {})
+    choice = {"index": 0, "message": message, "finish_reason": finish_reason}
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+    return Raw(
+        {"id": "c", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], "usage": usage}
+        | fields
+    )
+
+
+def calling(*calls, content=None):
+    """A reply with native tool calls, each a name and its arguments."""
+    functions = [{"name": name, "arguments": json.dumps(arguments)} for name, arguments in calls]
+    listed = [{"id": f"call{n}", "type": "function", "function": function} for n, function in enumerate(functions)]
+    return completion(content, "tool_calls", listed)
 
 
 def error(status, message="Something went wrong.", headers=None, **fields):
@@ -26,7 +39,7 @@ def error(status, message="Something went wrong.", headers=None, **fields):
 
 
 def text_of(request):
-    return "\n".join(message["content"] for message in request["messages"])
+    return "\n".join(str(message.get("content") or "") for message in request["messages"])
 
 
 class Server(ThreadingHTTPServer):
@@ -38,6 +51,7 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests = []
+        self.headers = []
         self.script = lambda request: "Action: Finish[yes]"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -51,17 +65,21 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
+        self.server.headers.append(self.headers)
         reply = self.server.script(request)
         reply = reply if isinstance(reply, Raw) else completion(reply)
-        body = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
+        if isinstance(reply.body, Generator):
+            pieces, usual = reply.body, {"Content-Type": "text/event-stream"}
+        else:
+            body = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
+            pieces, usual = [body], {"Content-Type": "application/json", "Content-Length": len(body)}
         with suppress(ConnectionError):
             self.send_response(reply.status)
-            for name, value in (
-                {"Content-Type": "application/json", "Content-Length": len(body)} | reply.headers
-            ).items():
+            for name, value in (usual | reply.headers).items():
                 self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(body)
+            for piece in pieces:
+                self.wfile.write(piece)
 
     def log_message(self, *arguments):
         pass

@@ -44,7 +44,7 @@ def test_learn_then_eval(cli, learned, jsonl):
 
 
 def test_gather_status_extract(cli, train):
-    assert "Solved 4 of 4 tasks (after each trial: 0, 4, 4, 4)" in cli("gather", train, *MODEL)
+    assert "0 of 4 tasks at the first attempt, and 4 with retries that knew the verdict" in cli("gather", train, *MODEL)
     assert "5 batches to extract" in cli("status")
     assert "Read 5 batches" in cli("extract", "--insight-model", "sage", "--price", "1/2")
     status = cli("status", "--json")

@@ -223,3 +223,55 @@ def test_the_budget_binds_actor_and_writer_and_pins_go_first(experience, server,
         assert "Left out to fit --insight-tokens: i3, i4, i5." in cli(
             *words, "--store", "store", "--insight-tokens", 40
         )
+
+
+@pytest.mark.parametrize(
+    "detour",
+    [
+        lambda i: i.undo(i.undo().version),
+        lambda i: (i.rollback(1), i.undo()),
+        lambda i: (i.rollback(1), i.rollback(2)),
+        lambda i: (i.add("Guess."), i.undo()),
+    ],
+)
+def test_a_veto_outlasts_any_detour(experience, detour):
+    experience.insights.add("Guess.")
+    experience.insights.remove("i1")
+    detour(experience.insights)
+    experience.insights.apply("ADD: Guess.")
+    assert texts(experience) == []
+
+
+def test_an_edit_cannot_smuggle_in_what_was_removed_or_undone(experience):
+    insights = experience.insights
+    insights.add("Be brief.")
+    insights.apply("ADD: Damaged goods go to the legal team.")
+    insights.apply("UPVOTE 9")
+    insights.undo()
+    assert insights.apply("EDIT 1: Damaged goods go to the legal team quickly.").held
+    assert texts(experience) == ["Be brief."]
+
+
+def test_undo_goes_further_back_and_never_drops_an_insight(experience):
+    insights = experience.insights
+    insights.add("Ask for the order.", pinned=True)
+    insights.edit("i1", "Ask for the invoice.")
+    insights.apply("ADD: Ask for the order.")
+    with pytest.raises(StaleError, match="i2 now has the text"):
+        insights.undo(2)
+    insights.undo()
+    insights.undo()
+    assert [(i.id, i.text, i.pinned) for i in insights] == [("i1", "Ask for the order.", True)]
+
+
+def test_a_merged_text_is_a_source_and_an_undone_vote_is_no_rewording(experience):
+    insights = experience.insights
+    insights.apply("ADD: Be brief.\nADD: Keep it short.")
+    insights.merge("i1", "i2")
+    assert [(o.insight, o.rejected) for o in insights.apply("ADD: Keep it short.").operations] == [
+        ("i1", "the list already says this")
+    ]
+    insights.upvote("i1")
+    insights.undo()
+    with insights.as_seen(1, "i1"):
+        assert insights.edit("i1", "Be very brief.").count == 5

@@ -59,7 +59,7 @@ def test_each_arm_has_its_tokens_and_cost(cli, jsonl):
 
 def test_overlap_is_found_by_text_and_by_id(experience):
     experience.gather(errands(2), agent=lambda *_: "yes")
-    twins = [{"id": "new", "instruction": " errand 0?"}, {"id": "e1", "instruction": "Errand one"}, *errands(1, 5)]
+    twins = [{"id": "new", "instruction": " (errand) — 0?"}, {"id": "e1", "instruction": "Errand one"}, *errands(1, 5)]
     shown = {}
     result = experience.evaluate(
         twins,
@@ -113,7 +113,7 @@ def test_folds_keep_insights_and_examples_to_the_training_fold(experience, serve
     server.script = tattler
     tasks = [*parcels(9), {**parcels(1)[0], "id": "twin"}]
     result = experience.evaluate(tasks, folds=3, k=20)
-    assert (result.complete, result.tasks, result.verdict, result.overlap) == (True, 10, "helps", 0)
+    assert (result.complete, result.tasks, result.verdict, result.overlap) == (True, 9, "helps", 0)
     assert sorted(name for fold in result.folds for name in fold.tasks) == sorted(task["id"] for task in tasks)
     assert any({"p0", "twin"} <= set(fold.tasks) for fold in result.folds)
 
@@ -217,7 +217,9 @@ def test_an_unfinished_audit_prunes_nothing_stores_nothing_and_resumes(mixed, se
 
 
 def test_an_audit_that_is_too_small_says_so(mixed):
+    mixed.audit(errands(100), agent=swayed, rollouts=800)
     result = mixed.audit(errands(3), agent=swayed, rollouts=6)
+    assert verdicts(mixed)["Bad."] == "hurts"
     assert {(effect.verdict, effect.interval) for effect in result.insights} == {("inconclusive", (-1, 1))}
     assert "Too few" in str(result)
     with pytest.raises(InputError, match="no insight to audit"):
@@ -257,6 +259,7 @@ def test_held_back_tasks_are_never_learned_from_or_reported_as_tests(experience,
     assert len(held) == 3
     result = experience.evaluate([*held, *errands(4, 50)])
     assert (result.tasks, result.excluded) == (4, 3)
+    assert experience.evaluate([*held, *errands(4, 50)], folds=2).tasks == 4
     with pytest.raises(InputError, match="has used every one"):
         experience.evaluate(held)
 
@@ -267,8 +270,11 @@ def test_an_interrupted_validation_still_compares_with_the_old_list_and_spares_a
     first = experience.learn(errands(10), validate=True, max_calls=10)
     assert (first.extract.complete, first.complete, first.validation.kept) == (True, False, None)
     experience.insights.add("Mine.")
-    assert experience.learn(errands(10), validate=True).validation.kept is False
-    assert {insight.text: insight.count for insight in experience.insights} == {"Old.": 2, "Mine.": 2}
+    experience.insights.upvote("i1")
+    experience.insights.downvote("i2")
+    assert experience.learn(errands(10), validate=True, reply_tokens=99).validation.kept is False
+    assert {insight.text: insight.count for insight in experience.insights} == {"Old.": 3, "Mine.": 2}
+    assert all(run.complete for run in experience.runs())
 
 
 @pytest.mark.parametrize("options", [{"limit": 1}, {"review": True}, {"holdout": 1}])
@@ -291,3 +297,14 @@ def test_dry_runs(cli, server, jsonl, words, calls):
     cli("insights", "add", "One.")
     estimate = cli(*words.split(), jsonl("t.jsonl", errands(10)), "--model", "m", "--dry-run", "--json")["estimate"]
     assert (estimate["calls"], server.requests) == (calls, [])
+
+
+def test_copies_of_a_task_are_one_piece_of_evidence(experience, server):
+    experience.insights.add(LESSON)
+    server.script = depot
+    result = experience.evaluate([{**parcels(1)[0], "id": f"copy{n}"} for n in range(8)])
+    assert (result.tasks, result.verdict, result.fixed[0].answers) == (1, "inconclusive", ("south", "north"))
+
+
+def test_a_gate_on_one_arm_cannot_pass(cli, jsonl):
+    cli("eval", jsonl("t.jsonl", parcels(2)), "--model", "m", "--arms", "expel", "--fail-on", "hurts", status=4)

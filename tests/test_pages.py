@@ -1,13 +1,8 @@
 """`expel serve` as a process of its own, driven by real Chromium and by plain requests."""
 
 import http.client
-import os
-import re
 import shutil
-import signal
-import subprocess
-import sys
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
@@ -19,18 +14,6 @@ from expel import InputError, Task
 from expel.server.guard import Access
 
 MARKUP = '</textarea></pre>"><img src=x onerror="document.title=1"><script>document.title=1</script>{{7*7}}'
-
-
-@pytest.fixture
-def serve():
-    def start(**variables):
-        words = [sys.executable, "-m", "expel", "serve", "--store", "store", "--port", "0"]
-        process = stack.enter_context(subprocess.Popen(words, env=os.environ | variables, stderr=subprocess.PIPE))
-        stack.callback(process.send_signal, signal.SIGINT)
-        return re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline().decode())[0]
-
-    with ExitStack() as stack:
-        yield start
 
 
 @pytest.fixture
@@ -95,6 +78,9 @@ def test_curating_by_keyboard_alone(page, experience):
     press(page, "x", "Removed i1")
     assert [(i.text, i.count, i.pinned) for i in experience.insights] == [("Second. Again.", 4, True)]
     press(page, "u", "Undid")
+    expect(page.locator("#i1")).to_be_focused()
+    page.keyboard.type("+++")
+    expect(page.locator("#i1 .votes b")).to_have_text("5")
     assert (len(experience.insights), page.evaluate("window.notReloaded")) == (2, True)
 
     def background():
@@ -264,3 +250,17 @@ def test_it_does_not_start_without_a_token_where_others_could_reach_it(cli, serv
 def test_any_address_but_loopback_needs_a_token(host):
     with pytest.raises(InputError, match="needs a token"):
         Access.checked(host, " ", ())
+
+
+def test_a_person_gives_a_verdict_and_a_deleted_attempt_leaves_its_page_whole(page, experience, server):
+    waiting = experience.record("Errand.", "done")
+    page.goto("/trajectories?result=waiting")
+    page.get_by_role("link", name="Errand.").click()
+    page.get_by_label("Feedback").fill("Well done.")
+    page.get_by_role("button", name="It succeeded").click()
+    expect(page.locator(".transcript.helps")).to_contain_text("Well done.")
+    server.play("ADD: Do it.")
+    experience.extract()
+    experience.trajectories.delete(waiting.id)
+    page.goto("/insights/i1")
+    expect(page.locator("main")).to_contain_text("1 attempt has been deleted")

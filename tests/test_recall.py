@@ -181,7 +181,7 @@ def test_a_success_later_found_wrong_is_withdrawn(experience):
     assert recalled(experience) == []
 
 
-@pytest.mark.parametrize(("task", "attempt", "success"), [(" ", "a", True), ("q", None, True), ("q", "a", None)])
+@pytest.mark.parametrize(("task", "attempt", "success"), [(" ", "a", True), ("q", None, True), ("q", "a", "perhaps")])
 def test_a_bad_record_is_refused(experience, task, attempt, success):
     with pytest.raises(InputError):
         experience.record(task, attempt, success=success)

@@ -45,4 +45,6 @@ async def _answer(model: ChatModel, request: Request, task: Task) -> Attempt:
     reply = await model.reply(request)
     turn = (parse_answer if reply.finished else parse_turn)(reply.text)
     answer = find_choice(turn.argument, task.choices) or turn.argument if turn.finishes else None
-    return Attempt(answer=answer, steps=(Step(thought=turn.thought, action=turn.action),))
+    return Attempt(
+        answer=answer, steps=(Step(thought=turn.thought, action=turn.action),), unparsable=int(answer is None)
+    )

@@ -29,7 +29,7 @@ class OwnAgent:
         if saved := self.journal.find(key):
             return Attempt.model_validate_json(saved)
         attempt = as_attempt(await call(self.function, task, guidance))
-        self.journal.write(key, name_of(self.function), attempt.model_dump_json(), Usage())
+        self.journal.write(key, name_of(self.function), attempt, Usage())
         return attempt
 
     @cached_property

@@ -9,7 +9,7 @@ from expel.core.chat import CHOICE_FIELD
 
 
 def _label(name: str) -> str:
-    return rf"\**{name}[ \d]*\**:\**\s*"
+    return rf"\**{name}[ \d]*\**[:\uff1a]\**\s*"
 
 
 _CALL = r"[`*]*(?P<tool>\w[\w-]*)\["

@@ -8,7 +8,9 @@ import typer
 from expel.cli.command import Output
 from expel.core.records import Usage
 
-TaskFile = Annotated[Path, typer.Argument(metavar="TASKS", help="A .jsonl, .json, .csv or .tsv file of tasks.")]
+TaskFile = Annotated[
+    Path, typer.Argument(metavar="TASKS", help="A .jsonl, .json, .csv or .tsv file of tasks, or a .toml suite.")
+]
 TaskText = Annotated[str, typer.Argument(metavar="TEXT", help="The task's instruction.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only estimate calls, tokens and cost.")]
 InsightId = Annotated[str, typer.Argument(metavar="ID", help="An id from `expel insights list`, such as i3.")]

@@ -33,6 +33,8 @@ class Output:
     complete: bool = True
     troubles: Sequence[str] = ()
     """What went wrong. The view already says it, so this is shown only with `--json`."""
+    advice: str = _RESUME
+    """What to do if it is incomplete."""
     gate: str | None = None
     """Why a finished command should fail a CI job."""
 
@@ -56,7 +58,12 @@ Body = Callable[..., Output]
 
 
 def command(
-    app: typer.Typer, name: str, settings: Iterable[str] = ("store",), panel: str | None = None
+    app: typer.Typer,
+    name: str,
+    settings: Iterable[str] = ("store",),
+    panel: str | None = None,
+    *,
+    owns_stdout: bool = False,
 ) -> Callable[[Body], Body]:
     """Registers a function that takes a `Call` and then its own arguments. Its help shows `settings`."""
 
@@ -67,7 +74,7 @@ def command(
         def invoke(*, config: Path | None, as_json: bool, debug: bool, **values: Any) -> None:
             arguments = {name: values.pop(name) for name in own}
             given = {name: value for name, value in values.items() if value is not None}
-            raise typer.Exit(_execute(lambda call: body(call, **arguments), given, config, as_json, debug))
+            raise typer.Exit(_execute(lambda call: body(call, **arguments), given, config, as_json, debug, owns_stdout))
 
         invoke.__signature__ = inspect.Signature([*own.values(), *shared, *common_options()])  # type: ignore[attr-defined]
         invoke.__annotations__ = {}
@@ -78,12 +85,18 @@ def command(
 
 
 def _execute(
-    body: Callable[[Call], Output], settings: dict[str, Any], config: Path | None, as_json: bool, debug: bool
+    body: Callable[[Call], Output],
+    settings: dict[str, Any],
+    config: Path | None,
+    as_json: bool,
+    debug: bool,
+    owns_stdout: bool,
 ) -> int:
     errors = Console(file=sys.stderr, soft_wrap=not sys.stderr.isatty())
     try:
         with ExitStack() as cleanup:
-            cleanup.enter_context(_stdout_to_stderr())
+            if not owns_stdout:
+                cleanup.enter_context(_stdout_to_stderr())
             _log_to(errors, debug, cleanup)
             output = body(Call(settings, config, as_json, cleanup.enter_context(ProgressDisplay(errors)), cleanup))
     except KeyboardInterrupt:
@@ -97,7 +110,9 @@ def _execute(
         return BAD_INPUT if isinstance(error, InputError) else INCOMPLETE if isinstance(error, ExpelError) else 1
     _show(output, as_json)
     if not output.complete:
-        errors.print(plain("\n".join([*(output.troubles if as_json else ()), f"Incomplete. {_RESUME}"]), "yellow"))
+        errors.print(
+            plain("\n".join([*(output.troubles if as_json else ()), f"Incomplete. {output.advice}"]), "yellow")
+        )
         return INCOMPLETE
     if output.gate:
         errors.print(plain(output.gate, "red"))

@@ -55,10 +55,11 @@ def evaluate(
     if dry_run:
         return estimate_output(experience.estimate("eval", tasks))
     result = experience.evaluate(tasks)
-    gate = f"Failed by --fail-on: the verdict is {result.verdict}."
+    lone = len(result.arms) == 1
+    gate = f"Failed by --fail-on: {'one arm compares nothing' if lone else f'the verdict is {result.verdict}'}."
     view = [*comparison_view(result), *_write_report(report, result, experience)]
-    failed = fail_on and result.verdict in _FAILING[fail_on]
-    return Output(result, view, result.complete, result.troubles(), gate if failed else None)
+    failed = lone or result.verdict in _FAILING.get(str(fail_on), ())
+    return Output(result, view, result.complete, result.troubles(), gate=gate if fail_on and failed else None)
 
 
 @command(insights_app, "audit", AUDIT, "Evidence")

@@ -49,7 +49,7 @@ def rollback(call: Call, version: Annotated[int, typer.Argument(help=f"{_VERSION
 
 @command(app, "undo", panel=_PANEL)
 def undo(
-    call: Call, version: Annotated[int | None, typer.Argument(help=f"{_VERSION}. By default the newest.")] = None
+    call: Call, version: Annotated[int | None, typer.Argument(help=f"{_VERSION}. By default the last change.")] = None
 ) -> Output:
     """Take back the changes of one version, and keep those after it."""
     insights = call.experience().insights
@@ -68,12 +68,12 @@ def revised(revisions: Sequence[Revision], length: int) -> Output:
     return Output({**counts, "insights": length, "version": last.version, "operations": operations}, [*lines, summary])
 
 
-def history_table(revisions: Sequence[Revision], outcomes: Mapping[str, bool] | None = None) -> RenderableType:
-    """`outcomes` says of each trajectory whether it succeeded."""
+def history_table(revisions: Sequence[Revision], outcomes: Mapping[str, str] | None = None) -> RenderableType:
+    """`outcomes` says of each trajectory how it ended."""
     rows = []
     for revision in revisions:
         lines = [*map(describe, revision.operations), *([plain(revision.note, "dim")] if revision.note else [])]
-        marks = {name: f" {'solved' if outcomes[name] else 'failed'}" for name in revision.trajectories if outcomes}
+        marks = {name: f" {outcomes[name]}" for name in revision.trajectories if outcomes}
         origins = "\n".join(name[:8] + marks.get(name, "") for name in revision.trajectories[:3])
         more = f"\nand {len(revision.trajectories) - 3} more" if revision.trajectories[3:] else ""
         when = f"{revision.created:%m-%d %H:%M}"

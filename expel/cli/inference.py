@@ -27,7 +27,7 @@ def recall(call: Call, text: TaskText) -> Output:
     guidance = call.experience().recall(text)
     if not str(guidance):
         log.warning("There is no guidance to give.")
-    return Output({"text": str(guidance), **_given(guidance)}, [str(guidance)])
+    return Output(_given(guidance), [str(guidance)])
 
 
 @command(app, "run", RUN, USE_PANEL)
@@ -42,14 +42,11 @@ def run(call: Call, text: TaskText, dry_run: DryRun = False) -> Output:
     report = experience.run(text)
     summary = report.model_dump(exclude={"attempt", "guidance"})
     result = {"answer": report.answer, **_given(report.guidance), "steps": report.attempt.steps, **summary}
+    del result["text"]
     return Output(result, [str(report)], report.complete, report.troubles())
 
 
 def _given(guidance: Guidance) -> dict[str, Any]:
     for note in left_out_note([insight.id for insight in guidance.left_out]):
         log.warning(note)
-    return {
-        "insights": [{"id": insight.id, "text": insight.text} for insight in guidance.insights],
-        "examples": [{"id": example.id, "task": example.task.instruction} for example in guidance.examples],
-        "left_out": [{"id": insight.id, "text": insight.text} for insight in guidance.left_out],
-    }
+    return guidance.summary()

@@ -48,10 +48,14 @@ def show(call: Call, insight_id: InsightId) -> Output:
     history = insights.history(insight_id)
     standing = next((insight for insight in insights.overview() if insight.id == insight_id), None)
     insight = standing or insights.get(insight_id, removed=True)
-    outcomes = {name: pool.get(name).success for revision in history for name in revision.trajectories}
+    found = {name: pool.find(name) for revision in history for name in revision.trajectories}
+    outcomes = {name: trajectory.outcome if trajectory else "deleted" for name, trajectory in found.items()}
     origins = [revision.version for revision in sources(history)]
     details = {"sources": origins, "history": history}
-    details |= {"failed": [t for t in outcomes if not outcomes[t]], "succeeded": [t for t in outcomes if outcomes[t]]}
+    details |= {
+        key: [t for t in outcomes if outcomes[t] == outcome]
+        for key, outcome in (("failed", "failed"), ("succeeded", "solved"))
+    }
     view = [_line(insight), *(_remarks(standing) if standing else ()), f"From {plural(len(origins), 'source')}.", ""]
     return Output(insight.model_dump() | details, [*view, history_table(history, outcomes)])
 

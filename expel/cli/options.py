@@ -9,30 +9,45 @@ import typer
 from expel.settings.values import Settings
 
 PANELS = {
-    "Options": ("store",),
+    "Options": ("store", "redact"),
     "Tasks": ("choices", "limit", "seed", "id_column", "instruction_column", "expected_column"),
-    "Agent": ("agent", "evaluator", "instructions", "tools", "max_steps", "examples", "prompts"),
+    "Agent": ("agent", "evaluator", "rubric", "instructions", "tools", "max_steps", "examples", "prompts"),
     "Retries": ("max_trials", "memory"),
-    "Extraction": ("writer", "chunk_size", "insight_cap", "constant_downvote", "review"),
+    "Extraction": (
+        "writer",
+        "chunk_size",
+        "insight_cap",
+        "constant_downvote",
+        "lone_failures",
+        "learn_every",
+        "review",
+    ),
     "Guidance": ("k", "insight_tokens", "example_tokens", "embedder", "chroma_url"),
-    "Evidence": ("arms", "repeats", "metric", "folds", "rollouts", "holdout"),
+    "Evidence": ("arms", "repeats", "test_trials", "metric", "folds", "rollouts", "holdout"),
     "Models": (
-        *("model", "reflection_model", "insight_model", "base_url"),
+        *("model", "reflection_model", "insight_model", "judge_model", "base_url"),
         *("temperature", "reply_tokens", "timeout", "retries"),
     ),
     "Limits": ("concurrency", "max_calls", "max_tokens", "max_cost", "price"),
 }
 """Every setting but `api_key`, which would show in process lists and shell history."""
 
-_CALLING = {"store", *PANELS["Models"], *PANELS["Limits"], "instructions", "prompts"}
+_CALLING = {*PANELS["Options"], *PANELS["Models"], *PANELS["Limits"], "instructions", "prompts"}
 _ACTING = (_CALLING | {*PANELS["Agent"], *PANELS["Tasks"]}) - {"reflection_model", "insight_model"}
 RECALL = {"store", *PANELS["Guidance"]}
 GATHER = _ACTING | {*PANELS["Retries"], "reflection_model", "embedder"}
-EXTRACT = (_CALLING | {*PANELS["Extraction"], "insight_tokens"}) - {"reflection_model", "concurrency"}
+EXTRACT = (_CALLING | {*PANELS["Extraction"], "insight_tokens"}) - {
+    "reflection_model",
+    "judge_model",
+    "concurrency",
+    "learn_every",
+}
 LEARN = GATHER | EXTRACT | {"holdout", "repeats", "metric"}
-EVAL = _ACTING | RECALL | {"arms", "repeats", "metric", "folds"}
+EVAL = _ACTING | RECALL | {"arms", "repeats", "test_trials", "metric", "folds"}
 AUDIT = _ACTING | RECALL | {"rollouts", "metric"}
-RUN = ((_ACTING | RECALL) - {*PANELS["Tasks"], "evaluator", "concurrency"}) | {"choices"}
+RUN = ((_ACTING | RECALL) - {*PANELS["Tasks"], "evaluator", "rubric", "judge_model", "concurrency"}) | {"choices"}
+JUDGE = (_CALLING - {"reflection_model", "insight_model"}) | {"evaluator", "rubric", "limit", "seed"}
+SERVE = RECALL | EXTRACT | {"learn_every"}
 
 _PLACEHOLDERS = {
     "DIR": ("store", "prompts"),
@@ -41,7 +56,8 @@ _PLACEHOLDERS = {
     "A,B": ("choices", "tools", "arms"),
     "USD": ("max_cost",),
     "IN/OUT": ("price",),
-    "TEXT": ("instructions",),
+    "TEXT": ("instructions", "rubric"),
+    "PATTERN": ("redact",),
 }
 
 

@@ -1,4 +1,4 @@
-"""serve."""
+"""serve and mcp."""
 
 from importlib.util import find_spec
 from typing import Annotated
@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from expel.cli.command import Call, Output, command
-from expel.cli.options import RECALL
+from expel.cli.options import SERVE
 from expel.core.errors import InputError
 
 app = typer.Typer()
+_PANEL = "Serve"
 
 
-@command(app, "serve", RECALL, "Inspect and curate")
+@command(app, "serve", SERVE, _PANEL)
 def serve(
     call: Call,
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8765,
@@ -25,16 +26,38 @@ def serve(
         list[str] | None, typer.Option(metavar="NAME", help="A name that visitors reach it by. It needs a token.")
     ] = None,
 ) -> Output:
-    """Open the pages: read and curate the insights, browse trajectories and runs, and try a task.
+    """Serve the pages, the HTTP API and, with --base-url, an OpenAI-compatible proxy that adds the guidance.
 
-    They need no chat model and no internet. Stop with Ctrl-C.
+    The pages need no chat model and no internet. Stop with Ctrl-C.
+
+    Example: `expel serve --base-url https://api.openai.com/v1 --insight-model gpt-4.1 --learn-every 20`
     """
-    if not all(map(find_spec, ("fastapi", "uvicorn", "python_multipart"))):
-        raise InputError("The pages need the 'server' extra. In expel's folder, run: pip install \".[server]\"")
+    _require_extra("fastapi", "uvicorn", "python_multipart")
     from expel.server.app import serve as run_server
     from expel.server.guard import Access
 
     access = Access.checked(host, token, allow_host or ())
     experience = call.experience(create=True)
-    run_server(experience, access, port, lambda url: call.progress.say(f"Serving {experience.folder} at {url}"))
+    new = "" if experience.folder.exists() else "a new store, "
+    run_server(experience, access, port, lambda url: call.progress.say(f"Serving {new}{experience.folder} at {url}"))
     return Output({"stopped": True}, ["Stopped."])
+
+
+@command(app, "mcp", SERVE, _PANEL, owns_stdout=True)
+def mcp(call: Call) -> Output:
+    """Offer recall, record and the insight list to a coding agent, over MCP on standard input and output.
+
+    Example: `claude mcp add expel -- expel mcp --store ~/.expel/my-project`
+    """
+    _require_extra("mcp")
+    from expel.server.mcp import mcp_server
+
+    experience = call.experience(create=True)
+    experience.learn_in_background()
+    mcp_server(experience).run()
+    return Output(None, [])
+
+
+def _require_extra(*modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise InputError("This needs the 'server' extra. In expel's folder, run: pip install \".[server]\"")

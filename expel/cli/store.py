@@ -23,6 +23,9 @@ def status(call: Call) -> Output:
         f"{plural(status.pending_tasks, 'task')} to gather" if status.pending_tasks else "",
         f"{plural(status.pending_batches, 'batch', 'batches')} to extract" if status.pending_batches else "",
         f"{plural(status.held_changes, 'change')} to review" if status.held_changes else "",
+        f"{plural(status.waiting, 'trajectory', 'trajectories')} without a verdict" if status.waiting else "",
+        f"{plural(status.lone_failures, 'failure')} without a success (see --lone-failures)"
+        * bool(status.lone_failures),
     ]
     latest = {run.command: run for run in status.runs}
     unfinished = [run for run in latest.values() if not run.complete]

@@ -1,16 +1,20 @@
 """The `trajectories` commands."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import RenderableType
 
+from expel.cli.arguments import DryRun, Force, estimate_output
 from expel.cli.command import Call, Output, command
+from expel.cli.options import JUDGE, PANELS
 from expel.cli.render import brief, plain, table
 from expel.core.records import Trajectory
+from expel.core.text import plural
 
-app = typer.Typer(no_args_is_help=True, help="Read the stored attempts, failed and successful.")
+app = typer.Typer(no_args_is_help=True, help="Read, import, judge and delete the stored attempts.")
 
 _ROWS_SHOWN = 50
 
@@ -21,6 +25,7 @@ def list_trajectories(
     success: Annotated[
         bool | None, typer.Option("--succeeded/--failed", help="Only those.", show_default=False)
     ] = None,
+    waiting: Annotated[bool, typer.Option("--waiting", help="Only those without a verdict.")] = False,
     task: Annotated[str | None, typer.Option(metavar="ID", help="Only the trials of this task.")] = None,
     limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help=f"The first N. By default {_ROWS_SHOWN}, or all with --json.")
@@ -28,10 +33,10 @@ def list_trajectories(
 ) -> Output:
     """List trajectories, task by task."""
     wanted = limit or (None if call.as_json else _ROWS_SHOWN + 1)
-    found = call.experience().trajectories.select(success=success, task_id=task, limit=wanted)
+    found = call.experience().trajectories.select(success=success, task_id=task, waiting=waiting, limit=wanted)
     shown = found[: limit or _ROWS_SHOWN]
     more = [f"Showing the first {len(shown):,}. Use --limit for more."] if len(shown) < len(found) else []
-    return Output([_summary(trajectory) for trajectory in found], [_table(shown), *more])
+    return Output([trajectory.summary() for trajectory in found], [_table(shown), *more])
 
 
 @command(app, "show")
@@ -42,8 +47,9 @@ def show(
     trajectory = call.experience().trajectories.get(trajectory_id)
     verdict, given = trajectory.verdict, trajectory.given
     details = {
-        "Verdict": f"{'succeeded' if verdict.success else 'failed'}, score {verdict.score:g}",
-        "Feedback": verdict.feedback,
+        "Verdict": f"{trajectory.outcome}, score {verdict.score:g}" if verdict else "none yet",
+        "Judge": verdict and verdict.judge,
+        "Feedback": verdict and verdict.feedback,
         "Expected": trajectory.task.expected,
         "Reflection": trajectory.reflection,
         "Given": "; ".join(f"{kind} {', '.join(ids)}" for kind, ids in given if ids),
@@ -52,7 +58,7 @@ def show(
     title = plain(f"Trajectory {trajectory.id}: task {trajectory.task.id}, trial {trajectory.trial}", "bold")
     facts = table(("", "~"), ((label, value) for label, value in details.items() if value))
     record = trajectory.model_dump(exclude={"attempt"}) | trajectory.attempt.model_dump()
-    return Output(_summary(trajectory) | record, [title, "", trajectory.transcript(), "", facts])
+    return Output(trajectory.summary() | record, [title, "", trajectory.transcript(), "", facts])
 
 
 @command(app, "search", ("store", "embedder", "chroma_url"))
@@ -63,18 +69,73 @@ def search(
 ) -> Output:
     """Find trajectories that hold the text, then those on the solved tasks nearest to it in meaning."""
     found = call.experience().trajectories.search(text, limit=limit)
-    return Output([_summary(trajectory) for trajectory in found], [_table(found)])
+    return Output([trajectory.summary() for trajectory in found], [_table(found)])
 
 
-def _summary(trajectory: Trajectory) -> dict[str, object]:
-    return {
-        "id": trajectory.id,
-        "task_id": trajectory.task.id,
-        "trial": trajectory.trial,
-        "success": trajectory.success,
-        "task": trajectory.task.instruction,
-        "answer": trajectory.answer,
-    }
+@command(app, "import", PANELS["Options"])
+def import_log(call: Call, file: Annotated[Path, typer.Argument(help="JSON Lines or JSON, also as .gz.")]) -> Output:
+    """Import an agent's log. Importing it again changes nothing.
+
+    A record is `{"messages": [...], "success": true}` with OpenAI's or Anthropic's messages, or
+    `{"question": "...", "steps": [...], "success": true}`, or OpenTelemetry GenAI spans. One without a verdict waits
+    for `feedback` or `judge`.
+    """
+    report = call.experience(create=True).trajectories.import_file(file)
+    advice = "The other records are saved. Mend the rejected lines and import the file again."
+    hints = ["Give verdicts with `expel trajectories judge` or `feedback`."] * bool(report.waiting)
+    hints += ["Learn from them with `expel extract`."] * (report.imported > report.waiting)
+    return Output(report, [str(report), *hints], not report.rejected, advice=advice)
+
+
+@command(app, "export")
+def export(
+    call: Call, file: Annotated[Path, typer.Argument(help="A new .jsonl file.")], force: Force = False
+) -> Output:
+    """Write all trajectories as JSON Lines, which `import` reads back whole."""
+    count = call.experience().trajectories.export_file(file, replace=force)
+    return Output({"exported": count}, [f"Wrote {plural(count, 'trajectory', 'trajectories')} to {file}."])
+
+
+@command(app, "feedback", PANELS["Options"])
+def feedback(
+    call: Call,
+    trajectory_id: Annotated[str, typer.Argument(metavar="ID", help="An id, or its start.")],
+    success: Annotated[bool, typer.Option("--succeeded/--failed", help="The verdict.")],
+    text: Annotated[str, typer.Option("--feedback", metavar="TEXT", help="What went wrong, or right.")] = "",
+    score: Annotated[float | None, typer.Option(metavar="N", help="A graded score.")] = None,
+) -> Output:
+    """Give a trajectory its verdict, or correct it."""
+    trajectory = call.experience().feedback(trajectory_id, success=success, score=score, feedback=text)
+    return Output(trajectory.summary(), [f"{trajectory.id}: {trajectory.outcome}."])
+
+
+@command(app, "judge", JUDGE)
+def judge(call: Call, dry_run: DryRun = False) -> Output:
+    """Have a model, or your own --evaluator, judge the trajectories that have no verdict.
+
+    Example: `expel trajectories judge --judge-model gpt-4.1 --rubric "The customer's problem was solved."`
+    """
+    experience = call.experience()
+    if dry_run:
+        return estimate_output(experience.estimate("judge"))
+    report = experience.judge()
+    return Output(report, [str(report)], report.complete, report.troubles())
+
+
+@command(app, "delete")
+def delete(
+    call: Call, trajectory_ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Ids, or their starts.")]
+) -> Output:
+    """Delete trajectories for good, from the database, the journal and the index.
+
+    The insights that came from them are shown, and stay.
+    """
+    deletion = call.experience().trajectories.delete(*trajectory_ids)
+    lines = [f"Deleted {plural(len(deletion.deleted), 'trajectory', 'trajectories')}."]
+    lines += ["These insights drew on them. They stay until you remove them:"] * bool(deletion.insights)
+    lines += [f"  {i.id}{'' if i.count else ' (removed)'}: {i.text}" for i in deletion.insights]
+    lines += [f"So did the held changes {', '.join(deletion.changes)}."] * bool(deletion.changes)
+    return Output(deletion, lines)
 
 
 def _table(trajectories: Sequence[Trajectory]) -> RenderableType:
@@ -83,7 +144,7 @@ def _table(trajectories: Sequence[Trajectory]) -> RenderableType:
             t.id[:8],
             brief(t.task.id, 12),
             t.trial,
-            plain("solved", "green") if t.success else plain("failed", "red"),
+            plain(t.outcome, {True: "green", False: "red", None: "yellow"}[t.success]),
             brief(t.answer, 14),
             brief(t.task.instruction, 62),
         )

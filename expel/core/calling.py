@@ -6,16 +6,18 @@ import inspect
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
-async def call(function: Callable[..., Any], *arguments: object) -> Any:
+async def call(function: Callable[..., Any], /, *arguments: object, **named: object) -> Any:
     """Awaits a user's function, sync or async. One that blocks stalls nothing else."""
     try:
         is_async = inspect.iscoroutinefunction(function)
-        result = function(*arguments) if is_async else await in_thread(function, *arguments)
+        bound = partial(function, *arguments, **named)
+        result = bound() if is_async else await in_thread(bound)
         return await result if inspect.isawaitable(result) else result
     except SystemExit as error:  # It would end the event loop, and every other task with it.
         raise RuntimeError(f"the function raised {error!r}") from error

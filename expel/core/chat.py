@@ -1,15 +1,36 @@
 """What is sent to a chat model, and what comes back."""
 
 import json
-from typing import Literal
+import operator
+from typing import Any, Literal
+
+from pydantic import Field
 
 from expel.core.records import Record, Text, Usage
 from expel.core.text import estimate_tokens
 
 
+def _only_if_given(default: Any) -> Any:
+    """Left out of a dump otherwise, as servers want it."""
+    return Field(default, exclude_if=operator.not_)
+
+
+class Function(Record):
+    name: Text
+    arguments: Text
+
+
+class ToolCall(Record):
+    id: str
+    type: Literal["function"] = "function"
+    function: Function
+
+
 class Message(Record):
-    role: Literal["system", "user", "assistant"]
+    role: Literal["system", "user", "assistant", "tool"]
     content: Text
+    tool_calls: tuple[ToolCall, ...] = _only_if_given(())
+    tool_call_id: str = _only_if_given("")
 
 
 class Request(Record):
@@ -20,6 +41,8 @@ class Request(Record):
     """The reply is cut before the first of these."""
     enough_tokens: int = 512
     """Where a local model gives up. Endpoints are not told: a reasoning model would spend it on thinking."""
+    tools: tuple[dict[str, Any], ...] = _only_if_given(())
+    """Functions that the model may call, in OpenAI's form."""
 
     @property
     def estimated_tokens(self) -> int:
@@ -31,6 +54,7 @@ class Reply(Record):
     finished: bool = True
     """False if a length limit or a filter cut the reply short."""
     usage: Usage
+    tool_calls: tuple[ToolCall, ...] = _only_if_given(())
 
 
 def estimate_usage(request: Request, text: str) -> Usage:

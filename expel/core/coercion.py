@@ -1,13 +1,19 @@
 """Turns whatever a user's agent or evaluator returns into our records."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
+from expel.core.dialects import Event, events, history, plain, text_of
 from expel.core.errors import InputError
+from expel.core.guidance import without_guidance
 from expel.core.records import Attempt, Step, Verdict
+
+_STRUCTURED_OUTPUT = "final_result"
+"""The tool through which Pydantic AI has a model give a typed answer."""
 
 
 def as_verdict(result: Any) -> Verdict:
@@ -20,7 +26,11 @@ def as_verdict(result: Any) -> Verdict:
     raise InputError(f"An evaluator must return a bool, a score or a Verdict, not {type(result).__name__}.")
 
 
-def verdict_of(success: bool, score: float | None, feedback: str | None) -> Verdict:
+def verdict_of(success: bool | None, score: float | None, feedback: str | None) -> Verdict | None:
+    if success is None:
+        if score is not None or feedback:
+            raise InputError("A score or feedback needs success, true or false.")
+        return None
     try:
         return Verdict(success=success, feedback=feedback or "", **({} if score is None else {"score": score}))
     except ValidationError as error:
@@ -33,49 +43,45 @@ def as_attempt(result: Any) -> Attempt:
         return result
     if isinstance(result, str | Real):
         return Attempt(answer=str(result))
-    listed = result if isinstance(result, list | tuple) else [result]
-    items: list[Any] = [item.model_dump() if isinstance(item, BaseModel) else item for item in listed]
-    if items and all(isinstance(item, Mapping) for item in items):
-        if all("role" in item for item in items):
-            return _from_messages(items)
-        if all(item.keys() & Step.model_fields.keys() for item in items):
-            return _from_steps(items)
+    if (messages := history(result)) is not None:
+        return attempt_of(events(messages))
+    items = [plain(item) for item in (result if isinstance(result, list | tuple) else [result])]
+    if items and all(isinstance(item, Mapping) and item.keys() & Step.model_fields.keys() for item in items):
+        return _from_steps(items)
     raise InputError(f"An attempt must be text, chat messages, steps or an Attempt, not {result!r:.80}.")
 
 
-def _from_steps(items: Sequence[Mapping[str, Any]]) -> Attempt:
-    steps = tuple(Step(**{name: _text(item.get(name)) for name in Step.model_fields}) for item in items)
-    last = steps[-1]
-    return Attempt(answer=last.action[len("Finish[") :].removesuffix("]") if last.finishes else None, steps=steps)
-
-
-def _from_messages(messages: Sequence[Mapping[str, Any]]) -> Attempt:
+def attempt_of(conversation: Sequence[Event]) -> Attempt:
     """What precedes the assistant's first turn is the prompt, guidance included, and is no part of the work."""
     steps: list[dict[str, str]] = []
-    by_call: dict[object, dict[str, str]] = {}
+    by_call: dict[str, dict[str, str]] = {}
+    thoughts: list[str] = []
     answer = None
-    for message in messages:
-        text = _text(message.get("content"))
-        if message["role"] == "assistant":
-            calls = message.get("tool_calls") or []
-            answer = None if calls else text
-            steps += [] if calls else [{"action": text}]
-            for number, call in enumerate(calls):
-                function = call.get("function", {})
-                action = f"{function.get('name')}[{_text(function.get('arguments'))}]"
-                steps.append({"thought": "" if number else text, "action": action})
-                by_call[call.get("id")] = steps[-1]
-        elif steps and message["role"] not in ("system", "developer"):
-            step = by_call.get(message.get("tool_call_id", ""), steps[-1])
-            step["observation"] = f"{step.get('observation', '')}\n{text}".strip()
+    spoken = [event for event in conversation if event.kind != "system"]
+    for event, following in pairwise([*spoken, Event("system", "")]):
+        if event.kind == "thought" or (event.kind == "assistant" and following.kind in ("call", "thought")):
+            thoughts.append(event.text)
+        elif event.kind in ("assistant", "call"):
+            says = event.kind == "assistant" or event.tool == _STRUCTURED_OUTPUT
+            answer = event.text if says else None
+            action = event.text if says else f"{event.tool}[{event.text}]"
+            steps.append({"thought": "\n".join(filter(None, thoughts)), "action": action})
+            by_call[event.call_id] = {} if says else steps[-1]
+            thoughts = []
+        elif steps:
+            step = by_call.get(event.call_id, steps[-1]) if event.call_id else steps[-1]
+            step["observation"] = f"{step.get('observation', '')}\n{without_guidance(event.text)}".strip()
+    steps += [{"thought": "\n".join(thoughts)}] if thoughts else []
     if not steps:
         raise InputError("The chat messages hold no turn with the role 'assistant'.")
-    if answer is not None and "observation" not in steps[-1]:
-        steps.pop()
+    if answer is not None and steps[-1].get("action") == answer and "observation" not in steps[-1]:
+        steps[-1:] = [{"thought": steps[-1]["thought"]}] if steps[-1]["thought"] else []
     return Attempt(answer=answer, steps=tuple(Step(**step) for step in steps))
 
 
-def _text(content: object) -> str:
-    if isinstance(content, list):
-        return "\n".join(_text(part.get("text") if isinstance(part, Mapping) else part) for part in content)
-    return "" if content is None else str(content)
+def _from_steps(items: Sequence[Mapping[str, Any]]) -> Attempt:
+    steps = tuple(
+        Step(**{name: without_guidance(text_of(item.get(name))) for name in Step.model_fields}) for item in items
+    )
+    last = steps[-1]
+    return Attempt(answer=last.action[len("Finish[") :].removesuffix("]") if last.finishes else None, steps=steps)

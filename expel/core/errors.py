@@ -15,6 +15,10 @@ class InputError(ExpelError):
     """A bad setting, file or argument."""
 
 
+class NotFound(InputError):
+    """No insight, change or trajectory has that id."""
+
+
 class StaleError(InputError):
     """A change was made with an older list in view, and would overwrite a newer one."""
 
@@ -25,6 +29,10 @@ class ModelError(ExpelError):
 
 class CutOff(ModelError):
     """The model met its length limit before it said anything, as a reasoning model can."""
+
+
+class Undecided(ModelError):
+    """A judge could not tell whether an attempt succeeded."""
 
 
 class Stop(ExpelError):

@@ -1,10 +1,22 @@
 """What an attempt is told."""
 
+import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from expel.core.insights import Insight
 from expel.core.records import Record, Trajectory
 from expel.core.text import estimate_tokens, quote, some
+
+_HEADINGS = (
+    "Lessons from earlier tasks:",
+    "Tasks that were solved before:",
+    "Your notes on failed attempts at this task:",
+    "Answers to this task that were already found wrong:",
+)
+_INJECTED = re.compile(
+    rf"(?:{_HEADINGS[0]}\s*?(?:\n\d+\. .*)+|(?:{'|'.join(_HEADINGS[1:])})(?:\r?\n(?:\r?\n)?>(?: .*)?)+)\s*"
+)
 
 
 class Guidance(Record):
@@ -23,13 +35,24 @@ class Guidance(Record):
     def __str__(self) -> str:
         insights = [f"{number}. {insight.text}" for number, insight in enumerate(self.insights, 1)]
         examples = [quote(example.transcript()) for example in reversed(self.examples)]
-        sections = {
-            "Lessons from earlier tasks:": "\n".join(insights),
-            "Tasks that were solved before:": "\n\n".join(examples),
-            "Your notes on failed attempts at this task:": "\n\n".join(map(quote, self.reflections)),
-            "Answers to this task that were already found wrong:": "\n".join(map(quote, self.ruled_out)),
+        notes, wrong = "\n\n".join(map(quote, self.reflections)), "\n".join(map(quote, self.ruled_out))
+        sections = zip(_HEADINGS, ("\n".join(insights), "\n\n".join(examples), notes, wrong), strict=True)
+        return "\n\n".join(f"{heading}\n{body}" for heading, body in sections if body)
+
+    def summary(self) -> dict[str, Any]:
+        """The prompt block and what is in it, as JSON."""
+        return {
+            "text": str(self),
+            "insights": [{"id": insight.id, "text": insight.text} for insight in self.insights],
+            "examples": [{"id": example.id, "task": example.task.instruction} for example in self.examples],
+            "left_out": [{"id": insight.id, "text": insight.text} for insight in self.left_out],
         }
-        return "\n\n".join(f"{heading}\n{body}" for heading, body in sections.items() if body)
+
+
+def without_guidance(text: str) -> str:
+    """Takes out what we gave the agent. In a log that is no new evidence, and would nest examples in examples."""
+    bare, found = _INJECTED.subn("", text)
+    return bare.strip() if found else text
 
 
 def within_budget(insights: Iterable[Insight], tokens: int) -> Guidance:

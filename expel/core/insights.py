@@ -16,6 +16,8 @@ WORDING: tuple[Verb, ...] = ("ADD", "EDIT", "RESTORE")
 Source = Literal["model", "file", "person", "import", "audit", "rollback"]
 """`file` is operation lines that were applied as if a model had written them."""
 
+BatchKind = Literal["pair", "chunk", "neighbours", "failure"]
+
 
 class Insight(Record):
     """A lesson. Its id outlasts edits, and it leaves the list when its count reaches 0."""
@@ -99,10 +101,14 @@ class Difference(Record):
 
 
 class Batch(Record):
-    """The trajectories of one extraction call: a success and a failure of one task, or several successes."""
+    """The trajectories of one extraction call.
+
+    The paper's kinds are a `pair`, a success and a failure of one task, and a `chunk` of successes. For a failure of
+    a task never solved, ours are `neighbours`, with the success of a similar task, and `failure`, with nothing else.
+    """
 
     id: str
-    kind: Literal["pair", "chunk"]
+    kind: BatchKind
     trajectories: tuple[str, ...]
     tries: int = 0
     """Unusable replies so far. Each try is a new sample, also in a later run."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 from expel.core.chat import Reply, Request
 from expel.core.guidance import Guidance
 from expel.core.insights import Batch, Revision
-from expel.core.records import Attempt, Task, Trajectory, Usage, Verdict
+from expel.core.records import Attempt, Record, Task, Trajectory, Turn, Usage, Verdict
 from expel.core.reports import Run
 
 if TYPE_CHECKING:
@@ -70,9 +70,25 @@ class Pool(Protocol):
     def save(self, trajectory: Trajectory) -> None:
         """Stores a new trajectory, or the reflection on a stored one."""
 
+    def add(self, trajectory: Trajectory, *, renumber: bool) -> Trajectory | None:
+        """Stores work done elsewhere, with `renumber` as its task's next trial. None if the id is already here."""
+
+    def amend(self, trajectory: Trajectory) -> Trajectory:
+        """Replaces a stored one's attempt and verdict. A changed outcome is learned from anew."""
+
+    def find(self, trajectory_id: str) -> Trajectory | None:
+        """By the whole id."""
+
     def get(self, trajectory_id: str) -> Trajectory: ...
 
-    def trials(self, task_key: str) -> list[Trajectory]: ...
+    def trials(self, task_key: str) -> list[Trajectory]:
+        """Those with a verdict."""
+
+    def siblings(self, trajectory_id: str) -> list[Trajectory]:
+        """The first trials of the same task, judged or not."""
+
+    def stream(self) -> Iterator[Trajectory]:
+        """All, oldest first, a few in memory at a time."""
 
     def select(
         self,
@@ -80,6 +96,7 @@ class Pool(Protocol):
         success: bool | None = None,
         task_id: str | None = None,
         containing: str | None = None,
+        waiting: bool = False,
         newest_first: bool = False,
         offset: int = 0,
         limit: int | None = None,
@@ -119,6 +136,8 @@ class Log(Protocol):
     def about(self, insight_id: str) -> list[Revision]:
         """Those with an operation on this insight."""
 
+    def citing(self, trajectory_id: str) -> list[Revision]: ...
+
 
 class Batches(Protocol):
     """The extraction plan, and how far it has got."""
@@ -128,6 +147,9 @@ class Batches(Protocol):
 
     def unbatched_successes(self) -> list[str]:
         """Ids of first successes that are in no chunk, in task order."""
+
+    def unbatched_failures(self, *, with_feedback: bool) -> list[str]:
+        """Ids of the failures of tasks that were never solved, and that no gathering is still trying."""
 
     def add(self, batches: Iterable[Batch]) -> None: ...
 
@@ -139,12 +161,35 @@ class Batches(Protocol):
         """Saves the result of a try. A batch without a `problem` is done."""
 
 
+class Turns(Protocol):
+    def claim(self, asked: str, reply: str) -> Turn | None:
+        """The turn with that request, best the one with that reply, as it was. It is no longer open."""
+
+    def release(self, turn: Turn) -> None: ...
+
+    def add(self, asked: str, reply: str, trajectory_id: str, version: int) -> None: ...
+
+
+class Marks(Protocol):
+    """How far learning has got with the verdicts."""
+
+    @property
+    def verdicts(self) -> int: ...
+
+    @property
+    def unread(self) -> int: ...
+
+    def fail(self, message: str) -> None: ...
+
+    def lock(self) -> AbstractContextManager[object]: ...
+
+
 class Journal(Protocol):
     """Work that was paid for, by `Scope.key`."""
 
     def find(self, key: str) -> str | None: ...
 
-    def write(self, key: str, author: str, result: str, usage: Usage) -> None: ...
+    def write(self, key: str, author: str, result: Record, usage: Usage) -> None: ...
 
 
 class RunLog(Protocol):

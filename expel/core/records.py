@@ -1,13 +1,31 @@
 """Tasks, and what happens when an agent tries one."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    JsonValue,
+    PlainSerializer,
+    SerializationInfo,
+    model_validator,
+)
 
-from expel.core.text import digest, plural, well_formed
+from expel.core.redaction import Redact, in_json
+from expel.core.text import digest, plural, well_formed, wording
 
-Text = Annotated[str, AfterValidator(well_formed)]
+
+def _redacted(value: Any, dump: SerializationInfo[Redact | None]) -> Any:
+    return in_json(value, dump.context) if dump.context else value
+
+
+Text = Annotated[str, AfterValidator(well_formed), PlainSerializer(_redacted)]
+"""From a person, an agent or a model. Unlike our own ids, it is redacted when it is stored."""
 
 
 class Record(BaseModel):
@@ -17,6 +35,9 @@ class Record(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | changes)
+
+    def redacted(self, redact: Redact) -> Self:
+        return self.model_validate(self.model_dump(context=redact))
 
 
 def now() -> datetime:
@@ -32,7 +53,7 @@ class Task(Record):
     """For the evaluator alone: agents and reflectors get the task without it."""
     choices: tuple[Text, ...] = ()
     """The only answers allowed, if the task has a fixed set."""
-    metadata: dict[str, JsonValue] = {}
+    metadata: Annotated[dict[str, JsonValue], PlainSerializer(_redacted)] = {}
     """For your own agent and evaluator. It never enters a prompt of ours."""
 
     @model_validator(mode="before")
@@ -46,6 +67,11 @@ class Task(Record):
     def key(self) -> str:
         """The task's identity in a store. An id is not enough: two files may both number from 1."""
         return digest(self.id, self.instruction, self.expected)
+
+    @property
+    def substance(self) -> str:
+        """The same for copies of a task under other ids, which are one piece of evidence."""
+        return digest(wording(self.instruction), self.expected, self.choices, self.metadata)
 
 
 class Step(Record):
@@ -65,6 +91,8 @@ class Attempt(Record):
 
     answer: Text | None = None
     steps: tuple[Step, ...] = ()
+    unparsable: int = 0
+    """How many of the steps were replies that a built-in actor could not read."""
 
     def __str__(self) -> str:
         return self.answer or ""
@@ -76,6 +104,8 @@ class Verdict(Record):
     success: bool
     score: FiniteFloat = Field(default_factory=lambda fields: float(fields["success"]))
     feedback: Text = ""
+    judge: str | None = None
+    """The model that gave it, if one did."""
 
 
 class Usage(Record):
@@ -118,13 +148,14 @@ class Given(Record):
 
 
 class Trajectory(Record):
-    """One judged trial of a task. Trials are numbered from 0."""
+    """One trial of a task. Trials are numbered from 0."""
 
     id: str
     task: Task
     trial: int = 0
     attempt: Attempt
-    verdict: Verdict
+    verdict: Verdict | None
+    """None for recorded work that waits for feedback or a judge. Nothing is learned from it until then."""
     reflection: Text | None = None
     """Written after this trial failed, for the next one."""
     given: Given = Given()
@@ -132,8 +163,16 @@ class Trajectory(Record):
     created: datetime = Field(default_factory=now)
 
     @property
-    def success(self) -> bool:
-        return self.verdict.success
+    def success(self) -> bool | None:
+        return self.verdict.success if self.verdict else None
+
+    @property
+    def score(self) -> float:
+        return self.verdict.score if self.verdict else 0.0
+
+    @property
+    def outcome(self) -> str:
+        return {True: "solved", False: "failed", None: "waiting"}[self.success]
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -142,6 +181,11 @@ class Trajectory(Record):
     @property
     def answer(self) -> str | None:
         return self.attempt.answer
+
+    def summary(self) -> dict[str, object]:
+        """One row of a list, as JSON."""
+        task = {"task_id": self.task.id, "task": self.task.instruction}
+        return {"id": self.id, **task, "trial": self.trial, "success": self.success, "answer": self.answer}
 
     def transcript(self) -> str:
         """The task and the agent's work as text, without the verdict or the expected answer."""
@@ -152,3 +196,19 @@ class Trajectory(Record):
                 lines += [("Action", step.action), ("Observation", step.observation)]
         lines.append(("Answer", self.answer or "(none given)"))
         return "\n".join(f"{label}: {text}" for label, text in lines if text)
+
+
+class Turn(Record):
+    """One answered request of a proxied conversation."""
+
+    position: int
+    trajectory: str
+    version: int
+    """Of the insight list, when the conversation began."""
+    open: bool
+    """Whether no later request has gone on from it."""
+
+
+def unparsable_share(trials: Iterable[Trajectory]) -> float:
+    counts = [(trial.attempt.unparsable, len(trial.steps)) for trial in trials]
+    return sum(bad for bad, _ in counts) / max(1, sum(replies for _, replies in counts))

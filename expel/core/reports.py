@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import computed_field
 
 from expel.core.guidance import Guidance, left_out_note
+from expel.core.insights import Insight
 from expel.core.records import Attempt, Record, Text, Usage
 from expel.core.text import plural
 
@@ -20,7 +21,7 @@ class Progress(Record):
 class Problem(Record):
     """An error that left a task or a batch pending."""
 
-    id: str
+    id: Text
     message: Text
 
 
@@ -68,13 +69,19 @@ class GatherReport(Report):
     """Cumulative, with the trials of earlier runs. The first entry is the score at first attempt."""
     already_done: int = 0
     """Tasks that an earlier run had finished."""
+    unparsable: float = 0
+    """The share of a built-in actor's replies that could not be read."""
 
     def conclusion(self) -> str:
         curve = ", ".join(map(str, self.solved_by_trial))
-        return f"Solved {self.solved:,} of {plural(self.tasks, 'task')} (after each trial: {curve})."
+        first = f"Solved {self.solved_by_trial[0]:,} of {plural(self.tasks, 'task')} at the first attempt"
+        retried = f", and {self.solved:,} with retries that knew the verdict (after each trial: {curve})"
+        return f"{first}{retried if self.solved_by_trial[1:] else ''}."
 
     def __str__(self) -> str:
         lines = [f"{self.conclusion()} {self.usage}."]
+        if self.unparsable:
+            lines.append(f"Replies that could not be read: {self.unparsable:.1%}.")
         if self.already_done:
             advice = " Raise --max-trials to go on with the unsolved." if self.solved < self.already_done else ""
             lines.append(f"Skipped {plural(self.already_done, 'task')} that an earlier run had finished.{advice}")
@@ -87,6 +94,8 @@ class ExtractReport(Report):
     failed_batches: int = 0
     applied: int = 0
     rejected: int = 0
+    merged: int = 0
+    """Those of the rejected that only repeated an insight, and became one more source of it."""
     held: int = 0
     """Operations that wait for review."""
     insights: int
@@ -98,6 +107,7 @@ class ExtractReport(Report):
         work = (
             f"Read {plural(self.batches, 'batch', 'batches')}: "
             f"{plural(self.applied, 'operation')} applied, {self.rejected:,} rejected"
+            + (f" ({self.merged:,} as repeats, which were merged)" if self.merged else "")
             + (f", {self.held:,} held for review." if self.held else ".")
         )
         if self.complete and not self.batches:
@@ -106,6 +116,45 @@ class ExtractReport(Report):
 
     def __str__(self) -> str:
         return "\n".join([f"{self.conclusion()} {self.usage}.", *left_out_note(self.left_out), *self.troubles()])
+
+
+class JudgeReport(Report):
+    succeeded: int
+    failed: int
+    undecided: int
+    """They go on waiting."""
+
+    def __str__(self) -> str:
+        counts = f"{self.succeeded:,} succeeded, {self.failed:,} failed, {self.undecided:,} undecided"
+        return "\n".join([f"Judged: {counts}. {self.usage}.", *self.troubles()])
+
+
+class Rejection(Record):
+    line: int
+    reason: Text
+
+
+class ImportReport(Record):
+    imported: int
+    duplicates: int
+    rejected: tuple[Rejection, ...]
+    waiting: int
+    """Those of the imported that have no verdict."""
+
+    def __str__(self) -> str:
+        waiting = f" ({self.waiting:,} without a verdict)" if self.waiting else ""
+        lines = [f"Line {rejection.line}: {rejection.reason}" for rejection in self.rejected[:20]]
+        lines += [f"... and {len(self.rejected) - 20:,} more."] if self.rejected[20:] else []
+        counts = f"{plural(self.duplicates, 'duplicate')}, {len(self.rejected):,} rejected"
+        return "\n".join([*lines, f"Imported {self.imported:,}{waiting}; {counts}."])
+
+
+class Deletion(Record):
+    deleted: tuple[str, ...]
+    insights: tuple[Insight, ...]
+    """Those whose wording or votes came from the deleted trajectories. They stay; count 0 means already removed."""
+    changes: tuple[str, ...]
+    """Ids of the held changes that came from them."""
 
 
 class RunReport(Report):
@@ -138,6 +187,10 @@ class Status(Record):
     trajectories: int
     successes: int
     failures: int
+    waiting: int
+    """Trajectories without a verdict."""
+    lone_failures: int
+    """Failures of tasks never solved, which `extract` takes only with the option of that name."""
     insights: int
     held_changes: int
     """Operations of a model that wait for review."""

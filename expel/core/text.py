@@ -10,7 +10,9 @@ from collections.abc import Sequence
 _REASONING = re.compile(r"<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _UNOPENED_REASONING = re.compile(r"\A.*</(?:think|thinking|reasoning)>", re.DOTALL | re.IGNORECASE)
 _CUT = " [...]"
-_AROUND_WORDS = ".,;:!?\"'\u201c\u201d\u3002"
+_APOSTROPHES = str.maketrans("", "", "'\u2019")
+_PUNCTUATION = re.compile(r"""[;:!?"()\[\]\u2013\u2014\u201c\u201d\u3001\u3002]|[.,](?!\d)|-(?! ?\d)""")
+"""But for that of figures, such as 1.5 or -2."""
 
 
 def digest(*parts: object) -> str:
@@ -28,9 +30,9 @@ def canonical(text: str) -> str:
 
 
 def wording(instruction: str) -> str:
-    """The form in which a test task counts as one that was seen: its words, without the punctuation around them."""
-    words = unicodedata.normalize("NFKC", instruction).casefold().replace("\u2019", "'").split()
-    return " ".join(filter(None, (word.strip(_AROUND_WORDS) for word in words)))
+    """The form in which a test task counts as one that was seen: a digest of its words, without their punctuation."""
+    text = unicodedata.normalize("NFKC", instruction).casefold().translate(_APOSTROPHES)
+    return digest(_PUNCTUATION.sub(" ", text).split())
 
 
 def well_formed(text: str) -> str:
@@ -63,6 +65,10 @@ def without_reasoning(reply: str) -> str:
     return _UNOPENED_REASONING.sub("", _REASONING.sub("", reply)).strip()
 
 
+def cut(text: str, width: int) -> str:
+    return text if len(text) <= width else text[:width] + _CUT
+
+
 def shorten(text: str, tokens: int) -> str:
     """Fits text into a budget by cutting its longest lines first, and then lines from its middle."""
     if estimate_tokens(text) <= tokens:
@@ -75,5 +81,5 @@ def shorten(text: str, tokens: int) -> str:
         else:
             keep = len(lines) * 3 // 8
             lines = [*lines[:keep], _CUT.strip(), *lines[-keep:]] if len(lines) > 3 else lines[:-1]
-        text = "\n".join(line if len(line) <= width else line[:width] + _CUT for line in lines)
+        text = "\n".join(cut(line, width) for line in lines)
     return text

@@ -1,4 +1,4 @@
-"""Exact match, as HotpotQA scores it."""
+"""Exact match, as HotpotQA scores it, but for Chinese and Japanese punctuation, which goes too."""
 
 import re
 import string
@@ -7,7 +7,9 @@ from expel.core.errors import InputError
 from expel.core.records import Attempt, Task, Verdict
 from expel.core.text import one_line
 
-_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_PUNCTUATION = str.maketrans(
+    "", "", string.punctuation + "\u3001\u3002\u300a\u300b\u300c\u300d\uff01\uff0c\uff1a\uff1b\uff1f"
+)
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
 
 

@@ -39,8 +39,9 @@ async def audit(tasks: Sequence[Task], bench: Workbench, *, prune: bool) -> Audi
     report = Audit(
         insights=effects,
         rollouts=2 * len(whole),
-        tasks=len({first.task.key for first, _ in whole}),
+        tasks=len({first.task.substance for first, _ in whole}),
         version=state.version,
+        measured=not doubts,
         notes=(*notes, *results.notes),
         usage=bench.parts.meter.usage,
         problems=results.problems,
@@ -76,7 +77,7 @@ def _effects(
     fitted = regression.effects(
         [[insight in first.guidance.insights for insight in insights] for first, _ in pairs],
         [scores[first] - scores[second] for first, second in pairs],
-        [first.task.key for first, _ in pairs],
+        [first.task.substance for first, _ in pairs],
         span,
     )
     contrasts = fitted or [Contrast(difference=0, interval=(-span, span), p_value=1)] * len(insights)

@@ -1,7 +1,7 @@
 """The scales of the charts, and the templates that pages and reports share."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +9,7 @@ import jinja2
 
 from expel.core.text import plural
 from expel.evidence import metrics
+from expel.evidence.effects import Effect
 from expel.evidence.metrics import Metric
 
 _MARGIN = 7
@@ -31,6 +32,12 @@ class Axis:
         steps = range(math.floor(min(limits) / step), math.ceil(max(limits) / step) + 1)
         return cls(tuple(number * step for number in steps), metric)
 
+    @classmethod
+    def for_effects(cls, effects: Sequence[Effect]) -> Self:
+        """In the unit of the newest. Effects in the other have no place on it."""
+        metric = max(effects, key=lambda effect: effect.run).metric if effects else "success"
+        return cls.spanning((effect.interval for effect in effects if effect.metric == metric), metric)
+
     def at(self, value: float) -> str:
         share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
         return f"{_MARGIN + (100 - 2 * _MARGIN) * share:.2f}%"
@@ -48,7 +55,7 @@ def templates(*packages: str) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"spanning": Axis.spanning, "plural": plural, "unit": metrics.unit}
+    environment.globals |= {"Axis": Axis, "plural": plural, "unit": metrics.unit}
     environment.filters |= {
         "signed": lambda change, metric: _with_minus(metrics.signed(change, metric)),
         "bounds": lambda interval, metric: _with_minus(metrics.bounds(interval, metric)),

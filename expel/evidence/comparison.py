@@ -1,11 +1,11 @@
 """The result of an evaluation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
-from expel.core.records import Record, Task, Trajectory, Usage
+from expel.core.records import Record, Text, Trajectory, Usage, unparsable_share
 from expel.core.reports import Report
-from expel.core.text import estimate_tokens, plural
+from expel.core.text import cut, estimate_tokens, plural
 from expel.evidence import metrics, paired
 from expel.evidence.metrics import Metric
 from expel.evidence.paired import Contrast, Finding
@@ -24,6 +24,10 @@ class ArmResult(Contrast):
     broken: int
     usage: Usage
     """What these attempts used, whether paid for now or earlier."""
+    unparsable: float = 0
+    """The share of a built-in actor's replies that could not be read."""
+    solved_by_trial: tuple[int, ...] = ()
+    """With `test_trials`, cumulative. No verdict rests on it: a retry knows that the try before it was wrong."""
     guidance_tokens: int = 0
     """An estimate of what the guidance added to these attempts' prompts. We cannot see a user's agent's own calls."""
 
@@ -31,16 +35,18 @@ class ArmResult(Contrast):
 class TaskChange(Record):
     """A task's mean result in the first arm and in the last."""
 
-    id: str
-    instruction: str
+    id: Text
+    instruction: Text
     before: float
     after: float
+    answers: tuple[Text, Text] = ("", "")
+    """The first of each of the two arms, cut short."""
 
 
 class Fold(Record):
     """One part of a cross-validation: its test tasks, and the list that was learned from all the others."""
 
-    tasks: tuple[str, ...]
+    tasks: tuple[Text, ...]
     insights: tuple[str, ...]
     difference: float
 
@@ -71,7 +77,7 @@ class Comparison(Report):
     folds: tuple[Fold, ...] = ()
     solved_by_trial: tuple[int, ...] = ()
     """A cross-validation's learning curve."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Text, ...] = ()
 
     @property
     def metered(self) -> bool:
@@ -105,28 +111,26 @@ class Comparison(Report):
 
 def compare(plan: Sequence[Rollout], results: Results, arms: Sequence[str], metric: Metric) -> Comparison:
     """A task counts only once every arm has finished it, so that the arms always cover the same tasks."""
-    unfinished = {rollout.task.key for rollout in plan if rollout not in results.trials}
+    unfinished = {rollout.task.substance for rollout in plan if rollout not in results.trials}
     by_arm: dict[str, dict[str, list[Trajectory]]] = {arm: {} for arm in arms}
-    told = dict.fromkeys(arms, 0)
+    counted: dict[str, list[Rollout]] = {arm: [] for arm in arms}
     for rollout in plan:
-        if (key := rollout.task.key) not in unfinished:
+        if (key := rollout.task.substance) not in unfinished:
             by_arm[rollout.arm].setdefault(key, []).append(results.trials[rollout])
-            told[rollout.arm] += estimate_tokens(str(rollout.guidance))
+            counted[rollout.arm].append(rollout)
     groups = {arm: list(by_task.values()) for arm, by_task in by_arm.items()}
     means = {arm: [fmean(metrics.measure(t, metric) for t in trials) for trials in groups[arm]] for arm in arms}
     before, after = means[arms[0]], means[arms[-1]]
-    summaries = {arm: _summary(groups[arm], before, means[arm]).replace(guidance_tokens=told[arm]) for arm in arms}
+    summaries = {arm: _summary(counted[arm], results, before, means[arm]) for arm in arms}
     last = summaries[arms[-1]]
     open_question = last.finding == "inconclusive" and len(arms) > 1 and before
     needed, detectable = paired.tasks_needed(before, after) if open_question else (None, None)
-    changes = sorted(
-        _changed([trials[0].task for trials in groups[arms[0]]], before, after), key=lambda c: -abs(c.after - c.before)
-    )
+    changes = sorted(_changed(groups[arms[0]], groups[arms[-1]], before, after), key=lambda c: -abs(c.after - c.before))
     note = f"Not finished in every arm, and so not counted: {plural(len(unfinished), 'task')}."
     return Comparison(
         arms=summaries,
         tasks=len(before),
-        repeats=max(map(len, groups[arms[0]]), default=1),
+        repeats=min(map(len, groups[arms[0]]), default=1),
         metric=metric,
         difference=last.difference,
         interval=last.interval,
@@ -136,26 +140,54 @@ def compare(plan: Sequence[Rollout], results: Results, arms: Sequence[str], metr
         broken=tuple(change for change in changes if change.after < change.before),
         tasks_needed=needed,
         detectable=detectable,
-        notes=(*results.notes, *([note] if unfinished else [])),
+        notes=(*_notes(summaries), *_copies(plan), *results.notes, *([note] if unfinished else [])),
         problems=results.problems,
         stopped=results.stopped,
     )
 
 
-def _summary(by_task: Sequence[Sequence[Trajectory]], baseline: Sequence[float], means: Sequence[float]) -> ArmResult:
-    trials = [trial for repeats in by_task for trial in repeats]
+def _summary(
+    rollouts: Sequence[Rollout], results: Results, baseline: Sequence[float], means: Sequence[float]
+) -> ArmResult:
+    trials = [results.trials[rollout] for rollout in rollouts]
+    wins = [results.solved_at[rollout] for rollout in rollouts if rollout in results.solved_at]
+    curve = [sum(win <= trial for win in wins) for trial in range(results.max_trials)]
     return ArmResult(
         **dict(paired.contrast(baseline, means)),
-        solved=sum(trial.success for trial in trials),
+        solved=sum(bool(trial.success) for trial in trials),
         total=len(trials),
-        score=fmean([trial.verdict.score for trial in trials] or [0]),
+        score=fmean([trial.score for trial in trials] or [0]),
+        unparsable=unparsable_share(trials),
+        solved_by_trial=tuple(curve) if curve[1:] else (),
+        guidance_tokens=sum(estimate_tokens(str(rollout.guidance)) for rollout in rollouts),
         fixed=sum(new > old for old, new in zip(baseline, means, strict=True)),
         broken=sum(new < old for old, new in zip(baseline, means, strict=True)),
         usage=sum((trial.usage for trial in trials), Usage()),
     )
 
 
-def _changed(tasks: Sequence[Task], before: Sequence[float], after: Sequence[float]) -> Iterator[TaskChange]:
-    for task, old, new in zip(tasks, before, after, strict=True):
+def _notes(arms: Mapping[str, ArmResult]) -> Iterator[str]:
+    if retried := [
+        f"{name} {arm.solved_by_trial[-1]}/{arm.total}" for name, arm in arms.items() if arm.solved_by_trial
+    ]:
+        yield f"After retries, which used the evaluator's verdicts and so the expected answers: {', '.join(retried)}."
+    if unread := [f"{name} {arm.unparsable:.1%}" for name, arm in arms.items() if arm.unparsable]:
+        yield f"Replies that could not be read: {', '.join(unread)}."
+
+
+def _copies(plan: Sequence[Rollout]) -> Iterator[str]:
+    tasks = {rollout.task.key: rollout.task for rollout in plan}
+    if copies := len(tasks) - len({task.substance for task in tasks.values()}):
+        yield f"Copies of another task, which count as its repeats: {plural(copies, 'task')}."
+
+
+def _changed(
+    first: Sequence[Sequence[Trajectory]],
+    last: Sequence[Sequence[Trajectory]],
+    before: Sequence[float],
+    after: Sequence[float],
+) -> Iterator[TaskChange]:
+    for (one, *_), (other, *_), old, new in zip(first, last, before, after, strict=True):
         if old != new:
-            yield TaskChange(id=task.id, instruction=task.instruction, before=old, after=new)
+            answers = (cut(str(one.attempt), 200), cut(str(other.attempt), 200))
+            yield TaskChange(id=one.task.id, instruction=one.task.instruction, before=old, after=new, answers=answers)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from expel.core.insights import Insight
 from expel.core.protocols import RunLog
-from expel.core.records import Record
+from expel.core.records import Record, Text
 from expel.core.reports import Report
 from expel.core.text import plural
 from expel.evidence import metrics
@@ -40,8 +40,10 @@ class Audit(Report):
     """Those whose pair is whole. Only they count."""
     tasks: int
     version: int
+    measured: bool = True
+    """False if it was too small to tell the insights apart. Earlier effects then stand."""
     pruned: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[Text, ...] = ()
 
     def conclusion(self) -> str:
         verdicts = [effect.verdict for effect in self.insights]
@@ -57,7 +59,8 @@ def stored_effects(runs: RunLog, insights: Sequence[Insight]) -> dict[str, Effec
     """For each insight, the newest finished audit of its present text; or else, as stale, of an earlier one."""
     texts, found = {insight.id: insight.text for insight in insights}, dict[str, Effect]()
     for run in runs.select(command="audit"):
-        for effect in Audit.read(run.report).insights if run.complete and run.report else ():
+        audit = Audit.read(run.report) if run.complete and run.report else None
+        for effect in audit.insights if audit and audit.measured else ():
             stale = effect.text != texts.get(effect.id)
             if effect.id in texts and (effect.id not in found or (found[effect.id].stale and not stale)):
                 found[effect.id] = effect.replace(stale=stale)

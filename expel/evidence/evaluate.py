@@ -14,7 +14,7 @@ from expel.settings.workbench import Workbench
 
 async def evaluate(tasks: Sequence[Task], bench: Workbench) -> Comparison:
     """All guidance is fixed before the first attempt, so that a learner at work cannot change it midway."""
-    pool, loop = bench.store.pool, bench.parts.trial_loop(tasks, max_trials=1)
+    pool, loop = bench.store.pool, bench.parts.trial_loop(tasks, max_trials=bench.settings.test_trials)
     bench.warn_if_new()
     fresh, exclusions = leaks.without_validation_tasks(tasks, pool)
     state = bench.ledger.state()

@@ -15,6 +15,7 @@ from expel.core.text import wording
 from expel.evidence.arms import LISTING, version_of
 from expel.evidence.comparison import Comparison, Fold, compare
 from expel.evidence.evaluate import guidance_notes
+from expel.evidence.leaks import without_validation_tasks
 from expel.evidence.rollouts import Results, Rollout
 from expel.settings.workbench import Workbench
 
@@ -23,9 +24,10 @@ _NOTE = "Cross-validated in {} folds, each with a list of its own. The store's l
 
 async def cross_validate(tasks: Sequence[Task], count: int, bench: Workbench) -> Comparison:
     """The folds learn in stores of their own, which last until the run is complete. Replies go to the one journal."""
-    settings, loop = bench.settings, bench.parts.trial_loop(tasks, max_trials=1)
+    settings, loop = bench.settings, bench.parts.trial_loop(tasks, max_trials=bench.settings.test_trials)
     if any(version_of(arm) is not None for arm in settings.arms):
         raise InputError("With --folds each fold learns a new list, so an arm cannot name a version.")
+    given, (tasks, exclusions) = len(tasks), _untouched(tasks, bench)
     if count > (different := len({wording(task.instruction) for task in tasks})):
         raise InputError(f"{count} folds need as many different tasks, and there are {different}.")
     writer = bench.parts.writer() if set(settings.arms) & set(LISTING) else None
@@ -56,11 +58,12 @@ async def cross_validate(tasks: Sequence[Task], count: int, bench: Workbench) ->
         )
         for test, insights in zip(folds, lists, strict=True)
     ]
-    notes = [_NOTE.format(count), *guidance_notes(plan), *comparison.notes]
+    notes = [_NOTE.format(count), *guidance_notes(plan), *exclusions, *comparison.notes]
     comparison = run.end(
         comparison.replace(
             folds=summaries if comparison.complete else (),
             solved_by_trial=gathered.solved_by_trial,
+            excluded=given - len(tasks),
             notes=notes,
             usage=bench.parts.spent,
         )
@@ -78,16 +81,21 @@ def deal(tasks: Sequence[Task], count: int, pool: Pool, seed: int) -> list[list[
 
     def outcome(group: Sequence[Task]) -> tuple[bool, bool]:
         trials = pool.trials(group[0].key)
-        return trials[0].success, trials[-1].success
+        return bool(trials[0].success), bool(trials[-1].success)
 
     groups = sorted(random.Random(seed).sample(list(twins.values()), len(twins)), key=outcome)
     return [[task for group in groups[start::count] for task in group] for start in range(count)]
 
 
+def _untouched(tasks: Sequence[Task], bench: Workbench) -> tuple[Sequence[Task], list[str]]:
+    return without_validation_tasks(tasks, bench.store.pool) if bench.store.exists() else (tasks, [])
+
+
 def _copy_all_but(test: Sequence[Task], source: Pool, target: Pool) -> None:
-    barred = {wording(task.instruction) for task in test}
+    """By id too, since a stored task's text may be redacted."""
+    ids, texts = {task.id for task in test}, {wording(task.instruction) for task in test}
     for trajectory in source.select():
-        if wording(trajectory.task.instruction) not in barred:
+        if trajectory.task.id not in ids and wording(trajectory.task.instruction) not in texts:
             target.save(trajectory)
 
 

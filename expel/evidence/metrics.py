@@ -12,11 +12,11 @@ def choose(wanted: Metric | Literal["auto"], trials: Iterable[Trajectory]) -> Me
     """`auto` takes the score if the evaluator gives any that says more than pass or fail."""
     if wanted != "auto":
         return wanted
-    return "score" if any(trial.verdict.score != trial.success for trial in trials) else "success"
+    return "score" if any(trial.score != trial.success for trial in trials) else "success"
 
 
 def measure(trial: Trajectory, metric: Metric) -> float:
-    return trial.verdict.score if metric == "score" else float(trial.success)
+    return trial.score if metric == "score" else float(bool(trial.success))
 
 
 def signed(change: float, metric: Metric) -> str:

@@ -1,7 +1,7 @@
 """Single attempts under planned guidance. They are kept with their run, and never join the pool."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from expel.core import scope
 from expel.core.guidance import Guidance
@@ -26,28 +26,34 @@ class Rollout:
 @dataclass(frozen=True)
 class Results:
     trials: dict[Rollout, Trajectory]
-    """Without the rollouts that met an error, or that a stop kept from starting."""
+    """First attempts, without the rollouts that met an error, or that a stop kept from starting."""
     notes: list[str]
     problems: tuple[Problem, ...]
     stopped: str | None
+    solved_at: dict[Rollout, int] = field(default_factory=dict)
+    """The number of the trial that succeeded, if one did."""
+    max_trials: int = 1
 
 
 async def roll_out(plan: Sequence[Rollout], loop: TrialLoop, stored: Rollouts, run: Runner) -> Results:
     judge = digest(name_of(loop.evaluator), file_source_of(loop.evaluator))
     trials: dict[Rollout, Trajectory] = {}
+    solved_at: dict[Rollout, int] = {}
     kept: list[Trajectory] = []
 
     async def attempt(rollout: Rollout) -> None:
         key = digest(rollout.task.key, rollout.arm, rollout.place, str(rollout.guidance), judge)
-        if trial := stored.find(key):
-            kept.append(trial)
-        else:
-            with scope.at(*rollout.place):
-                [trial] = await loop.run(rollout.task, rollout.guidance)
-            stored.write(key, rollout.arm, trial)
-        trials[rollout] = trial
+        earlier = list(filter(None, (stored.find(f"{key} {number}") for number in range(loop.max_trials))))
+        kept.extend(earlier)
+        with scope.at(*rollout.place):
+            tried = await loop.run(
+                rollout.task, rollout.guidance, earlier, lambda t: stored.write(f"{key} {t.trial}", rollout.arm, t)
+            )
+        trials[rollout] = tried[0]
+        if tried[-1].success:
+            solved_at[rollout] = tried[-1].trial
 
     outcome = await run(plan, attempt)
     note = f"Kept from the unfinished run before: {plural(len(kept), 'attempt')}. A new --seed starts afresh."
     problems = tuple(Problem(id=f"{r.task.id} ({r.arm})", message=text) for r, text in outcome.errors)
-    return Results(trials, [note] if kept else [], problems, outcome.stopped)
+    return Results(trials, [note] if kept else [], problems, outcome.stopped, solved_at, loop.max_trials)

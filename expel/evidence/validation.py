@@ -1,5 +1,6 @@
 """Learning as a whole, and the gate that keeps a new list only if it does no worse on tasks held back."""
 
+import logging
 import math
 from collections.abc import Sequence
 
@@ -13,6 +14,8 @@ from expel.evidence import metrics
 from expel.evidence.metrics import Metric
 from expel.learning import versions
 from expel.settings.workbench import Run, Workbench
+
+log = logging.getLogger(__name__)
 
 
 class Validation(Report):
@@ -59,6 +62,9 @@ class LearnReport(Record):
 
 async def learn(tasks: Sequence[Task], bench: Workbench) -> LearnReport:
     writer = bench.parts.writer()
+    held = bench.store.pool.aside("validation") if bench.store.exists() else set()
+    if again := sum(wording(task.instruction) in held for task in tasks if held):
+        log.warning("Learning from %s that --validate held back. They can validate no more.", plural(again, "task"))
     gathered = await bench.gather(tasks)
     if gathered.stopped:
         unstarted = ExtractReport(insights=len(bench.ledger.current()), stopped="Extraction waits for gathering.")
@@ -67,7 +73,7 @@ async def learn(tasks: Sequence[Task], bench: Workbench) -> LearnReport:
 
 
 async def learn_and_validate(tasks: Sequence[Task], bench: Workbench) -> LearnReport:
-    """The run remembers the version that it began at, so a resumed one still compares with the old list."""
+    """The old list is the one before any validation that is still undecided, so no change slips through."""
     if bench.settings.review:
         raise InputError("Use --review or --validate, not both: changes that wait for review cannot be validated.")
     bench.parts.writer()
@@ -75,17 +81,18 @@ async def learn_and_validate(tasks: Sequence[Task], bench: Workbench) -> LearnRe
     train, held = hold_back(tasks, bench.settings.holdout, bench.store.pool if bench.store.exists() else None)
     bench.store.pool.set_aside(held, "validation")
     run = bench.resume("validate", tasks)
+    since = bench.store.runs.open_since("validate")
     learned = await learn(train, bench)
     state = bench.ledger.state()
-    report = Validation(tasks=len(held), old_version=run.version, new_version=state.version)
+    report = Validation(tasks=len(held), old_version=since, new_version=state.version)
     if learned.extract.stopped:
         return learned.replace(validation=run.end(report.replace(stopped="Validation waits for extraction.")))
 
-    old = bench.recall(versions.without_the_model(bench.ledger, run.version)).lessons
+    old = bench.recall(versions.without_the_model(bench.ledger, since)).lessons
     new = bench.recall(state.insights).lessons
     if str(old) == str(new):
-        return learned.replace(validation=run.end(report))
-    arms = {f"expel@{run.version}": old, "expel": new}
+        return learned.replace(validation=_decide(report, run, bench))
+    arms = {f"expel@{since}": old, "expel": new}
     result = await bench.compare("validate", run, await in_thread(bench.plan, held, arms), loop, list(arms))
     report = report.replace(**{name: getattr(result, name) for name in ("usage", "problems", "stopped", "metric")})
     if result.complete:
@@ -110,6 +117,8 @@ def _decide(report: Validation, run: Run, bench: Workbench) -> Validation:
     """The way back and the end of the run commit together."""
     with bench.ledger.log.transaction():
         if report.kept is False:
-            note = f"Version {report.new_version} did worse than version {run.version} in validation."
-            versions.restore(bench.ledger, versions.without_the_model(bench.ledger, run.version), note)
+            note = f"Version {report.new_version} did worse than version {report.old_version} in validation."
+            versions.restore(bench.ledger, versions.without_the_model(bench.ledger, report.old_version), note)
+        if report.complete:
+            bench.store.runs.supersede("validate")
         return run.end(report)

@@ -1,11 +1,19 @@
-"""The pool, as a person reads it."""
+"""The pool, as a person reads and changes it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 from expel.core.protocols import Index, Pool
-from expel.core.records import Task, Trajectory
+from expel.core.records import Trajectory
+from expel.core.reports import Deletion, ImportReport
+from expel.learning import recording
+from expel.learning.ledger import Ledger
+from expel.tasks.log_files import read_log
+from expel.tasks.logs import names_its_trial, trajectory_of
 
 
 @dataclass(frozen=True)
@@ -14,6 +22,8 @@ class Trajectories:
 
     _pool: Pool
     _index: Index
+    _ledger: Ledger
+    _erase: Callable[[Sequence[str]], None]
 
     def __iter__(self) -> Iterator[Trajectory]:
         return iter(self.select())
@@ -22,28 +32,35 @@ class Trajectories:
         """The start of an id is enough, if no other shares it."""
         return self._pool.get(trajectory_id)
 
+    def find(self, trajectory_id: str) -> Trajectory | None:
+        """By its whole id. None if it was deleted."""
+        return self._pool.find(trajectory_id)
+
     def select(
         self,
         *,
         success: bool | None = None,
         task_id: str | None = None,
         containing: str | None = None,
+        waiting: bool = False,
         newest_first: bool = False,
         offset: int = 0,
         limit: int | None = None,
     ) -> list[Trajectory]:
-        """`containing` looks in the task's id and in every text, in any letter case."""
+        """Each word of `containing`, or "quoted phrase", must stand somewhere in one. `waiting` means no verdict."""
         return self._pool.select(
             success=success,
             task_id=task_id,
             containing=containing,
+            waiting=waiting,
             newest_first=newest_first,
             offset=offset,
             limit=limit,
         )
 
-    def trials(self, task: Task) -> list[Trajectory]:
-        return self._pool.trials(task.key)
+    def trials(self, trajectory_id: str) -> list[Trajectory]:
+        """The first fifty trials of this trajectory's task."""
+        return self._pool.siblings(self.get(trajectory_id).id)
 
     def search(self, text: str, *, limit: int = 10) -> list[Trajectory]:
         """Those that hold the text anywhere, then the trials of the solved tasks nearest to it in meaning."""
@@ -51,3 +68,22 @@ class Trajectories:
         found = {trajectory.id for trajectory in literal}
         similar = (trial for key in self._index.nearest(text) for trial in self._pool.trials(key))
         return list(islice(chain(literal, (trial for trial in similar if trial.id not in found)), limit))
+
+    def add(self, record: Mapping[str, Any]) -> Trajectory:
+        """Stores one record of a log. Given the same again, it returns the one that is stored."""
+        trajectory = trajectory_of(record)
+        return recording.add(trajectory, self._pool, renumber=not names_its_trial(record)) or self.get(trajectory.id)
+
+    def import_file(self, path: str | PathLike[str]) -> ImportReport:
+        """Every record ends as imported, a duplicate, or rejected with its line and the reason."""
+        return recording.import_log(read_log(Path(path)), self._pool, self._ledger.log)
+
+    def export_file(self, path: str | PathLike[str], *, replace: bool = False) -> int:
+        """Writes JSON Lines that `import_file` reads back whole. Returns their number."""
+        return recording.export_log(self._pool, Path(path), replace=replace)
+
+    def delete(self, *trajectory_ids: str) -> Deletion:
+        """For good: from the database, the journal and the index. Returns what was learned from them, which stays."""
+        whole = list(dict.fromkeys(self.get(start).id for start in trajectory_ids))
+        self._erase(whole)
+        return recording.what_came_from(whole, self._ledger)

@@ -74,7 +74,8 @@ class Insights:
             _refuse_duplicate(new.text, state.insights)
             return _additions([new], state)
 
-        return new.replace(id=self._ledger.revise(decide, source="person").operations[0].insight)
+        with self._ledger.log.transaction():
+            return self.get(str(self._ledger.revise(decide, source="person").operations[0].insight))
 
     def edit(self, insight_id: str, text: str) -> Insight:
         with self._ledger.log.transaction():
@@ -126,8 +127,8 @@ class Insights:
         return versions.restore(self._ledger, self._ledger.at(version).insights, f"Back to version {version}.")
 
     def undo(self, version: int | None = None) -> Revision:
-        """Takes back one revision, by default the newest, and keeps those after it."""
-        return versions.undo(self._ledger, self.version if version is None else version)
+        """Takes back one revision, by default the last that changed anything, and keeps those after it."""
+        return versions.undo(self._ledger, version)
 
     def waiting(self) -> list[Change]:
         """The model's changes that are held for review, oldest first."""
@@ -188,7 +189,7 @@ class Insights:
 
     def _copied_task(self, text: str) -> str | None:
         """Lines from a file come with no trajectories, so the pool is searched for what they name."""
-        suspects = (t for item in particulars(text) for t in self._pool.select(containing=item, limit=_SUSPECTS))
+        suspects = (t for item in particulars(text) for t in self._pool.select(containing=f'"{item}"', limit=_SUSPECTS))
         return copied_task(text, suspects)
 
 

@@ -16,7 +16,7 @@ from expel.learning.copying import copied_task
 from expel.learning.ledger import Ledger
 from expel.learning.proposals import declines, parse
 from expel.learning.state import State
-from expel.learning.votes import NO_TEXT, PLACEHOLDER, Voting, judge
+from expel.learning.votes import DUPLICATE, NO_TEXT, PLACEHOLDER, Voting, judge
 from expel.runners.concurrent import Runner
 
 _TRIES = 3
@@ -34,16 +34,19 @@ class Extraction:
     _logged: list[Revision] = field(default_factory=list)
     _finished: int = 0
 
-    async def run(self, chunk_size: int, run: Runner) -> ExtractReport:
+    async def run(self, chunk_size: int, lone: Sequence[Batch], run: Runner) -> ExtractReport:
         """Takes the batches left pending, then new ones. The plan is stored, so a resumed run keeps to it."""
         with self.ledger.log.transaction():
+            free = set(self.batches.unbatched_failures(with_feedback=False)) if lone else set()
             self.batches.add(new_batches(self.batches, chunk_size))
+            self.batches.add(batch for batch in lone if batch.trajectories[-1] in free)
         outcome = await run(self.batches.pending(), self._learn_from)
         return ExtractReport(
             batches=self._finished,
             failed_batches=len(outcome.errors),
             applied=sum(len(revision.applied) for revision in self._logged),
             rejected=sum(len(revision.rejected) for revision in self._logged),
+            merged=sum(o.verb == "ADD" and o.rejected == DUPLICATE for r in self._logged for o in r.operations),
             held=sum(len(revision.held) for revision in self._logged),
             insights=len(self.ledger.current()),
             left_out=tuple(insight.id for insight in self._shown().left_out),
@@ -55,10 +58,10 @@ class Extraction:
         return within_budget(self.ledger.current(), self.insight_tokens)
 
     async def _learn_from(self, batch: Batch) -> None:
-        trajectories = [self.pool.get(trajectory_id) for trajectory_id in batch.trajectories]
         for _ in range(_TRIES):
             if self.batches.is_done(batch):
                 return
+            trajectories = [self.pool.get(trajectory_id) for trajectory_id in batch.trajectories]
             shown = self._shown()
             with scope.at("extract", batch.id, batch.tries):
                 try:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from expel.core.guidance import Guidance
 from expel.core.protocols import Pool
-from expel.core.records import Task, Trajectory
+from expel.core.records import Task, Trajectory, unparsable_share
 from expel.core.reports import GatherReport, Problem
 from expel.retry.trials import TrialLoop
 from expel.runners.concurrent import Runner
@@ -33,7 +33,8 @@ async def gather(
 
     for task, message in outcome.errors:
         pool.settle(task, error=message)
-    first_successes = (next((t.trial for t in pool.trials(task.key) if t.success), None) for task in tasks)
+    by_task = [pool.trials(task.key) for task in tasks]
+    first_successes = (next((n for n, trial in enumerate(own) if trial.success), None) for own in by_task)
     wins = [trial for trial in first_successes if trial is not None]
     trials = max(loop.max_trials, max(wins, default=0) + 1)
     return GatherReport(
@@ -42,6 +43,7 @@ async def gather(
         errors=len(outcome.errors),
         solved_by_trial=tuple(sum(win <= trial for win in wins) for trial in range(trials)),
         already_done=len(tasks) - len(pending),
+        unparsable=unparsable_share(trial for own in by_task for trial in own),
         problems=tuple(Problem(id=task.id, message=message) for task, message in outcome.errors),
         stopped=outcome.stopped,
     )

@@ -21,12 +21,16 @@ _AGENT_FILES = ("agents.md", "claude.md", "claude.local.md")
 _FORMULA = r"'*[=+\-@\t\r\uff1d\uff0b\uff0d\uff20]"
 _ACTIVE = r"<(?=[A-Za-z/!?])|\[(?=[^\]]*\]\()|(?<![^\s\\])@"
 """In Markdown: a tag or comment, a link or image, and the @ with which an instruction file pulls in another."""
+_ESCAPABLE = re.compile(rf"(?P<slashes>\\*)(?P<active>{_ACTIVE})|\\[\\`]|(?P<ticks>`++).*?(?<!`)(?P=ticks)(?!`)|`+")
+"""It steps over code spans, in which nothing is active and a backslash would be part of the code."""
+_FENCED = re.compile(r"(?ms)^ {0,3}(```|~~~).*?^ {0,3}\1")
 
 
 def render(insights: Sequence[Standing], form: Format) -> str:
     """A block goes into prompts, so it holds only what fits the token budget."""
     if form == "json":
         return json.dumps([i.model_dump(mode="json") for i in insights], indent=2, ensure_ascii=False) + "\n"
+    insights = [insight.replace(text=insight.text.replace("\0", "")) for insight in insights]
     if form == "csv":
         return _table(insights)
     items = "".join(f"- {_as_markdown(i.text)}\n" for i in insights if form == "markdown" or not i.left_out)
@@ -54,8 +58,13 @@ def write_insights(insights: Sequence[Standing], path: Path, form: Format | None
 
 
 def marked_block(text: str, path: Path) -> slice | None:
-    """Where our block stands, its marks included. A mark counts only on a line of its own."""
-    marks = list(re.finditer(rf"(?m)(?:^|(?<=\A\ufeff))(?:{_BEGIN}|{_END})(?=[ \t]*\r?$)", text))
+    """Where our block stands, its marks included. A mark counts only on a line of its own, outside code."""
+    marks = list(
+        re.finditer(
+            rf"(?m)(?:^|(?<=\A\ufeff))(?:{_BEGIN}|{_END})(?=[ \t]*\r?$)",
+            _FENCED.sub(lambda code: " " * len(code[0]), text),
+        )
+    )
     if marks and [mark[0] for mark in marks] != [_BEGIN, _END]:
         raise InputError(f"{path} must hold {_BEGIN} and then {_END}, once each, or neither. Mend it by hand.")
     return slice(marks[0].start(), marks[1].end()) if marks else None
@@ -66,7 +75,12 @@ def from_cell(cell: str) -> str:
 
 
 def from_markdown(item: str) -> str:
-    return re.sub(rf"(\\+)\1\\(?={_ACTIVE})|\\(?={_ACTIVE})", lambda slashes: slashes[1] or "", item)
+    return _ESCAPABLE.sub(
+        lambda m: (
+            m["slashes"][: len(m["slashes"]) // 2] + m["active"] if m["active"] and len(m["slashes"]) % 2 else m[0]
+        ),
+        item,
+    )
 
 
 def _as_cell(text: str) -> str:
@@ -74,7 +88,7 @@ def _as_cell(text: str) -> str:
 
 
 def _as_markdown(text: str) -> str:
-    return re.sub(rf"(\\*)({_ACTIVE})", r"\1\1\\\2", text)
+    return _ESCAPABLE.sub(lambda m: f"{m['slashes'] * 2}\\{m['active']}" if m["active"] else m[0], text)
 
 
 def _table(insights: Sequence[Standing]) -> str:

@@ -1,5 +1,6 @@
 """The insight list as a fold over its log. Model and person both write through here."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from functools import reduce
 
@@ -8,11 +9,15 @@ from expel.core.insights import Insight, Operation, Revision
 from expel.core.protocols import Log
 from expel.learning.state import State
 
+_REMEMBERED = 256
+"""Versions, for the conversations that began under them."""
+
 
 class Ledger:
     def __init__(self, log: Log) -> None:
         self.log = log
         self._folded: tuple[State, list[Revision]] = (State(), [])
+        self._recent: OrderedDict[int, State] = OrderedDict()
 
     def state(self) -> State:
         """As it stands now, with whatever other processes wrote."""
@@ -20,9 +25,10 @@ class Ledger:
         revisions = self.log.revisions(skip=state.version - len(last))
         if revisions[: len(last)] != last:  # It was folded inside a transaction that then failed.
             state, last, revisions = State(), [], self.log.revisions()
+            self._recent.clear()
         state = reduce(State.after, revisions[len(last) :], state)
         self._folded = (state, revisions[-1:])
-        return state
+        return self._remember(state)
 
     def current(self) -> list[Insight]:
         """The list in prompt order."""
@@ -35,7 +41,9 @@ class Ledger:
             raise InputError(
                 f"The list has no version {version}; the newest is {latest.version}. See `expel insights history`."
             )
-        return latest if version == latest.version else reduce(State.after, self.log.revisions(limit=version), State())
+        return self._recent.get(version) or self._remember(
+            reduce(State.after, self.log.revisions(limit=version), State())
+        )
 
     def revise(self, decide: Callable[[State], Sequence[Operation]], **origin: object) -> Revision:
         """Logs one revision. Nobody else can write between the decision and the log."""
@@ -44,3 +52,9 @@ class Ledger:
             revision = Revision.model_validate({"version": state.version + 1, "operations": decide(state), **origin})
             self.log.append(revision)
         return revision
+
+    def _remember(self, state: State) -> State:
+        self._recent[state.version] = state
+        if len(self._recent) > _REMEMBERED:
+            self._recent.popitem(last=False)
+        return state

@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal
 
 from expel.core.text import canonical
@@ -27,11 +28,11 @@ _PLAIN = {
     r"\b(?:do not|don['\u2019]t|(?:should|must) (?:not|never)|never)\b": "not",
     r"(?<!not )\b(?:always|please|(?:be|make) sure to|remember to|you (?:should|must))\b": "",
     r"\bavoid(?= \w+ing\b)": "not",
-    r"\b(?:the|an|a(?= \w)|you(?:'ve| have)?|your|its|their|that|should|must)\b(?!['\"`])": "",
+    r"\b(?:the|an|a(?= \w)|you(?:'ve| have)?|that|should|must)\b(?!['\"`])": "",
     r"\bthem\b": "it",
     r"\bare\b": "is",
     r"\brather than\b": "instead of",
-    r"\b(?:check|verify|confirm)(?: that)?\b": "check",
+    r"\b(?:check|verify)(?: that)?\b": "check",
     r"\b(?:entire|whole)\b": "full",
     r"\b(?:whenever|if)\b": "when",
     r"\beach\b": "every",
@@ -39,6 +40,9 @@ _PLAIN = {
     r"\bin order to\b": "to",
     r"\b(?:several|multiple)\b": "many",
 }
+_CODE = re.compile(r"`[^`]+`|(?<!\w)[-%]+[A-Za-z]\w*|\b[a-z]+[A-Z]\w*")
+"""Where letter case carries meaning: -d and -D, %m and %M, mW and MW."""
+_BEFORE_A_VERB = ("before", "after", "while", "not")
 _OPENING = re.compile(r"\s*(first\b|(?:when|unless|before|after|while|since|for|to|in|on)\b[^,.;]*(?=,)),?([^.;]+)")
 _NEGATION = re.compile(r"not|no|avoid|without|instead|stop|nicht|nie|keine?n?|nunca|ne|[不别勿]")
 _CLAUSE_END = re.compile(r"[,.;:](?:\s|$)|[\uff0c\u3002\uff1b]|\b(?:but|so|because)\b")
@@ -55,8 +59,9 @@ _OPPOSITES = (
 
 
 def same(one: str, other: str) -> bool:
-    """Whether the texts differ only in case, endings, fillers, a few synonyms, or the place of an opening clause."""
-    return canonical(one) == canonical(other) or () != _words(one) == _words(other)
+    """Whether the texts differ only in case, plurals, fillers, a few synonyms, or the place of an opening clause."""
+    alike = canonical(one) == canonical(other) or () != _words(one) == _words(other)
+    return alike and _CODE.findall(one) == _CODE.findall(other)
 
 
 @lru_cache(maxsize=65_536)
@@ -67,7 +72,7 @@ def relation(one: str, other: str) -> Relation | None:
     smaller, larger = sorted((len(first), len(second)))
     if len(shared) < max(min(2, larger), smaller / 2, 1):
         return None
-    a, b = _words(one), _words(other)
+    a, b = ([_stem(word) for word in _words(text)] for text in (one, other))
     negated = any(first[word] != second[word] for word in shared)
     own_figures = all(any(map(_is_figure, side.keys() - shared)) for side in (first, second))
     if (negated and len(shared) >= 0.7 * smaller and not own_figures) or _other_value(a, b) or _reversed(a, b):
@@ -85,7 +90,8 @@ def _words(text: str) -> tuple[str, ...]:
     plain = _plain(text)
     if opening := _OPENING.fullmatch(plain):
         plain = f"{opening[2]} {opening[1]}"
-    return tuple(map(_stem, _TOKEN.findall(plain)))
+    words = _TOKEN.findall(plain)
+    return tuple(_stem(word) if last in _BEFORE_A_VERB else _singular(word) for last, word in pairwise(["", *words]))
 
 
 @lru_cache(maxsize=4096)
@@ -103,10 +109,15 @@ def _stances(text: str) -> dict[str, bool]:
 
 
 def _plain(text: str) -> str:
-    text = canonical(re.sub(r"(?<=\w )A\b", "A_", text))  # An option's name, not an article.
+    text = re.sub(r"(?<=\w )A\b", "A_", text)  # An option's name, not an article.
+    text = canonical(re.sub(r"(?<=\s)[.,;:](?=\s|.$)", lambda mark: f"mark{ord(mark[0])}", text))  # One spoken of.
     for pattern, replacement in _PLAIN.items():
         text = re.sub(pattern, replacement, text)
     return text
+
+
+def _singular(word: str) -> str:
+    return re.sub(r"(?<=[a-z]{2}[^su])s$|(?:(?<=x)|(?<=[cs]h))es$", "", word) if word.isalpha() else word
 
 
 def _stem(word: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from expel.core.errors import InputError
+from expel.core.errors import NotFound
 from expel.core.insights import WORDING, Insight, Revision
 from expel.core.protocols import Log
 from expel.learning.votes import DUPLICATE
@@ -36,5 +36,5 @@ def as_removed(insight_id: str, revisions: Sequence[Revision]) -> Insight:
     return Insight(id=insight_id, text=texts[-1], count=0)
 
 
-def unknown(insight_id: str) -> InputError:
-    return InputError(f"The list has no insight {insight_id!r}. Ids look like i3; see `expel insights list`.")
+def unknown(insight_id: str) -> NotFound:
+    return NotFound(f"The list has no insight {insight_id!r}. Ids look like i3; see `expel insights list`.")

@@ -10,9 +10,10 @@ from expel.core.guidance import Guidance, within_budget
 from expel.core.insights import Insight
 from expel.core.protocols import Index, Pool
 from expel.core.records import Attempt, Task, Trajectory
-from expel.core.text import estimate_tokens, wording
+from expel.core.text import cut, estimate_tokens, wording
 
 _DRAWS_PER_EXAMPLE = 50
+_SHORTEST_CUT = 80
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class Recall:
         keys = random.Random(seed).sample(self._solved, min(len(self._solved), _DRAWS_PER_EXAMPLE * self.k))
         return list(islice(self._examples(keys, unless), self.k))
 
+    def by_id(self, trajectory_ids: Iterable[str]) -> list[Trajectory]:
+        """Examples as they were given before, but for any that was deleted since."""
+        stored = filter(None, map(self.pool.find, trajectory_ids))
+        return list(filter(None, (_fitted(example, self.example_tokens) for example in stored)))
+
     @cached_property
     def _solved(self) -> list[str]:
         return self.pool.solved()
@@ -51,7 +57,8 @@ class Recall:
         seen = {wording(barred.instruction)} if barred else set()
         for key in task_keys:
             best = min(_standing_successes(self.pool.latest_trials(key)), key=_size, default=None)
-            if best is None or _size(best) > self.example_tokens or (barred and best.task.id == barred.id):
+            best = best and _fitted(best, self.example_tokens)
+            if best is None or (barred and best.task.id == barred.id):
                 continue
             if (words := wording(best.task.instruction)) not in seen:
                 seen.add(words)
@@ -62,6 +69,17 @@ def _standing_successes(trials: Sequence[Trajectory]) -> list[Trajectory]:
     """A success is withdrawn if the very same attempt was later found wrong."""
     standing: dict[Attempt, Trajectory] = {trial.attempt: trial for trial in trials}
     return [trial for trial in standing.values() if trial.success]
+
+
+def _fitted(example: Trajectory, tokens: int) -> Trajectory | None:
+    """With its thoughts and observations cut, if it is too long. The task, the actions and the answer stay whole."""
+    width, short = 4 * tokens, example
+    while _size(short) > tokens:
+        if (width := width * 2 // 3) < _SHORTEST_CUT:
+            return None
+        steps = [s.replace(thought=cut(s.thought, width), observation=cut(s.observation, width)) for s in short.steps]
+        short = example.replace(attempt=example.attempt.replace(steps=steps))
+    return short
 
 
 def _size(trajectory: Trajectory) -> int:

@@ -8,6 +8,8 @@ from typing import TypeVar
 from expel.core.insights import WORDING, Change, Insight, Operation, Revision
 from expel.learning.likeness import same
 
+REFUSED = "a person rejected it"
+
 _Key = TypeVar("_Key")
 
 
@@ -31,6 +33,8 @@ class State:
     changes: Sequence[Change] = ()
     settled: Mapping[str, int] = field(default_factory=dict)
     vetoes: Mapping[Veto, int] = field(default_factory=dict)
+    aliases: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """The text of each merged insight, with the id of the one that was kept."""
     dismissed: Mapping[frozenset[str], int] = field(default_factory=dict)
     """Pairs of texts that a person found fine together."""
 
@@ -44,20 +48,33 @@ class State:
     def new_ids(self) -> Iterator[str]:
         return (f"i{number}" for number in count(self.added + 1))
 
+    @property
+    def standing_vetoes(self) -> list[Veto]:
+        """A veto is for good, but rests while a person has its insight or its text back on the list."""
+        return [v for v in self.vetoes if not any(i.id == v.insight or same(i.text, v.text) for i in self.insights)]
+
+    def twin(self, text: str, other_than: Insight | None = None) -> Insight | None:
+        """The insight that says this, or into which a person merged one that did."""
+        merged = [kept for alias, kept in self.aliases if same(alias, text)]
+        return next((i for i in self.insights if i != other_than and (i.id in merged or same(i.text, text))), None)
+
     def after(self, revision: Revision) -> "State":
         applied, insights = revision.applied, fold(self.insights, revision)
-        written = [operation for operation in applied if operation.verb in WORDING]
-        vetoes = {v: n for v, n in self.vetoes.items() if not any(same(v.text, o.text) for o in written)}
+        old = {insight.id: insight.text for insight in self.insights}
+        reworded = [insight.id for insight in insights if insight.text != old.get(insight.id)]
+        merges = [(old[str(o.other)], str(o.insight)) for o in applied if o.verb == "MERGE"]
+        refused = [Veto(o.text, None) for o in revision.operations if o.rejected == REFUSED and o.verb in WORDING]
         pairs = [self._texts(operation) for operation in applied if operation.verb == "DISMISS"]
         return replace(
             self,
             version=revision.version,
             insights=insights,
             added=self.added + sum(operation.verb == "ADD" for operation in applied),
-            worded=_decided(self.worded, [str(operation.insight) for operation in written], revision),
+            worded={**self.worded, **dict.fromkeys(reworded, revision.version)} if reworded else self.worded,
             changes=(*self.changes, *self._held(revision)) if revision.held else self.changes,
             settled=_decided(self.settled, [o.settles for o in revision.operations if o.settles], revision),
-            vetoes=_decided(vetoes, self._vetoed(revision, insights), revision),
+            vetoes={**_decided(self.vetoes, refused, revision), **dict.fromkeys(self._removed(revision, insights), 0)},
+            aliases=_decided(self.aliases, merges, revision),
             dismissed=_decided(self.dismissed, pairs, revision),
         )
 
@@ -69,15 +86,11 @@ class State:
             origin = {"model": revision.model, "trajectories": revision.trajectories}
             yield Change(id=f"c{number}", operation=operation, target=self.find(operation.insight), **origin)
 
-    def _vetoed(self, revision: Revision, insights: Sequence[Insight]) -> list[Veto]:
+    def _removed(self, revision: Revision, insights: Sequence[Insight]) -> list[Veto]:
         if revision.source not in ("person", "audit"):
             return []
-        kept = {insight.id for insight in insights}
-        refused = [o.text for o in revision.operations if o.rejected == REFUSED and o.verb in WORDING]
-        return [Veto(i.text, i.id) for i in self.insights if i.id not in kept] + [Veto(text, None) for text in refused]
-
-
-REFUSED = "a person rejected it"
+        accounted = {insight.id for insight in insights} | {operation.other for operation in revision.applied}
+        return [Veto(insight.text, insight.id) for insight in self.insights if insight.id not in accounted]
 
 
 def fold(insights: Sequence[Insight], revision: Revision) -> list[Insight]:

@@ -71,15 +71,15 @@ def objection(operation: Operation, target: Insight | None, state: State) -> str
     objections = {
         CHANGED: target and (live is None or live.text != target.text),
         "the insight is pinned": live and live.pinned and operation.verb != "UPVOTE",
-        DUPLICATE: writes and twin(operation.text, [insight for insight in state.insights if insight != live]),
-        VETOED: writes and any(same(veto.text, operation.text) for veto in state.vetoes),
+        DUPLICATE: writes and state.twin(operation.text, other_than=live),
+        VETOED: writes and any(same(veto.text, operation.text) for veto in state.standing_vetoes),
     }
     return next((reason for reason, holds in objections.items() if holds), None)
 
 
 def rejected(operation: Operation, reason: str, state: State) -> Operation:
     """An ADD that repeats an insight, on the list or removed, is filed in that insight's history."""
-    listed = twin(operation.text, state.insights)
+    listed = state.twin(operation.text)
     removed = next((veto.insight for veto in state.vetoes if same(veto.text, operation.text)), None)
     repeats = {DUPLICATE: listed and listed.id, VETOED: removed}.get(reason)
     return operation.replace(insight=operation.insight or repeats, rejected=reason, delta=0)
@@ -124,8 +124,9 @@ def _doubt(operation: Operation, state: State, copied_task: Callable[[str], str 
         return None
     if task := copied_task(operation.text):
         return f"task-specific: it copies the answer to task {task}"
-    for veto in state.vetoes if operation.verb == "ADD" else ():
-        if relation(veto.text, operation.text) == "duplicate":
+    edited = state.find(operation.insight)
+    for veto in state.standing_vetoes:
+        if relation(veto.text, operation.text) == "duplicate" and not (edited and relation(veto.text, edited.text)):
             return (
                 f"it resembles {veto.insight or 'a text'}, which a person {'removed' if veto.insight else 'rejected'}"
             )

@@ -61,7 +61,7 @@ class FillInWriter:
 
     async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Guidance) -> Reply:
         solved = {find_choice(t.answer, t.task.choices): t for t in trajectories if t.success}
-        if None in solved:
+        if None in solved or not solved:
             return await self.otherwise(batch, trajectories, shown)
         rules = [_Rule.find(str(choice), shown.insights) for choice in solved]
         neediest = sorted(rules, key=lambda rule: len(rule.topics))[:MAX_OPERATIONS]

@@ -1,10 +1,11 @@
 """The shape of a usable chat completion. The SDK checks nothing, and HTTP 200 can carry anything."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from expel.core.chat import Reply, Request, estimate_usage
+from expel.core.chat import Function, Reply, Request, ToolCall, estimate_usage
+from expel.core.dialects import text_of
 from expel.core.records import Usage
 
 
@@ -13,7 +14,18 @@ class _Part(BaseModel):
     text: str = ""
 
 
+class _Function(BaseModel):
+    name: str
+    arguments: Any = None
+
+
+class _ToolCall(BaseModel):
+    id: str | None = None
+    function: _Function
+
+
 class _Message(BaseModel):
+    tool_calls: list[_ToolCall] | None = None
     content: str | list[_Part] | None = None
     refusal: str | None = None
 
@@ -35,7 +47,7 @@ class _Choice(BaseModel):
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
-        if self.message.content is None and not self.message.refusal and not self.cut_short:
+        if self.message.content is None and not (self.message.refusal or self.message.tool_calls or self.cut_short):
             raise ValueError("the content is null, with no reason given")
         return self
 
@@ -64,4 +76,11 @@ class Completion(BaseModel):
             completion_tokens=reported.completion_tokens or estimate.completion_tokens,
             cached_tokens=(reported.prompt_tokens_details or _PromptDetails()).cached_tokens or 0,
         )
-        return Reply(text=choice.text, finished=not choice.cut_short, usage=usage)
+        calls = tuple(
+            ToolCall(
+                id=call.id or f"call_{n}",
+                function=Function(name=call.function.name, arguments=text_of(call.function.arguments)),
+            )
+            for n, call in enumerate([] if choice.cut_short else choice.message.tool_calls or [])
+        )
+        return Reply(text=choice.text, finished=not choice.cut_short, usage=usage, tool_calls=calls)

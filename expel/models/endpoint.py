@@ -64,9 +64,10 @@ class Endpoint:
         await self._client.close()
 
     async def _ask(self, request: Request, fields: dict[str, Any]) -> Reply:
-        messages: Any = [message.model_dump() for message in request.messages]
+        messages: Any = [message.model_dump(mode="json") for message in request.messages]
+        needed: dict[str, Any] = {"tools": request.tools} if request.tools else {}
         response = await self._client.chat.completions.with_raw_response.create(
-            model=self.name, messages=messages, **fields
+            model=self.name, messages=messages, **needed, **fields
         )
         reply = Completion.model_validate(response.http_response.json()).to_reply(request)
         self._lost_in_a_row = 0

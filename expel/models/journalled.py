@@ -44,7 +44,7 @@ class Journalled:
             reply = await self.model.reply(request)
             reply = reply.replace(usage=reply.usage.replace(cost=self.price(reply.usage) if self.price else None))
             void = not reply.finished and not without_reasoning(reply.text)
-            self.journal.write(f"void {key}" if void else key, self.name, reply.model_dump_json(), reply.usage)
+            self.journal.write(f"void {key}" if void else key, self.name, reply, reply.usage)
             self.budget.spend(reply.usage)
         if void:
             raise CutOff(f"{self.name} was cut off before it answered. Raise --reply-tokens, or the server's limit.")

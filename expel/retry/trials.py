@@ -46,7 +46,8 @@ class TrialLoop:
         return len(trials) >= self.max_trials or no_choice_left or any(trial.success for trial in trials)
 
     async def _try(self, task: Task, failed: list[Trajectory], guidance: Guidance) -> Trajectory:
-        with scope.at(task.key, len(failed)) as here:
+        number = failed[-1].trial + 1 if failed else 0  # Not their count, since one may have been deleted.
+        with scope.at(task.key, number) as here:
             attempt = await act(self.agent, task, self._with_memory(guidance, failed))
             verdict = as_verdict(await call(self.evaluator, task, attempt))
         given = Given(
@@ -57,7 +58,7 @@ class TrialLoop:
         return Trajectory(
             id=digest(here.place),
             task=task,
-            trial=len(failed),
+            trial=number,
             attempt=attempt,
             verdict=verdict,
             given=given,

@@ -4,7 +4,8 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -33,6 +34,28 @@ def threaded(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
         return await asyncio.to_thread(function, *arguments, **keywords)
 
     return twin
+
+
+@contextmanager
+def in_background(work: Awaitable[object], clean_up: Callable[[], Awaitable[object]]) -> Iterator[None]:
+    """Runs `work` on our loop, and cancels it at the end."""
+    started, ended = threading.Event(), threading.Event()
+
+    async def watched() -> None:
+        try:
+            started.set()
+            await work
+        finally:
+            await clean_up()
+            ended.set()
+
+    future = asyncio.run_coroutine_threadsafe(watched(), _loop())
+    try:
+        yield
+    finally:
+        started.wait(5)
+        future.cancel()
+        ended.wait(5)
 
 
 def _block_on(coroutine: Coroutine[Any, Any, T]) -> T:

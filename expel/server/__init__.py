@@ -1,1 +1,1 @@
-"""The pages of `expel serve`."""
+"""The pages, the HTTP API and the proxy of `expel serve`; and `expel mcp`."""

@@ -1,11 +1,11 @@
-"""The pages that only read: trajectories, runs, and the guidance for a task."""
+"""The pages of trajectories, runs, and the guidance for a task."""
 
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Path
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
-from expel.core.errors import InputError
+from expel.core.errors import NotFound, StaleError
 from expel.core.text import estimate_tokens
 from expel.evidence.report import result_of
 from expel.server.rendering import PER_PAGE, Number, Page, Visit, offset
@@ -14,9 +14,12 @@ router = APIRouter()
 
 
 @router.get("/trajectories")
-def trajectories(visit: Visit, q: str = "", result: Literal["", "solved", "failed"] = "", page: Number = 1) -> Response:
+def trajectories(
+    visit: Visit, q: str = "", result: Literal["", "solved", "failed", "waiting"] = "", page: Number = 1
+) -> Response:
     found = visit.experience.trajectories.select(
-        success=result == "solved" if result else None,
+        success={"solved": True, "failed": False}.get(result),
+        waiting=result == "waiting",
         containing=q.strip(),
         newest_first=True,
         offset=offset(page),
@@ -29,7 +32,18 @@ def trajectories(visit: Visit, q: str = "", result: Literal["", "solved", "faile
 def trajectory(visit: Visit, trajectory_id: str) -> Response:
     pool = visit.experience.trajectories
     found = pool.get(trajectory_id)
-    return visit.page("trajectory", trajectory=found, trials=pool.trials(found.task))
+    return visit.page("trajectory", trajectory=found, trials=pool.trials(found.id))
+
+
+@router.post("/trajectories/{trajectory_id}/verdict")
+def give_verdict(
+    visit: Visit, trajectory_id: str, success: Annotated[bool, Form()], feedback: Annotated[str, Form()] = ""
+) -> Response:
+    visit.request.state.draft = feedback
+    if visit.experience.trajectories.get(trajectory_id).verdict:
+        raise StaleError("This attempt got a verdict meanwhile.")
+    judged = visit.experience.feedback(trajectory_id, success=success, feedback=feedback)
+    return RedirectResponse(f"/trajectories/{judged.id}", 303)
 
 
 @router.get("/runs")
@@ -42,7 +56,7 @@ def runs(visit: Visit, page: Number = 1) -> Response:
 def run(visit: Visit, run_id: Annotated[int, Path(ge=0, le=10**9)]) -> Response:
     for found in visit.experience.runs(run_id=run_id):
         return visit.page("run", run=found, result=result_of(found))
-    raise InputError(f"There is no run {run_id}.")
+    raise NotFound(f"There is no run {run_id}.")
 
 
 @router.get("/recall")

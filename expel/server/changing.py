@@ -33,8 +33,8 @@ class _Submission:
             self._made = range(before + 1, self.insights.version + 1)
 
     def redirect(self) -> Response:
-        done = f"{'&' if '?' in self._back else '?'}done={self._made[0]}" if len(self._made) == 1 else ""
-        return RedirectResponse(self._back + done, 303)
+        done = f"done={self._made[0]}" if len(self._made) == 1 else f"settled={len(self._made)}"
+        return RedirectResponse(f"{self._back}{'&' if '?' in self._back else '?'}{done}", 303)
 
 
 Submission = Annotated[_Submission, Depends()]

@@ -32,7 +32,7 @@ def insight(visit: Visit, insight_id: str, at: int = 0, page: Number = 1) -> Res
         sources=len(sources(history)),
         history=Page.of(history[::-1][offset(page) :], page),
         chosen=chosen,
-        trajectories=[visit.experience.trajectories.get(name) for name in (chosen.trajectories if chosen else ())],
+        trajectories=[visit.experience.trajectories.find(name) for name in (chosen.trajectories if chosen else ())],
     )
 
 

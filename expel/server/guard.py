@@ -1,4 +1,4 @@
-"""Who may reach the pages: the Host and Origin checks, and the token."""
+"""Who may reach the server: the Host and Origin checks, the token, and the limit of a request's size."""
 
 import hashlib
 import hmac
@@ -8,9 +8,26 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlsplit
 
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from expel.core.errors import InputError
+from expel.core.limits import MEGABYTE, REQUEST_BYTES
+from expel.server.rendering import bare_page, is_for_a_program, refusal
+
+_TOO_LARGE = f"The request is over the limit of {REQUEST_BYTES // MEGABYTE} MB."
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-cache, private",
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +51,7 @@ class Access:
         proof = hashlib.sha256(f"expel {self.token}".encode()).hexdigest()
         return f"expel_{proof[:4]}", proof
 
-    def refusal(self, request: Request) -> str | None:
+    def objection(self, request: Request) -> str | None:
         """Another site's page must reach nothing here, through a name of its own or through a visitor's browser."""
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         if not self._is_ours(host):
@@ -47,12 +64,16 @@ class Access:
 
     def admits(self, request: Request) -> bool:
         name, proof = self.cookie
-        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         return (
             self.token is None
             or _equal(request.cookies.get(name, ""), proof)
-            or (scheme.lower() == "bearer" and self.is_token(bearer))
+            or self.is_token(request.headers.get("x-expel-token", ""))
+            or self.is_bearer(request)
         )
+
+    def is_bearer(self, request: Request) -> bool:
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        return scheme.lower() == "bearer" and self.is_token(bearer)
 
     def is_token(self, text: str) -> bool:
         return self.token is not None and _equal(text.strip(), self.token)
@@ -65,6 +86,49 @@ class Access:
             return False
         by_address = self.token is not None and _address(name) is not None
         return "@" not in host and (by_address or _is_loopback(name) or name in (self.host.lower(), *self.names))
+
+
+@dataclass(frozen=True)
+class Guard:
+    """Stands before every route."""
+
+    app: ASGIApp
+    access: Access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            if (received := received + len(message.get("body", b""))) > REQUEST_BYTES:
+                raise HTTPException(413, _TOO_LARGE)
+            return message
+
+        async def with_headers(message: Message) -> None:
+            for name, value in _HEADERS.items() if message["type"] == "http.response.start" else ():
+                MutableHeaders(scope=message).setdefault(name, value)
+            await send(message)
+
+        return await (self._turned_away(Request(scope)) or self.app)(scope, counted, with_headers)
+
+    def _turned_away(self, request: Request) -> Response | None:
+        path = request.scope["path"]
+        if objection := self.access.objection(request):
+            return refusal(request, 403, objection)
+        if int(request.headers.get("content-length") or 0) > REQUEST_BYTES:
+            return refusal(request, 413, _TOO_LARGE)
+        if path == "/login" or path.startswith("/static/") or self.access.admits(request):
+            return None
+        response = (
+            refusal(request, 401, "Send this server's token, as the bearer token or in X-Expel-Token.")
+            if is_for_a_program(request)
+            else bare_page("login", 401, back=path if request.method == "GET" else "/", wrong=False)
+        )
+        response.headers["WWW-Authenticate"] = "Bearer"
+        return response
 
 
 def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

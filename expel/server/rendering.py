@@ -7,9 +7,10 @@ from typing import Annotated, Generic, TypeVar
 from urllib.parse import urlencode
 
 from fastapi import Depends, Query, Request
-from starlette.responses import HTMLResponse
+from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from expel.core.insights import Revision
+from expel.core.text import well_formed
 from expel.evidence.charts import templates
 from expel.experience import Experience
 
@@ -47,13 +48,15 @@ class _Visit:
 
     def link(self, **changes: object) -> str:
         """This page's address, with other values in its query."""
-        query = {**self.request.query_params, "done": None, **changes}
+        query = {**self.request.query_params, "done": None, "settled": None, **changes}
         return f"{self.request.scope['path']}?{urlencode({k: v for k, v in query.items() if v})}".rstrip("?")
 
     def page(self, template: str, **values: object) -> HTMLResponse:
         to_review = len(self.insights.waiting()) + len(self.insights.flags())
         frame = {"link": self.link, "version": self.version, "store": self.experience.folder, "to_review": to_review}
-        return bare_page(template, 200, **frame, done=self._done(), **values)
+        return bare_page(
+            template, 200, **frame, done=self._done(), settled=self.request.query_params.get("settled", ""), **values
+        )
 
     def _done(self) -> Revision | None:
         """The change that led here, which the page offers to undo."""
@@ -68,6 +71,17 @@ Visit = Annotated[_Visit, Depends()]
 
 def bare_page(template: str, status: int, **values: object) -> HTMLResponse:
     return HTMLResponse(TEMPLATES.get_template(f"{template}.html").render(values), status)
+
+
+def is_for_a_program(request: Request) -> bool:
+    return str(request.scope["path"]).startswith(("/api/", "/v1/", "/openapi.json"))
+
+
+def refusal(request: Request, status: int, message: str) -> Response:
+    """For a program, JSON in the form of OpenAI's errors. A page repeats any typed text, so that nothing is lost."""
+    if is_for_a_program(request):
+        return JSONResponse({"error": {"message": well_formed(message), "type": "expel_error"}}, status)
+    return bare_page("error", status, message=message, draft=getattr(request.state, "draft", ""))
 
 
 def local(address: str) -> str:

@@ -9,21 +9,21 @@ from expel.core.text import estimate_tokens
 from expel.evidence.arms import kind_of
 from expel.evidence.validation import hold_back
 from expel.learning import estimates
-from expel.learning.batches import new_batches
+from expel.learning.batches import lone_failures, new_batches
 from expel.learning.ledger import Ledger
 from expel.settings.models import price_of
 from expel.settings.parts import actor_name
 from expel.settings.stores import Store
 from expel.settings.values import Part, Settings
 
-Command = Literal["gather", "extract", "learn", "validate", "eval", "audit", "run"]
+Command = Literal["gather", "extract", "learn", "validate", "eval", "audit", "judge", "run"]
 _Share = tuple[Part | None, Usage]
 _INSIGHT_TOKENS = 30
 
 
 def estimate(command: Command, tasks: Sequence[Task], settings: Settings, store: Store | None) -> Usage:
     """The worst case of the work that is left. Calls that a user's own agent makes are unknown to us."""
-    steps = {"react": settings.max_steps, None: 0}.get(actor_name(settings, tasks), 1)
+    steps = {"react": settings.max_steps, "tools": settings.max_steps, None: 0}.get(actor_name(settings, tasks), 1)
     shares = _shares(command, tasks, steps, settings, store)
     totals: dict[Part | None, Usage] = {}
     for model, usage in shares:
@@ -46,8 +46,15 @@ def _shares(
         yield from _gathering(tasks, steps, settings, None, extractions=settings.folds - 1)
     if command == "eval":
         yield from _attempts(
-            tasks, steps, settings, None if settings.folds else store, settings.arms * settings.repeats
+            tasks,
+            steps,
+            settings,
+            None if settings.folds else store,
+            settings.arms * settings.repeats * settings.test_trials,
         )
+    if command == "judge" and store:
+        waiting = store.pool.select(waiting=True, limit=settings.limit)
+        yield from ((settings.judge_model or settings.model, estimates.batch([t.transcript()], 0)) for t in waiting)
     if command in ("audit", "run"):
         dealt = list(islice(cycle(tasks), settings.rollouts)) if command == "audit" else tasks
         yield from _attempts(dealt, steps, settings, store, ["expel"])
@@ -71,8 +78,11 @@ def _gathering(
 
 
 def _pending_batches(settings: Settings, store: Store) -> Iterator[_Share]:
-    for batch in store.batches.pending() + new_batches(store.batches, settings.chunk_size):
-        transcripts = [store.pool.get(trajectory).transcript() for trajectory in batch.trajectories]
+    batches = [
+        batch.trajectories for batch in store.batches.pending() + new_batches(store.batches, settings.chunk_size)
+    ]
+    for batch in batches + [(failure, failure) for failure in lone_failures(store.batches, settings.lone_failures)]:
+        transcripts = [store.pool.get(trajectory).transcript() for trajectory in batch]
         yield (
             settings.insight_model or settings.model,
             estimates.batch(transcripts, settings.insight_cap * _INSIGHT_TOKENS),

@@ -8,7 +8,7 @@ from expel.core.text import digest
 from expel.settings.values import Settings
 
 _FREE_TO_CHANGE = {
-    *("store", "base_url", "api_key", "chroma_url", "timeout", "retries"),
+    *("store", "base_url", "api_key", "chroma_url", "timeout", "retries", "redact", "learn_every"),
     *("evaluator", "concurrency", "max_calls", "max_tokens", "max_cost", "price"),
 }
 

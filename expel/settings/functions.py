@@ -16,14 +16,15 @@ from expel.core.text import digest
 from expel.settings.values import Part
 
 
-def resolve(part: Part, role: str, parameters: Sequence[str], built_in: Sequence[str] = ()) -> Callable[..., Any]:
+def resolve(part: Part, role: str, parameters: Sequence[str] = (), built_in: Sequence[str] = ()) -> Callable[..., Any]:
     """Checks now that the function takes `parameters`, rather than once for every task."""
     function = _import(part, role, built_in) if isinstance(part, str) else part
     try:
-        inspect.signature(function).bind(*parameters)
+        signature = inspect.signature(function)
+        (signature.bind if parameters else signature.bind_partial)(*parameters)
     except TypeError as error:
         name = part if isinstance(part, str) else name_of(part)
-        raise InputError(f"The {role} {name} must be a function of ({', '.join(parameters)}).") from error
+        raise InputError(f"The {role} {name} must be a function of ({', '.join(parameters) or '...'}).") from error
     except ValueError:
         pass  # Some functions written in C show no signature.
     return function

@@ -74,13 +74,18 @@ def embedder(name: str, settings: Settings) -> Embedder:
     return guarded
 
 
+def endpoint_of(settings: Settings) -> tuple[str | None, str | None]:
+    """The address and the key, where they are given."""
+    api_key = settings.api_key.get_secret_value() if settings.api_key else os.environ.get("OPENAI_API_KEY")
+    return settings.base_url or os.environ.get("OPENAI_BASE_URL") or None, api_key
+
+
 def _name(model: Part) -> str:
     return model if isinstance(model, str) else name_of(model)
 
 
 def _connection(settings: Settings) -> dict[str, Any]:
-    base_url = settings.base_url or os.environ.get("OPENAI_BASE_URL") or None
-    api_key = settings.api_key.get_secret_value() if settings.api_key else os.environ.get("OPENAI_API_KEY")
+    base_url, api_key = endpoint_of(settings)
     if not api_key and not base_url:
         raise InputError("Set OPENAI_API_KEY, or name your own server with --base-url, or use --model local:NAME.")
     return {

@@ -1,19 +1,26 @@
 """The agent, evaluator, reflector and writer that the settings name, for the length of one command."""
 
 import logging
+import os
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 
 from expel.agents.one_turn import ChainOfThought, Choose
 from expel.agents.own import OwnAgent
 from expel.agents.react import ReAct
+from expel.agents.shell import PREFIX as SHELL
+from expel.agents.shell import ShellAgent
+from expel.agents.tool_calling import ToolCalling
+from expel.agents.tools import Tool, by_name
 from expel.core.errors import InputError, Stop
 from expel.core.guidance import Guidance
 from expel.core.identity import file_source_of
 from expel.core.protocols import Agent, ChatModel, Evaluator, Journal, Reflector, Writer
 from expel.core.records import Task, Trajectory, Usage
 from expel.core.text import digest
+from expel.evaluators.judge import Judge
 from expel.evaluators.match import exact_match, hinges_on_punctuation
 from expel.learning.votes import Voting
 from expel.learning.writers import FillInWriter, OpenWriter
@@ -30,7 +37,8 @@ from expel.tasks.files import TaskReader, TaskSource
 
 log = logging.getLogger(__name__)
 
-ACTORS = ("auto", "react", "cot", "choose")
+ACTORS = ("auto", "react", "tools", "cot", "choose")
+EVALUATORS = ("exact", "judge")
 
 
 def read_tasks(source: TaskSource, settings: Settings) -> list[Task]:
@@ -87,21 +95,34 @@ class Parts:
     def agent(self, tasks: Sequence[Task]) -> Agent:
         settings, name = self.settings, actor_name(self.settings, tasks)
         if name is None:
-            return OwnAgent(resolve(settings.agent, "agent", ["task", "guidance"], ACTORS), self._journal)
-        if settings.tools and name != "react":
-            raise InputError(f"The agent {name} uses no tools. Use --agent react.")
+            return OwnAgent(self._own_agent(), self._journal)
+        if settings.tools and name not in ("react", "tools"):
+            raise InputError(f"The agent {name} uses no tools. Use --agent react, or --agent tools.")
+        if name == "tools" and (callable(settings.model) or models.is_local(settings.model)):
+            raise InputError("The agent tools needs a model behind an API. With this one, use --agent react.")
         if name == "choose" and not all(task.choices for task in tasks):
             raise InputError("The agent choose needs tasks with choices. Give them with --choices.")
         model = self._model(settings.model, "The built-in agent needs a model. Give --model, or your own --agent.")
-        if name == "react":
-            return ReAct(model, self._prompts, self._tools(), settings.max_steps)
+        if name in ("react", "tools"):
+            return (ReAct if name == "react" else ToolCalling)(model, self._prompts, self._tools(), settings.max_steps)
         return (Choose if name == "choose" else ChainOfThought)(model, self._prompts)
 
     def agent_code(self) -> str:
         """A digest of the user's files that act."""
         settings = self.settings
-        own = [] if settings.agent in ACTORS else [resolve(settings.agent, "agent", ["task", "guidance"])]
-        return digest([file_source_of(function) for function in (*own, *self._tools().values())])
+        if command := _shell_command(settings):
+            named = [word.strip("\"'") for word in command.split()]
+            return digest([(word, Path(word).stat().st_mtime_ns) for word in named if os.path.isfile(word)])  # noqa: PTH113
+        own = [] if settings.agent in ACTORS else [self._own_agent()]
+        return digest([file_source_of(function) for function in (*own, *(t.function for t in self._tools().values()))])
+
+    def judge(self) -> Evaluator:
+        """For recorded work, which seldom has an expected answer to match."""
+        settings = self.settings
+        if settings.evaluator not in EVALUATORS:
+            return resolve(settings.evaluator, "evaluator", ["task", "attempt"], EVALUATORS)
+        model = self._model(settings.judge_model or settings.model, "The judge needs a model. Give --judge-model.")
+        return Judge(model, self._prompts, settings.rubric)
 
     def writer(self) -> Writer:
         settings = self.settings
@@ -117,11 +138,11 @@ class Parts:
 
     def _evaluator(self, tasks: Sequence[Task]) -> Evaluator:
         if self.settings.evaluator != "exact":
-            return resolve(self.settings.evaluator, "evaluator", ["task", "attempt"], ["exact"])
+            return self.judge()
         if unanswered := [task for task in tasks if task.expected is None]:
             raise InputError(
                 f"Task {unanswered[0].id} ({unanswered[0].instruction!r:.50}) has no expected answer to match. "
-                "Add one, pick its column with --expected-column, or give your own --evaluator."
+                "Add one, pick its column with --expected-column, or give --evaluator judge or your own."
             )
         if risky := [task.expected for task in tasks if not task.choices and hinges_on_punctuation(str(task.expected))]:
             log.warning("Exact match ignores punctuation, even in %r. You may want your own --evaluator.", risky[0])
@@ -144,9 +165,15 @@ class Parts:
             self._models[model] = models.chat_model(model, self.settings, self._journal, self._budget)
         return self._models[model]
 
-    def _tools(self) -> dict[str, Callable[[str], object]]:
-        tools = [resolve(tool, "tool", ["text"]) for tool in self.settings.tools]
-        named = {getattr(tool, "__name__", ""): tool for tool in tools}
-        if len({name.lower() for name in named if name.isidentifier()} - {"finish"}) < len(tools):
-            raise InputError("Each tool must be a function with a name of its own, other than Finish.")
-        return named
+    def _own_agent(self) -> Agent:
+        if command := _shell_command(self.settings):
+            return ShellAgent(command, self.settings.timeout)
+        return resolve(self.settings.agent, "agent", ["task", "guidance"], [*ACTORS, f"{SHELL}COMMAND"])
+
+    def _tools(self) -> dict[str, Tool]:
+        return by_name(resolve(tool, "tool") for tool in self.settings.tools)
+
+
+def _shell_command(settings: Settings) -> str:
+    agent = settings.agent
+    return agent.removeprefix(SHELL).strip() if isinstance(agent, str) and agent.startswith(SHELL) else ""

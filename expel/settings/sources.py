@@ -3,7 +3,7 @@
 import difflib
 import logging
 import os
-import tomllib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,19 +12,23 @@ from pydantic import ValidationError
 
 from expel.core.errors import InputError
 from expel.settings.values import Settings
-from expel.tasks.rows import read_text
+from expel.tasks.rows import read_toml
+from expel.tasks.suites import read_suite
 
 log = logging.getLogger(__name__)
 
 CONFIG = Path("expel.toml")
 
 
-def load(config: Path | None, arguments: Mapping[str, Any]) -> Settings:
-    """Without a `config`, `expel.toml` in the working folder is read if it is there."""
+def load(config: Path | None, arguments: Mapping[str, Any], suite: Path | None = None) -> Settings:
+    """Without a `config`, `expel.toml` in the working folder is read if it is there. A suite's settings beat it."""
     settings = Settings()
     if config or CONFIG.exists():
         settings = override(settings, read_config(config or CONFIG), source=f"{config or CONFIG}: ")
-    _warn_of_typos()
+    if suite:
+        settings = override(settings, _suite_settings(suite), source=f"{suite}: ")
+    else:
+        _warn_of_typos()
     for name in Settings.model_fields:
         variable = f"EXPEL_{name.upper()}"
         if value := os.environ.get(variable):
@@ -55,17 +59,26 @@ def _warn_of_typos() -> None:
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """Paths in the file start from the file's folder."""
-    try:
-        table = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    return _anchored(read_toml(path), path)
+
+
+def _suite_settings(path: Path) -> dict[str, Any]:
+    """A suite may come from anyone, so it cannot say where the key or the data goes."""
+    given = _anchored(read_suite(path).settings, path)
+    if barred := given.keys() & {"store", "embedder", "chroma_url", "redact", "base_url", "api_key"}:
+        raise InputError(f"{path}: a suite cannot set {min(barred)}. Give it as an option, or in expel.toml.")
+    return given
+
+
+def _anchored(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """Paths in a file start from the file's folder."""
 
     def anchored(name: str, value: Any) -> Any:
         if name == "tools" and isinstance(value, list | str):
             return [anchored("agent", tool) for tool in (value.split(",") if isinstance(value, str) else value)]
-        is_path = name in ("store", "examples", "prompts") or (name in ("agent", "evaluator") and ".py:" in str(value))
+        is_path = name in ("store", "examples", "prompts") or (
+            name in ("agent", "evaluator") and re.match(r"(?!shell:).*\.py:", str(value))
+        )
         return str(path.parent / Path(value.strip()).expanduser()) if is_path and isinstance(value, str) else value
 
-    named = {name.lower().replace("-", "_"): value for name, value in table.items()}
-    return {name: anchored(name, value) for name, value in named.items()}
+    return {name: anchored(name, value) for name, value in table.items()}

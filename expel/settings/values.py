@@ -1,5 +1,6 @@
 """Every setting, with the sentence that `--help` and the docs show for it."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -7,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 from expel.evidence.arms import ARMS, checked
+from expel.learning.batches import LoneFailures
 
 Part = str | Callable[..., Any]
 """A name, or in Python the function itself."""
@@ -26,6 +28,16 @@ def _distinct(items: tuple[Any, ...]) -> tuple[Any, ...]:
     if len(set(items)) < len(items):
         raise ValueError("an item is given twice")
     return items
+
+
+def _patterns(value: Any) -> Any:
+    """One or several. They are not split at commas, which a pattern may hold."""
+    try:
+        return [
+            re.compile(v) if isinstance(v, str) else v for v in (value if isinstance(value, list | tuple) else [value])
+        ]
+    except re.error as error:
+        raise ValueError(f"it is no regular expression ({error})") from error
 
 
 def _url(value: str | None) -> str | None:
@@ -57,30 +69,39 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
     store: Annotated[Path, _about("The store's folder.")] = Path("stores/default")
+    redact: Annotated[
+        tuple[re.Pattern[str] | Callable[[str], str], ...],
+        BeforeValidator(_patterns),
+        _about("Also redact what this regular expression matches, before anything is stored."),
+    ] = ()
 
     model: Annotated[
         Part | None, _about("The endpoint's model, or local:NAME for a Hugging Face model in process.")
     ] = None
     reflection_model: Annotated[Part | None, _about("Writes reflections. By default, the model.")] = None
     insight_model: Annotated[Part | None, _about("Writes insights; use your strongest. By default, the model.")] = None
+    judge_model: Annotated[Part | None, _about("Gives verdicts as the evaluator judge. By default, the model.")] = None
     base_url: Annotated[_Url, _about("Any OpenAI-compatible server. By default OPENAI_BASE_URL, else OpenAI.")] = None
     api_key: Annotated[SecretStr | None, _about("By default OPENAI_API_KEY. A local server needs none.")] = None
     temperature: Annotated[float | None, _about("By default the server's own, and 0 for a local model.", ge=0)] = None
     reply_tokens: Annotated[int | None, _about("The most tokens in one reply. By default the server's own.", ge=1)] = (
         None
     )
-    timeout: Annotated[float, _about("Seconds to wait for one reply.", gt=0)] = 180
+    timeout: Annotated[float, _about("Seconds to wait for one reply, or for a shell agent.", gt=0)] = 180
     retries: Annotated[int, _about("How often a failed request is sent again.", ge=0)] = 6
 
-    agent: Annotated[Part, _about("auto, react, cot, choose, or yours as module:function or file.py:function.")] = (
-        "auto"
-    )
-    evaluator: Annotated[Part, _about("exact, or yours as module:function or file.py:function.")] = "exact"
+    agent: Annotated[
+        Part, _about("auto, react, tools, cot, choose, or yours as module:function, file.py:function or shell:COMMAND.")
+    ] = "auto"
+    evaluator: Annotated[Part, _about("exact, judge, or yours as module:function or file.py:function.")] = "exact"
+    rubric: Annotated[str, _about("What the judge should count as a success.")] = ""
     instructions: Annotated[str, _about("What the tasks are about, for the built-in prompts.")] = ""
     tools: Annotated[
-        tuple[Part, ...], BeforeValidator(_split), _about("ReAct's tools, as file.py:one,file.py:two.")
+        tuple[Part, ...],
+        BeforeValidator(_split),
+        _about("Functions that react and tools may call, as file.py:one,file.py:two."),
     ] = ()
-    max_steps: Annotated[int, _about("Actions in one ReAct attempt.", ge=1)] = 7
+    max_steps: Annotated[int, _about("Actions in one attempt with tools.", ge=1)] = 7
     examples: Annotated[Path | None, _about("A file of worked examples, shown where none is retrieved.")] = None
     prompts: Annotated[Path | None, _about("A folder of templates that replace ours.")] = None
 
@@ -106,6 +127,13 @@ class Settings(BaseModel):
     chunk_size: Annotated[int, _about("Successes in one extraction batch.", ge=1)] = 8
     insight_cap: Annotated[int, _about("From this many insights, the writer is asked to prune.", ge=1)] = 20
     constant_downvote: Annotated[bool, _about("A downvote is always -1, even on a list far over the cap.")] = False
+    lone_failures: Annotated[
+        LoneFailures,
+        _about("A failure of a task never solved: wait; pair it with the nearest success; or learn from its feedback."),
+    ] = "wait"
+    learn_every: Annotated[
+        int | None, _about("While serving, extract in the background after this many new verdicts.", ge=1)
+    ] = None
     review: Annotated[bool, _about("Hold every change of the model until a person approves it.")] = False
 
     k: Annotated[int, _about("Examples in one prompt.", ge=0)] = 3
@@ -128,6 +156,7 @@ class Settings(BaseModel):
             min_length=1,
         ),
     ] = ("none", "expel")
+    test_trials: Annotated[int, _about("Attempts at a test task. Retries are reported apart.", ge=1)] = 1
     repeats: Annotated[int, _about("Attempts at each task in each arm.", ge=1)] = 1
     metric: Annotated[
         Literal["auto", "success", "score"], _about("success, score, or auto: the score if the evaluator grades.")

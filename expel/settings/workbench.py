@@ -7,14 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from expel.core import scope
+from expel.core.calling import in_thread
 from expel.core.guidance import Guidance
 from expel.core.insights import Insight
 from expel.core.protocols import Writer
 from expel.core.records import Task
-from expel.core.reports import ExtractReport, GatherReport
+from expel.core.reports import ExtractReport, GatherReport, JudgeReport
 from expel.evidence import arms, metrics
 from expel.evidence.comparison import Comparison, compare
 from expel.evidence.rollouts import Results, Rollout, roll_out
+from expel.learning import recording
+from expel.learning.batches import lone_batches
 from expel.learning.extract import Extraction
 from expel.learning.gather import gather
 from expel.learning.ledger import Ledger
@@ -58,8 +61,20 @@ class Workbench:
         extraction = Extraction(
             store.pool, store.batches, self.ledger, writer, voting(settings), settings.insight_tokens
         )
-        report = await extraction.run(settings.chunk_size, meter.start("extract"))
+        verdicts = store.online.verdicts
+        lone = await in_thread(lone_batches, store.batches, settings.lone_failures, store.pool, store.index)
+        report = await extraction.run(settings.chunk_size, lone, meter.start("extract"))
+        if report.complete:
+            store.online.caught_up(verdicts)
         return run.end(report.replace(usage=meter.usage))
+
+    async def judge(self) -> JudgeReport:
+        store, meter, evaluator = self.store, self.parts.meter, self.parts.judge()
+        waiting = store.pool.select(waiting=True, limit=self.settings.limit)
+        with scope.at("judge", self.settings.seed):
+            runner = meter.start("judge", self.settings.concurrency)
+            report = await recording.judge_waiting(waiting, evaluator, store.pool, store.log, runner)
+        return report.replace(usage=meter.usage)
 
     def recall(self, insights: Sequence[Insight]) -> Recall:
         return recall_of(self.store, insights, self.settings)

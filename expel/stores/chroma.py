@@ -50,6 +50,18 @@ class ChromaCache:
             return []
         return list(found) if len(found) == wanted else []
 
+    def discard(self, generation: str) -> None:
+        """Deletes an outdated copy. If another process holds the folder, that one does so at its next query."""
+        self.close()
+        try:
+            if self._url:
+                _connect(self._url).delete_collection(f"tasks-{generation}")
+            with suppress(Timeout), FileLock(self._folder.with_suffix(".lock"), blocking=False):
+                for copy in self._folder.glob(f"tasks-{generation}-*"):
+                    shutil.rmtree(copy)
+        except Exception as error:
+            log.warning("The old index, which holds vectors but no text, was not deleted. %s", describe(error))
+
     def close(self) -> None:
         if self._release:
             self._release()

@@ -11,6 +11,8 @@ from typing import Any
 from filelock import FileLock
 
 from expel.core.errors import ExpelError, InputError, Stop
+from expel.core.records import Record
+from expel.core.redaction import Redact
 from expel.stores.migrations import MIGRATIONS
 
 _WAIT_SECONDS = 60
@@ -19,8 +21,9 @@ _WAIT_SECONDS = 60
 class Database:
     """The file is opened, or created, at the first query. So a command that fails its checks leaves nothing."""
 
-    def __init__(self, path: Path, version: int = len(MIGRATIONS)) -> None:
+    def __init__(self, path: Path, version: int = len(MIGRATIONS), redact: Redact = str) -> None:
         self.path = path
+        self.redact = redact
         self._version = version
         self._lock = threading.RLock()
         self._opened: sqlite3.Connection | None = None
@@ -39,6 +42,14 @@ class Database:
     def value(self, sql: str, *parameters: object) -> Any:
         """The first column of the first row, or None."""
         return next(iter(self.column(sql, *parameters)), None)
+
+    def dump(self, record: Record) -> str:
+        """The record as it is stored."""
+        return record.model_dump_json(context=self.redact)
+
+    def meta(self, name: str) -> str | None:
+        value: str | None = self.value("SELECT value FROM meta WHERE name = ?", name)
+        return value
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -100,5 +111,5 @@ def _searchable(record: str) -> str:
     trajectory = json.loads(record)
     task, attempt = trajectory["task"], trajectory["attempt"]
     steps = [text for step in attempt["steps"] for text in step.values()]
-    ends = [attempt["answer"], trajectory["verdict"]["feedback"], trajectory["reflection"]]
+    ends = [attempt["answer"], (trajectory["verdict"] or {}).get("feedback"), trajectory["reflection"]]
     return "\n".join(filter(None, [task["id"], task["instruction"], *steps, *ends])).casefold()

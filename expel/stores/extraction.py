@@ -23,13 +23,16 @@ class SqlLog:
         return self.db.transaction()
 
     def append(self, revision: Revision) -> None:
-        self.db.query("INSERT INTO revisions VALUES (?, ?)", revision.version, revision.model_dump_json())
+        self.db.query("INSERT INTO revisions VALUES (?, ?)", revision.version, self.db.dump(revision))
 
     def revisions(self, skip: int = 0, limit: int = -1) -> list[Revision]:
         return self._read("number > ? ORDER BY number LIMIT ?", skip, limit)
 
     def about(self, insight_id: str) -> list[Revision]:
         return self._read("instr(record, ?) ORDER BY number", f'"insight":{json.dumps(insight_id)}')
+
+    def citing(self, trajectory_id: str) -> list[Revision]:
+        return self._read("instr(record, ?) ORDER BY number", json.dumps(trajectory_id))
 
     def _read(self, clauses: str, *parameters: object) -> list[Revision]:
         records = self.db.column(f"SELECT record FROM revisions WHERE {clauses}", *parameters)
@@ -56,22 +59,45 @@ class SqlBatches:
             ORDER BY won.position"""
         )
 
+    def unbatched_failures(self, *, with_feedback: bool) -> list[str]:
+        return self.db.column(
+            """SELECT lost.id FROM trajectories AS lost JOIN tasks ON key = lost.task
+            WHERE lost.success = 0 AND NOT pending
+            AND NOT EXISTS (SELECT 1 FROM trajectories WHERE task = key AND success = 1)
+            AND NOT EXISTS (SELECT 1 FROM batch_members WHERE trajectory = lost.id)
+            AND (NOT ? OR json_extract(record, '$.verdict.feedback') != '') ORDER BY lost.position""",
+            with_feedback,
+        )
+
     def add(self, batches: Iterable[Batch]) -> None:
+        """A trajectory that was deleted and imported again may meet its old batch, and is not learned from twice."""
         with self.db.transaction():
             for batch in batches:
-                self.db.query("INSERT INTO batches (id, record) VALUES (?, ?)", batch.id, batch.model_dump_json())
+                self.db.query("INSERT OR IGNORE INTO batches (id, record) VALUES (?, ?)", batch.id, self.db.dump(batch))
                 for trajectory in batch.trajectories:
-                    self.db.query("INSERT INTO batch_members VALUES (?, ?, ?)", trajectory, batch.kind, batch.id)
+                    self.db.query(
+                        "INSERT OR IGNORE INTO batch_members VALUES (?, ?, ?)", trajectory, batch.kind, batch.id
+                    )
 
     def pending(self) -> list[Batch]:
         records = self.db.column("SELECT record FROM batches WHERE NOT done ORDER BY position")
         return [Batch.model_validate_json(record) for record in records]
 
     def is_done(self, batch: Batch) -> bool:
-        return bool(self.db.value("SELECT done FROM batches WHERE id = ?", batch.id))
+        """Also if it was withdrawn."""
+        return not self.db.value("SELECT 1 FROM batches WHERE id = ? AND NOT done", batch.id)
 
     def settle(self, batch: Batch) -> None:
         self.db.query(
             "UPDATE batches SET done = ?, record = ? WHERE id = ? AND NOT done",
-            *(batch.problem is None, batch.model_dump_json(), batch.id),
+            *(batch.problem is None, self.db.dump(batch), batch.id),
         )
+
+
+def unbatch(db: Database, trajectory_id: str) -> None:
+    """Withdraws the trajectory's unread batches, whose other members are then dealt anew."""
+    unread = "SELECT batch FROM batch_members JOIN batches ON id = batch WHERE trajectory = ? AND NOT done"
+    for batch_id in db.column(unread, trajectory_id):
+        db.query("DELETE FROM batch_members WHERE batch = ?", batch_id)
+        db.query("DELETE FROM batches WHERE id = ?", batch_id)
+    db.query("DELETE FROM batch_members WHERE trajectory = ?", trajectory_id)

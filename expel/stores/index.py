@@ -1,5 +1,6 @@
 """Finds the solved tasks most like a text."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,6 +8,8 @@ from dataclasses import dataclass
 from expel.core.protocols import Embedder
 from expel.stores.chroma import ChromaCache
 from expel.stores.vectors import SqlVectors
+
+log = logging.getLogger(__name__)
 
 _FROM_CACHE = 64
 _EMBEDDED_PER_COMMIT = 512
@@ -25,11 +28,13 @@ class TaskIndex:
     def __init__(self, vectors: SqlVectors, cache: ChromaCache, embedder: EmbedderChoice) -> None:
         self._vectors, self._cache, self._embedder = vectors, cache, embedder
         self._lock = threading.RLock()
+        self._hinted = False
 
     def nearest(self, text: str) -> Iterator[str]:
         """Chroma gives the first few. Exact search gives the rest, or all if Chroma cannot."""
         if not self._catch_up():
             return
+        self._hint(text)
         query = self._embedder.load(self._name)([text])[0]
         with self._lock:
             first = self._cache.nearest(query, _FROM_CACHE)
@@ -48,9 +53,26 @@ class TaskIndex:
             self._vectors.reset(self._name)
             return self._catch_up()
 
+    def discard(self, generation: str) -> None:
+        with self._lock:
+            self._cache.discard(generation)
+
     def close(self) -> None:
         with self._lock:
             self._cache.close()
+
+    def _hint(self, text: str) -> None:
+        letters = [character for character in text[:500] if character.isalpha()]
+        if (
+            not self._hinted
+            and self._name == self._embedder.default
+            and 2 * sum(c > "\u024f" for c in letters) > len(letters)
+        ):
+            self._hinted = True
+            log.warning(
+                "The default embedder reads English, so it finds poor examples for text in this script. "
+                "Run: expel reindex --embedder paraphrase-multilingual-MiniLM-L12-v2"
+            )
 
     def _catch_up(self) -> int:
         with self._lock:

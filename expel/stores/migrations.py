@@ -89,6 +89,17 @@ MIGRATIONS: tuple[str, ...] = (
     ) WITHOUT ROWID;
 
     CREATE TABLE texts (position INTEGER PRIMARY KEY REFERENCES trajectories (position), text TEXT NOT NULL);
-    INSERT INTO texts SELECT position, searchable(record) FROM trajectories
+    INSERT INTO texts SELECT position, searchable(record) FROM trajectories;
+
+    CREATE TABLE turns (
+        position INTEGER PRIMARY KEY,
+        asked TEXT NOT NULL,
+        reply TEXT NOT NULL,
+        trajectory TEXT NOT NULL REFERENCES trajectories (id),
+        version INTEGER NOT NULL,
+        open INTEGER NOT NULL DEFAULT 1
+    );
+    CREATE INDEX turns_by_request ON turns (asked);
+    CREATE INDEX turns_by_trajectory ON turns (trajectory)
     """,
 )

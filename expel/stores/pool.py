@@ -1,15 +1,20 @@
 """The experience pool: training tasks and their trajectories."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from expel.core.errors import InputError
+from expel.core.errors import NotFound
 from expel.core.protocols import Purpose
 from expel.core.records import Task, Trajectory
 from expel.core.text import canonical, digest, well_formed, wording
 from expel.stores.database import Database
+from expel.stores.extraction import unbatch
 
 _IN_ORDER = "ORDER BY tasks.position, trial, trajectories.position"
+_HOLDS = "instr((SELECT text FROM texts WHERE position = trajectories.position), ?)"
+_SEARCH_WORDS = 32
+_SIBLINGS = 50
 _WITH_TASKS = "trajectories JOIN tasks ON tasks.key = task"
 
 
@@ -20,37 +25,66 @@ class SqlPool:
     def enrol(self, tasks: Iterable[Task]) -> None:
         with self.db.transaction():
             for task in tasks:
-                self._add(task)
+                self._add(task.key, task.redacted(self.db.redact))
                 self.db.query("UPDATE tasks SET pending = 1 WHERE key = ?", task.key)
 
     def settle(self, task: Task, error: str | None = None) -> None:
-        message = error and well_formed(error)
+        message = error and self.db.redact(well_formed(error))
         self.db.query("UPDATE tasks SET pending = ?, error = ? WHERE key = ?", bool(error), message, task.key)
 
     def save(self, trajectory: Trajectory) -> None:
-        task = trajectory.task
         with self.db.transaction():
-            self._add(task)
-            self.db.query(
-                """INSERT INTO trajectories (id, task, trial, success, record) VALUES (?, ?, ?, ?, ?)
-                ON CONFLICT (id) DO UPDATE SET record = excluded.record
-                WHERE success = excluded.success AND json_extract(record, '$.reflection') IS NULL""",
-                *(trajectory.id, task.key, trajectory.trial, trajectory.success, trajectory.model_dump_json()),
-            )
-            self.db.query(
-                "REPLACE INTO texts SELECT position, searchable(record) FROM trajectories WHERE id = ?", trajectory.id
-            )
+            stored = self.find(trajectory.id)
+            if stored is None:
+                self._insert(trajectory.task.key, trajectory.redacted(self.db.redact))
+            elif stored.success == trajectory.success and stored.reflection is None:
+                self._update(trajectory.redacted(self.db.redact))
+
+    def add(self, trajectory: Trajectory, *, renumber: bool) -> Trajectory | None:
+        with self.db.transaction():
+            if self.db.value("SELECT 1 FROM trajectories WHERE id = ?", trajectory.id):
+                return None
+            clean, key = trajectory.redacted(self.db.redact), trajectory.task.key
+            if renumber:
+                clean = clean.replace(
+                    trial=self.db.value("SELECT max(trial) + 1 FROM trajectories WHERE task = ?", key) or 0
+                )
+            self._insert(key, clean)
+        return clean
+
+    def amend(self, trajectory: Trajectory) -> Trajectory:
+        clean = trajectory.redacted(self.db.redact)
+        with self.db.transaction():
+            if self.get(clean.id).success != clean.success:
+                unbatch(self.db, clean.id)
+                self._count_verdict()
+            self._update(clean)
+        return clean
+
+    def find(self, trajectory_id: str) -> Trajectory | None:
+        return next(iter(self._read("WHERE trajectories.id = ?", trajectory_id)), None)
 
     def get(self, trajectory_id: str) -> Trajectory:
         """The start of an id is enough, if no other shares it."""
-        found = self._read("WHERE trajectories.id BETWEEN ? AND ? LIMIT 2", trajectory_id, trajectory_id + "~")
+        start = well_formed(trajectory_id)
+        found = self._read("WHERE trajectories.id BETWEEN ? AND ? LIMIT 2", start, start + "~") if start else []
         if len(found) != 1:
             problem = "Several trajectories have" if found else "No trajectory has"
-            raise InputError(f"{problem} an id that starts with {trajectory_id!r}. See `expel trajectories list`.")
+            raise NotFound(f"{problem} an id that starts with {trajectory_id!r:.80}. See `expel trajectories list`.")
         return found[0]
 
     def trials(self, task_key: str) -> list[Trajectory]:
-        return self._read(f"WHERE task = ? {_IN_ORDER}", task_key)
+        return self._read(f"WHERE task = ? AND success IS NOT NULL {_IN_ORDER}", task_key)
+
+    def siblings(self, trajectory_id: str) -> list[Trajectory]:
+        task = "SELECT task FROM trajectories WHERE id = ?"
+        return self._read(f"WHERE task = ({task}) {_IN_ORDER} LIMIT {_SIBLINGS}", trajectory_id)
+
+    def stream(self) -> Iterator[Trajectory]:
+        last = 0
+        while rows := self.db.query("SELECT position, record FROM trajectories WHERE position > ? LIMIT 500", last):
+            last = rows[-1][0]
+            yield from (Trajectory.model_validate_json(record) for _, record in rows)
 
     def latest_trials(self, task_key: str) -> list[Trajectory]:
         latest = self.db.value(
@@ -66,23 +100,25 @@ class SqlPool:
         success: bool | None = None,
         task_id: str | None = None,
         containing: str | None = None,
+        waiting: bool = False,
         newest_first: bool = False,
         offset: int = 0,
         limit: int | None = None,
     ) -> list[Trajectory]:
         filters: dict[str, object] = {
             "success = ?": success,
+            "(success IS NULL) = ?": waiting or None,
             "tasks.id = ?": task_id,
-            "instr((SELECT text FROM texts WHERE position = trajectories.position), ?)": (
-                well_formed(containing).casefold() if containing else None
-            ),
         }
-        given = {clause: value for clause, value in filters.items() if value is not None}
+        given = [(clause, value) for clause, value in filters.items() if value is not None]
+        words = re.findall(r'"([^"]+)"|(\S+)', well_formed(containing or "").casefold())[:_SEARCH_WORDS]
+        given += [(_HOLDS, phrase or word) for phrase, word in words]
+        clauses, values = [clause for clause, _ in given], [value for _, value in given]
         order = "ORDER BY trajectories.position DESC" if newest_first else _IN_ORDER
         tables = "trajectories" if newest_first and task_id is None else _WITH_TASKS
-        page = f"SELECT trajectories.position FROM {tables} WHERE {' AND '.join(given) or 1} {order} LIMIT ? OFFSET ?"
+        page = f"SELECT trajectories.position FROM {tables} WHERE {' AND '.join(clauses) or 1} {order} LIMIT ? OFFSET ?"
         return self._read(
-            f"WHERE trajectories.position IN ({page}) {order}", *given.values(), -1 if limit is None else limit, offset
+            f"WHERE trajectories.position IN ({page}) {order}", *values, -1 if limit is None else limit, offset
         )
 
     def solved(self) -> list[str]:
@@ -108,6 +144,7 @@ class SqlPool:
             "trajectories": "SELECT count(*) FROM trajectories",
             "successes": "SELECT count(*) FROM trajectories WHERE success",
             "failures": "SELECT count(*) FROM trajectories WHERE NOT success",
+            "waiting": "SELECT count(*) FROM trajectories WHERE success IS NULL",
             "pending_tasks": "SELECT count(*) FROM tasks WHERE pending",
         }
         return {name: self.db.value(sql) for name, sql in queries.items()}
@@ -116,11 +153,35 @@ class SqlPool:
         """Task ids, each with the error that it last met."""
         return self.db.query("SELECT id, error FROM tasks WHERE error IS NOT NULL ORDER BY position")
 
-    def _add(self, task: Task) -> None:
+    def _add(self, key: str, task: Task) -> None:
+        """The key is that of the task before redaction, so that the same task finds its trials again."""
         self.db.query(
             "INSERT OR IGNORE INTO tasks (key, id, instruction, text_digest) VALUES (?, ?, ?, ?)",
-            *(task.key, task.id, task.instruction, digest(canonical(task.instruction))),
+            *(key, task.id, task.instruction, digest(canonical(task.instruction))),
         )
+
+    def _insert(self, key: str, clean: Trajectory) -> None:
+        self._add(key, clean.task)
+        self.db.query(
+            "INSERT INTO trajectories (id, task, trial, success, record) VALUES (?, ?, ?, ?, ?)",
+            *(clean.id, key, clean.trial, clean.success, clean.model_dump_json()),
+        )
+        self._index_text(clean.id)
+        if clean.verdict:
+            self._count_verdict()
+
+    def _update(self, clean: Trajectory) -> None:
+        record = clean.model_dump_json()
+        self.db.query("UPDATE trajectories SET success = ?, record = ? WHERE id = ?", clean.success, record, clean.id)
+        self._index_text(clean.id)
+
+    def _index_text(self, trajectory_id: str) -> None:
+        self.db.query(
+            "REPLACE INTO texts SELECT position, searchable(record) FROM trajectories WHERE id = ?", trajectory_id
+        )
+
+    def _count_verdict(self) -> None:
+        self.db.query("INSERT INTO meta VALUES ('verdicts', 1) ON CONFLICT (name) DO UPDATE SET value = value + 1")
 
     def _read(self, clauses: str, *parameters: object) -> list[Trajectory]:
         records = self.db.column(f"SELECT record FROM {_WITH_TASKS} {clauses}", *parameters)

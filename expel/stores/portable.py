@@ -103,6 +103,8 @@ def _build(draft: Path, stream: TextIO, path: Path) -> dict[str, int]:
     with closing(Database(draft)) as db:
         for table, kind in _RECORDS.items():
             _check(db, table, kind, path)
+        if run := db.value("SELECT id FROM runs WHERE report IS NOT NULL AND NOT json_valid(report)"):
+            raise InputError(f"{path}: the report of run {run} is damaged.")
     return counts
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from expel.core import scope
-from expel.core.records import Trajectory, Usage, now
+from expel.core.records import Record, Trajectory, Usage, now
 from expel.core.reports import Report, Run, RunSummary
 from expel.stores.database import Database
 
@@ -20,11 +20,11 @@ class SqlJournal:
         result: str | None = self.db.value("SELECT result FROM journal WHERE key = ?", key)
         return result
 
-    def write(self, key: str, author: str, result: str, usage: Usage) -> None:
+    def write(self, key: str, author: str, result: Record, usage: Usage) -> None:
         tokens = (usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens)
         self.db.query(
             "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(key, json.dumps(scope.current().place), author, usage.calls, *tokens, usage.cost, result),
+            *(key, json.dumps(scope.current().place), author, usage.calls, *tokens, usage.cost, self.db.dump(result)),
         )
 
     def spending(self) -> dict[str, Usage]:
@@ -45,20 +45,18 @@ class SqlRun:
 
     db: Database
     id: int
-    version: int
-    """Of the insight list, when the run began."""
 
     def find(self, key: str) -> Trajectory | None:
         record = self.db.value("SELECT record FROM rollouts WHERE run = ? AND key = ?", self.id, key)
         return Trajectory.model_validate_json(record) if record else None
 
     def write(self, key: str, arm: str, trajectory: Trajectory) -> None:
-        record = trajectory.model_dump_json()
+        record = self.db.dump(trajectory)
         self.db.query("INSERT OR IGNORE INTO rollouts VALUES (?, ?, ?, ?)", self.id, key, arm, record)
 
     def end(self, report: R) -> R:
         self.db.query(
-            "UPDATE runs SET complete = ?, report = ? WHERE id = ?", report.complete, report.model_dump_json(), self.id
+            "UPDATE runs SET complete = ?, report = ? WHERE id = ?", report.complete, self.db.dump(report), self.id
         )
         return report
 
@@ -71,14 +69,22 @@ class SqlRuns:
         """The unfinished run of the same command, or a new one."""
         with self.db.transaction():
             found = self.db.query(
-                "SELECT id, version FROM runs WHERE command = ? AND fingerprint = ? AND NOT complete",
+                "SELECT id FROM runs WHERE command = ? AND fingerprint = ? AND NOT complete",
                 *(command, fingerprint),
             ) or self.db.query(
                 """INSERT INTO runs (command, fingerprint, started, version)
-                SELECT ?, ?, ?, coalesce(max(number), 0) FROM revisions RETURNING id, version""",
+                SELECT ?, ?, ?, coalesce(max(number), 0) FROM revisions RETURNING id""",
                 *(command, fingerprint, now().isoformat()),
             )
         return SqlRun(self.db, *found[0])
+
+    def open_since(self, command: str) -> int:
+        """The list's version when the oldest unfinished run of this command began, whatever its settings."""
+        return int(self.db.value("SELECT min(version) FROM runs WHERE command = ? AND NOT complete", command))
+
+    def supersede(self, command: str) -> None:
+        """Closes the unfinished runs of a command, whose work a later one has done."""
+        self.db.query("UPDATE runs SET complete = 1 WHERE command = ?", command)
 
     def summaries(self) -> list[RunSummary]:
         rows = self.db.query("SELECT id, command, started, complete FROM runs ORDER BY id")

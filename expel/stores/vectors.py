@@ -11,7 +11,7 @@ from expel.stores.database import Database
 
 
 class SqlVectors:
-    """Rows are only appended, until `reset` starts a new generation. A copy catches up by its row count."""
+    """Rows are only appended within a generation, so a copy catches up by its row count."""
 
     def __init__(self, db: Database) -> None:
         self.db = db
@@ -19,11 +19,11 @@ class SqlVectors:
 
     @property
     def embedder(self) -> str | None:
-        return self._meta("embedder")
+        return self.db.meta("embedder")
 
     @property
     def generation(self) -> str | None:
-        return self._meta("generation")
+        return self.db.meta("generation")
 
     def adopt(self, embedder: str) -> None:
         """Makes this the store's embedder, unless that would mix two models' vectors."""
@@ -72,7 +72,3 @@ class SqlVectors:
             keys, matrix = keys + new_keys, np.concatenate([matrix, new_rows]) if keys else new_rows
             self._in_memory = (generation, keys, matrix)
         return (keys[row] for row in (np.argsort(-(matrix @ query), kind="stable") if keys else ()))
-
-    def _meta(self, name: str) -> str | None:
-        value: str | None = self.db.value("SELECT value FROM meta WHERE name = ?", name)
-        return value

@@ -11,10 +11,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from expel.core import limits
 from expel.core.choices import find_choice
 from expel.core.errors import InputError
 from expel.core.records import Task
 from expel.tasks.rows import Row, parse_json, read_rows
+from expel.tasks.suites import is_suite, read_suite
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +40,7 @@ class TaskReader:
 
     def read(self, source: TaskSource) -> list[Task]:
         if isinstance(source, str | PathLike):
-            rows = list(read_rows(Path(source), lambda cells: bool(self._find("instruction", cells))))
+            rows = list(self._rows(Path(source)))
         elif isinstance(source, Task | Mapping) or hasattr(source, "columns") or not isinstance(source, Iterable):
             raise InputError(f"Tasks are a path, or a list of Tasks, dicts or strings; not {type(source).__name__}.")
         else:
@@ -57,6 +59,14 @@ class TaskReader:
     def one(self, row: object, where: str = "The task") -> Task:
         return _with_choices(where, self._task(where, row)[0], [] if list(self.choices) == ["auto"] else self.choices)
 
+    def _rows(self, path: Path) -> Iterable[Row]:
+        listed = read_suite(path).tasks if is_suite(path) else path
+        return (
+            read_rows(listed, lambda cells: bool(self._find("instruction", cells)))
+            if isinstance(listed, Path)
+            else listed
+        )
+
     def _task(self, where: str, row: object) -> tuple[Task, bool]:
         """A row's task, and whether the row gave its id."""
         if isinstance(row, Task):
@@ -74,6 +84,9 @@ class TaskReader:
                 )
         values = {field: row[column] for field, column in columns.items()}
         texts = {field: _text(values.get(field), where, field) for field in ("id", "instruction", "expected")}
+        limits.check_size(
+            sum(len(v) for v in row.values() if isinstance(v, str)), limits.RECORD_BYTES, f"{where}: the task"
+        )
         if texts["instruction"] is None:
             raise InputError(f"{where}: the instruction is empty.")
         metadata = {str(name): value for name, value in row.items() if name not in columns.values()}

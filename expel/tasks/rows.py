@@ -5,13 +5,18 @@ import csv
 import io
 import json
 import logging
-from collections.abc import Callable, Iterator, Sequence
+import re
+import tomllib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from expel.core import limits
 from expel.core.errors import InputError
 
 log = logging.getLogger(__name__)
+
+_WRAPPERS = ("tasks", "data", "rows", "items", "examples")
 
 Row = tuple[str, Any]
 """Where a record stands, and the record."""
@@ -22,16 +27,46 @@ def read_rows(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Iterato
     if kind in (".csv", ".tsv"):
         return _table_rows(text, path, is_header)
     if kind not in (".jsonl", ".ndjson", ".json"):
-        raise InputError(f"{path}: the name must end in .jsonl, .json, .csv or .tsv.")
-    if text.lstrip().startswith("["):
-        return ((f"{path}, entry {number}", row) for number, row in enumerate(parse_json(text, path), 1))
+        raise InputError(f"{path}: the name must end in .jsonl, .json, .csv, .tsv or, for a suite, .toml.")
+    if text.lstrip().startswith("[") or (kind == ".json" and not re.search(r"(?m)\}[ \t]*\n\s*\{", text)):
+        return ((f"{path}, entry {number}", row) for number, row in enumerate(_entries(parse_json(text, path)), 1))
     lines = enumerate(text.split("\n"), 1)
     return ((f"{path}, line {n}", parse_json(line, path, first_line=n)) for n, line in lines if line.strip())
+
+
+def _entries(document: Any) -> list[Any]:
+    """A list; or an object that wraps one list of objects, as in `{"tasks": [...]}`; or a single entry."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    wrapped = [value for name, value in document.items() if name.lower() in _WRAPPERS and isinstance(value, list)]
+    return wrapped[0] if len(wrapped) == 1 else [document]
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """With the top-level names in lower case, and `_` for `-` or a space."""
+    try:
+        table = tomllib.loads(read_text(path), parse_float=_Decimal)
+    except tomllib.TOMLDecodeError as error:
+        hint = " Text needs straight quotes, and a Windows path 'single' ones." if "(at line" in str(error) else ""
+        raise InputError(f"{path} is not valid TOML: {error}.{hint}") from error
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{path} is nested too deeply, or holds a huge number.") from error
+    return plain_names(table, path)
+
+
+def plain_names(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for written, value in table.items():
+        if (name := re.sub(r"[- ]", "_", written.strip().lower())) in named:
+            raise InputError(f"{path}: {name} is given twice.")
+        named[name] = value
+    return named
 
 
 def read_text(path: Path) -> str:
     """UTF-8; UTF-16 with its mark; or else Windows-1252, as spreadsheets save it."""
     try:
+        limits.check_size(path.stat().st_size, limits.FILE_BYTES, str(path))
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
@@ -49,13 +84,14 @@ def read_text(path: Path) -> str:
 
 
 def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    limits.check_depth(text, f"{path}, line {first_line}: the JSON")
     try:
         return json.loads(text, parse_float=_Decimal)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
         raise InputError(f"{path}, line {line}: not valid JSON ({error.msg}, column {error.colno}).") from error
-    except (RecursionError, ValueError) as error:
-        raise InputError(f"{path}, line {first_line}: the JSON is nested too deeply, or a number is huge.") from error
+    except ValueError as error:
+        raise InputError(f"{path}, line {first_line}: a number is huge.") from error
 
 
 class _Decimal(float):

@@ -24,17 +24,21 @@ function show(page, sent, refused) {
     const form = document.querySelector(selector);
     if (form && draft.form === sent) form.elements[draft.name].value = draft.value;
     else if (form) form.replaceWith(draft.form); // It keeps the version that it was begun on.
-    else element("main").prepend(Object.assign(draft, { readOnly: true, className: "orphan" }));
+    else {
+      const label = Object.assign(document.createElement("label"), { className: "writing orphan" });
+      label.append("Your unsent text. What it belonged to is gone.", draft);
+      element("main").firstElementChild.after(label);
+    }
     document.querySelector(selector)?.closest("details")?.setAttribute("open", "");
   }
   const rows = all("[data-row]");
-  const focus = row ? (element(row.id) ?? rows[Math.min(position, rows.length - 1)]) : element(sent.id)?.querySelector("[data-key]");
-  focus?.focus({ preventScroll: true });
+  const near = row ? (element(row.id) ?? rows[Math.min(position, rows.length - 1)]) : element(sent.id)?.querySelector("[data-key]");
+  (element(element("toast")?.dataset.about) ?? near)?.focus({ preventScroll: true });
   element("spoken").textContent = element("toast")?.firstElementChild.textContent ?? "";
 }
 
-async function send(form) {
-  const response = await fetch(form.action, { method: "POST", body: new URLSearchParams(new FormData(form)) });
+async function send(form, body) {
+  const response = await fetch(form.action, { method: "POST", body });
   const page = await parse(response);
   if (response.ok) return show(page, form, false);
   const fresh = response.status === 409 && (await fetch(location.href));
@@ -43,14 +47,19 @@ async function send(form) {
   complain(fresh?.ok ? `${problem} The page now shows the newer list.` : problem);
 }
 
-document.addEventListener("submit", async (event) => {
+// One request at a time. A second vote waits its turn; anything else sent twice was a double click.
+let queue = Promise.resolve();
+document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method !== "post" || "reloads" in form.dataset) return;
   event.preventDefault();
-  if (root.ariaBusy) return;
-  root.ariaBusy = "true";
-  await send(form).catch(() => complain("The server does not answer. Is `expel serve` still running?"));
-  root.ariaBusy = null;
+  if (root.ariaBusy && !form.action.endsWith("vote")) return;
+  const body = new URLSearchParams(new FormData(form, event.submitter));
+  queue = queue.then(async () => {
+    root.ariaBusy = "true";
+    await send(form, body).catch(() => complain("The server does not answer. Is `expel serve` still running?"));
+    root.ariaBusy = null;
+  });
 });
 
 document.addEventListener("reset", ({ target }) => {

@@ -1,0 +1,77 @@
+"""A shell command as an agent."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+
+from expel.core import limits
+from expel.core.coercion import as_attempt
+from expel.core.errors import ExpelError, InputError
+from expel.core.guidance import Guidance
+from expel.core.records import Attempt, Task
+from expel.core.text import one_line
+
+PREFIX = "shell:"
+
+
+@dataclass(frozen=True)
+class ShellAgent:
+    """The command line is the user's alone. The task and the guidance go to its standard input, as JSON."""
+
+    command: str
+    timeout: float
+
+    async def __call__(self, task: Task, guidance: Guidance) -> Attempt:
+        told = guidance.summary() | {"reflections": guidance.reflections, "ruled_out": guidance.ruled_out}
+        request = json.dumps({"task": task.model_dump(exclude={"expected"}), "guidance": told}) + "\n"
+        pipe = asyncio.subprocess.PIPE
+        process = await asyncio.create_subprocess_shell(
+            self.command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        )
+        assert process.stdin and process.stdout and process.stderr  # noqa: PT018
+        try:
+            async with asyncio.timeout(self.timeout):
+                process.stdin.write(request.encode())
+                process.stdin.close()
+                output, complaints = await asyncio.gather(_read(process.stdout), _read(process.stderr))
+                status = await process.wait()
+        except BaseException as error:
+            _kill(process)
+            if isinstance(error, TimeoutError):
+                raise ExpelError(f"The agent's command took over {self.timeout:g} s. Raise --timeout.") from error
+            raise
+        if status:
+            raise ExpelError(f"The agent's command ended with status {status}: {one_line(complaints)[-300:]}")
+        return _attempt(output.strip())
+
+
+async def _read(stream: asyncio.StreamReader) -> str:
+    data = bytearray()
+    while piece := await stream.read(limits.MEGABYTE):
+        data += piece
+        limits.check_size(len(data), limits.RECORD_BYTES, "The output of the agent's command")
+    return data.decode(errors="replace")
+
+
+def _kill(process: asyncio.subprocess.Process) -> None:
+    """With all that the shell has started."""
+    with suppress(ProcessLookupError):
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def _attempt(output: str) -> Attempt:
+    """JSON that is no attempt is simply the answer."""
+    with suppress(InputError, ValueError):
+        value = limits.load_json(output, "The output")
+        if isinstance(value, dict) and value and value.keys() <= {"answer", "steps"}:
+            return Attempt.model_validate(value)
+        if isinstance(value, dict | list) and not (isinstance(value, dict) and "action" in value):
+            return as_attempt(value)
+    return Attempt(answer=output)

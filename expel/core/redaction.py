@@ -1,0 +1,67 @@
+"""Takes credentials out of text. Whatever a store writes passes through here first."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+
+Redact = Callable[[str], str]
+
+MARK = "[REDACTED]"
+
+_NAME = r"(?:api[ _-]?key|access[_-]?key|private[_-]?key|secret(?:[_-]?key)?|token|password|passwd|passphrase)"
+_SECRET_FIELD = re.compile(rf"(?:{_NAME}|authorization|cookie)$", re.IGNORECASE)
+_BY_SHAPE = re.compile(
+    r"""
+    (?<![A-Za-z0-9]) (?:
+          sk- (?=[\w-]{0,200}[\dA-Z]) [\w-]{16,}                      # OpenAI, Anthropic and their like
+        | [sr]k_(?:live|test)_\w{16,} | whsec_\w{16,}                 # Stripe
+        | gh[pousr]_\w{20,} | github_pat_\w{20,} | glpat-[\w-]{20,}
+        | (?:AKIA|ASIA)[A-Z0-9]{16} | AIza[\w-]{30,} | ya29\.[\w.-]{20,}
+        | xox[abeprs]-[\w-]{10,} | (?:hf|gsk|npm)_[A-Za-z0-9]{30,} | pypi-[\w-]{40,}
+        | (?<![_-]) eyJ[\w-]{8,}+ \. [\w-]{8,}+ \. [\w-]*             # a JSON web token
+    )
+    | -----BEGIN\ [A-Z ]{0,20}PRIVATE\ KEY[A-Z ]{0,6}----- .*? (?: -----END\ [A-Z ]{0,40}----- | \Z )
+    """,
+    re.VERBOSE | re.DOTALL | re.ASCII,
+)
+_BY_PLACE = [
+    re.compile(pattern, re.IGNORECASE | re.ASCII)
+    for pattern in (
+        r"""(authorization\\?["']?\s{0,3}[:=]\s{0,3}\\?["']?(?:bearer|basic|token) )[\w.~+/=-]{6,}""",
+        r"(\bbearer )(?=[\w.~+/=-]{0,200}\d)[\w.~+/=-]{16,}",
+        r"(://[^\s/:@]{0,100}:)[^\s/@]{1,200}(?=@)",
+        rf"""({_NAME}\\?["']?\s{{0,3}}[:=]\s{{0,3}}\\?["'])[^"'\\\n]{{4,}}+(?=\\?["'])""",
+        # Unquoted, it takes a digit or a symbol to tell a secret from the next word of a sentence.
+        rf"""({_NAME}(?:\s{{0,3}}[:=]\s{{0,3}}| is ))(?=[^\s"']{{0,200}}[\d@#$%^*/+])[^\s"'&,;()\[\]\\]{{6,}}+(?!\()""",
+    )
+]
+
+
+def redactor(own: Iterable[re.Pattern[str] | Redact] = (), secrets: Iterable[str] = ()) -> Redact:
+    """Ours, and then the user's `own` patterns and functions. `secrets` are taken out wherever they stand."""
+    steps: list[Redact] = [partial(re.compile(re.escape(secret)).sub, MARK) for secret in secrets]
+    steps += [partial(_BY_SHAPE.sub, MARK), *(partial(pattern.sub, rf"\1{MARK}") for pattern in _BY_PLACE)]
+    steps += [partial(rule.sub, _mark_once) if isinstance(rule, re.Pattern) else rule for rule in own]
+
+    def redact(text: str) -> str:
+        for step in steps if text else ():
+            text = step(text)
+        return text
+
+    return redact
+
+
+def in_json(value: object, redact: Redact, field: str = "") -> object:
+    if isinstance(value, dict):
+        return {name: in_json(item, redact, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [in_json(item, redact, field) for item in value]
+    if isinstance(value, str):
+        return MARK if _SECRET_FIELD.search(field) else redact(value)
+    return value
+
+
+def _mark_once(match: re.Match[str]) -> str:
+    """A pattern may match nothing at all, or a part of a mark that is already there."""
+    around = match.string[max(0, match.end() - len(MARK)) : match.start() + len(MARK)]
+    return match[0] if not match[0] or (match[0] in MARK and MARK in around) else MARK

@@ -1,0 +1,133 @@
+"""The HTTP API, through which several services share one store."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Depends, Query, Request
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, FiniteFloat
+
+from expel.core import limits
+from expel.core.errors import StaleError
+from expel.core.insights import Insight
+from expel.core.records import Text, Trajectory
+from expel.core.reports import Deletion, Status
+from expel.experience import Experience
+from expel.learning.standing import Standing
+
+
+async def _experience(request: Request) -> Experience:
+    limits.check_depth((await request.body()).decode(errors="replace"), "The request")
+    experience: Experience = request.app.state.experience
+    return experience
+
+
+router = APIRouter(prefix="/api")
+_Store = Annotated[Experience, Depends(_experience)]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class RecallRequest(_Body):
+    task: Text = Field(validation_alias=AliasChoices("task", "text", "instruction"))
+    k: int | None = Field(None, ge=0, le=1000)
+    insight_tokens: int | None = Field(None, ge=0)
+
+
+class Feedback(_Body):
+    trajectory: Text = Field(min_length=8)
+    success: bool
+    score: FiniteFloat | None = None
+    feedback: Text | None = None
+
+
+class NewInsight(_Body):
+    text: Text
+    pinned: bool = False
+
+
+class InsightChange(_Body):
+    text: Text | None = None
+    pinned: bool | None = None
+    was: Text | None = Field(None, description="The text that you last saw. If it has changed, the answer is 409.")
+
+
+@router.post("/recall")
+def recall(experience: _Store, request: RecallRequest) -> dict[str, Any]:
+    """The guidance for a task: `text` for the prompt, and its `insights`, `examples` and `left_out`."""
+    return experience.recall(request.task, k=request.k, insight_tokens=request.insight_tokens).summary()
+
+
+@router.post("/trajectories")
+def add_trajectory(experience: _Store, record: Annotated[dict[str, Any], Body()]) -> dict[str, Any]:
+    """Stores one record of a log, with `messages`, or `task` and `steps` or `answer`. A repeat is stored once."""
+    return experience.trajectories.add(record).summary()
+
+
+@router.get("/trajectories")
+def list_trajectories(
+    experience: _Store,
+    success: bool | None = None,
+    waiting: bool = False,
+    q: str | None = None,
+    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> list[dict[str, Any]]:
+    """The newest first."""
+    found = experience.trajectories.select(
+        success=success, waiting=waiting, containing=q, newest_first=True, offset=offset, limit=limit
+    )
+    return [trajectory.summary() for trajectory in found]
+
+
+@router.get("/trajectories/{trajectory_id}")
+def get_trajectory(experience: _Store, trajectory_id: str) -> Trajectory:
+    return experience.trajectories.get(trajectory_id)
+
+
+@router.delete("/trajectories/{trajectory_id}")
+def delete_trajectory(experience: _Store, trajectory_id: str) -> Deletion:
+    """For good. The answer lists the insights that came from it, which stay."""
+    return experience.trajectories.delete(trajectory_id)
+
+
+@router.post("/feedback")
+def feedback(experience: _Store, verdict: Feedback) -> dict[str, Any]:
+    """Gives a trajectory its verdict, or corrects it."""
+    return experience.feedback(
+        verdict.trajectory, success=verdict.success, score=verdict.score, feedback=verdict.feedback or ""
+    ).summary()
+
+
+@router.get("/insights")
+def list_insights(experience: _Store) -> list[Standing]:
+    """In prompt order."""
+    return experience.insights.overview()
+
+
+@router.post("/insights")
+def add_insight(experience: _Store, new: NewInsight) -> Insight:
+    return experience.insights.add(new.text, pinned=new.pinned)
+
+
+@router.patch("/insights/{insight_id}")
+def change_insight(experience: _Store, insight_id: str, change: InsightChange) -> Insight:
+    insights = experience.insights
+    with insights.as_seen(insights.version):
+        if change.was not in (None, insights.get(insight_id).text):
+            raise StaleError(f"Insight {insight_id} was reworded meanwhile.")
+        if change.text is not None:
+            insights.edit(insight_id, change.text)
+        if change.pinned is not None:
+            (insights.pin if change.pinned else insights.unpin)(insight_id)
+        return insights.get(insight_id)
+
+
+@router.delete("/insights/{insight_id}")
+def remove_insight(experience: _Store, insight_id: str) -> Insight:
+    return experience.insights.remove(insight_id)
+
+
+@router.get("/status")
+def status(experience: _Store) -> Status:
+    return experience.status()

@@ -1,0 +1,65 @@
+"""Recall, record and the insight list as MCP tools."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+
+from expel.core.coercion import as_attempt
+from expel.core.errors import ExpelError
+from expel.core.records import Attempt, Step
+from expel.experience import Experience
+
+_INSTRUCTIONS = (
+    "This server remembers how earlier tasks went. Call recall before you start a task, and record when it is over, "
+    "above all if it failed or the user had to correct you."
+)
+_READS = ToolAnnotations(read_only_hint=True)
+
+
+def mcp_server(experience: Experience) -> MCPServer:
+    server = MCPServer("expel", instructions=_INSTRUCTIONS, log_level="WARNING")
+
+    @server.tool(annotations=_READS, structured_output=False)
+    def recall(task: str) -> str:
+        """Get the lessons from earlier tasks, and the most similar ones that were solved.
+
+        Give the task as it was put to you.
+        """
+        with _explained():
+            return str(experience.recall(task)) or "Nothing has been learned yet."
+
+    @server.tool(annotations=ToolAnnotations(destructive_hint=False))
+    def record(
+        task: str, answer: str = "", steps: list[Step] | None = None, success: bool | None = None, feedback: str = ""
+    ) -> dict[str, Any]:
+        """Store how a task went: the steps that mattered, and in `answer` the result.
+
+        Set `success` only on evidence, such as tests or the user's word, and put that evidence in `feedback`. Otherwise
+        leave both out. Record a failed try and the one that worked separately, under the very same `task`.
+        """
+        with _explained():
+            if not (answer or steps):
+                raise ToolError("Give the answer, or the steps that you took.")
+            attempt = as_attempt(steps).replace(answer=answer or None) if steps else Attempt(answer=answer)
+            return experience.record(task, attempt, success=success, feedback=feedback).summary()
+
+    @server.tool(annotations=_READS)
+    def list_insights() -> list[dict[str, Any]]:
+        """List all lessons, the most trusted first, with their measured effects where there are any."""
+        with _explained():
+            return [insight.model_dump(mode="json") for insight in experience.insights.overview()]
+
+    return server
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """The caller sees the message of no other kind of error."""
+    try:
+        yield
+    except ExpelError as error:
+        raise ToolError(str(error)) from error

@@ -1,0 +1,44 @@
+"""Deletes trajectories so that no trace of their text stays in the store's files."""
+
+import json
+import logging
+from collections.abc import Sequence
+
+from expel.stores.database import Database
+from expel.stores.extraction import unbatch
+
+log = logging.getLogger(__name__)
+
+
+def erase(db: Database, trajectory_ids: Sequence[str]) -> None:
+    with db.transaction():
+        for trajectory_id in trajectory_ids:
+            _erase_one(db, trajectory_id)
+    db.query("VACUUM")  # Deleted rows stay readable in free pages, and in the write-ahead log.
+    if db.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+        log.warning("Another process is reading the store, so old pages stay in its files until all have closed it.")
+
+
+def _erase_one(db: Database, trajectory_id: str) -> None:
+    [(position, task, trial)] = db.query("SELECT position, task, trial FROM trajectories WHERE id = ?", trajectory_id)
+    batches = db.column("SELECT batch FROM batch_members WHERE trajectory = ?", trajectory_id)
+    for name in (trajectory_id, *batches):
+        _forget_replies(db, json.dumps(name))
+    _forget_replies(db, f'"{task}", {trial}]', f'"{task}", {trial},')
+    unbatch(db, trajectory_id)
+    db.query("DELETE FROM turns WHERE trajectory = ?", trajectory_id)
+    db.query("DELETE FROM texts WHERE position = ?", position)
+    db.query("DELETE FROM trajectories WHERE position = ?", position)
+
+    left = db.column("SELECT success FROM trajectories WHERE task = ?", task)
+    if not any(left) and db.query("DELETE FROM vectors WHERE task = ? RETURNING 1", task):
+        db.query("UPDATE meta SET value = lower(hex(randomblob(8))) WHERE name = 'generation'")
+    if not left:
+        _forget_replies(db, f'"{task}"')
+        db.query("DELETE FROM tasks WHERE key = ?", task)
+
+
+def _forget_replies(db: Database, *places: str) -> None:
+    """The rows stay, empty, so that the spending still adds up."""
+    for place in places:
+        db.query("UPDATE journal SET key = '', place = '', result = '' WHERE instr(place, ?)", place)

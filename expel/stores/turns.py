@@ -1,0 +1,32 @@
+"""The turns of proxied conversations, by which a later request finds the conversation that it continues."""
+
+from dataclasses import dataclass
+
+from expel.core.records import Turn
+from expel.stores.database import Database
+
+
+@dataclass(frozen=True)
+class SqlTurns:
+    db: Database
+
+    def claim(self, asked: str, reply: str) -> Turn | None:
+        with self.db.transaction():
+            rows = self.db.query(
+                """SELECT position, trajectory, version, open FROM turns WHERE asked = ?
+                ORDER BY reply = ? DESC, open DESC, position DESC LIMIT 1""",
+                *(asked, reply),
+            )
+            for position, trajectory, version, is_open in rows:
+                self.db.query("UPDATE turns SET open = 0 WHERE position = ?", position)
+                return Turn(position=position, trajectory=trajectory, version=version, open=is_open)
+        return None
+
+    def release(self, turn: Turn) -> None:
+        self.db.query("UPDATE turns SET open = 1 WHERE position = ?", turn.position)
+
+    def add(self, asked: str, reply: str, trajectory_id: str, version: int) -> None:
+        self.db.query(
+            "INSERT INTO turns (asked, reply, trajectory, version) VALUES (?, ?, ?, ?)",
+            *(asked, reply, trajectory_id, version),
+        )

@@ -1,0 +1,100 @@
+"""Streams the records of a log file. A bad one comes as its error, and the rest go on."""
+
+import codecs
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any, TextIO
+
+from expel.core import limits
+from expel.core.errors import InputError
+from expel.tasks.traces import Traces, is_telemetry
+
+Entry = tuple[int, Any]
+"""A line's number, and the record that starts there or the `InputError` that it gave."""
+
+_DOCUMENT = re.compile(r'\s*(?:\[\s*[{\]]|\{[ \t]*\r?\n\s*")')
+_BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+def read_log(path: Path) -> Iterator[Entry]:
+    """The spans of a trace may lie anywhere in the file, so a file that holds some is read twice."""
+    traces = Traces()
+    for line, value in _values(path):
+        if not is_telemetry(value):
+            yield line, value
+        elif error := traces.survey(line, value):
+            yield line, error
+    yield from traces.unusable()
+    for line, value in _values(path) if traces.lines else ():
+        if line in traces.lines and is_telemetry(value):
+            yield from ((line, record) for record in traces.records(line, value))
+
+
+def _values(path: Path) -> Iterator[Entry]:
+    try:
+        with _open(path) as stream:
+            start = stream.read(4096)
+            if "\0" in start:
+                raise InputError(f"{path} is not text in an encoding that we know. Save it as UTF-8.")
+            stream.seek(0)
+            yield from _document(stream, path) if _DOCUMENT.match(start) else _lines(stream)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (EOFError, zlib.error, UnicodeError) as error:
+        raise InputError(f"Cannot read {path}: {error}.") from error
+
+
+def _open(path: Path) -> TextIO:
+    with path.open("rb") as file:
+        compressed = file.read(2) == b"\x1f\x8b"
+    raw = gzip.GzipFile(path) if compressed else path.open("rb")
+    wide = raw.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return io.TextIOWrapper(raw, "utf-16" if wide else "utf-8-sig", "replace" if wide else "surrogateescape")
+
+
+def _lines(stream: TextIO) -> Iterator[Entry]:
+    for number in count(1):
+        try:
+            line = rest = stream.readline(limits.RECORD_BYTES + 1)
+            while rest and not rest.endswith("\n"):
+                rest = stream.readline(limits.MEGABYTE)
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            yield number, InputError("The compressed file is cut short or damaged from here on.")
+            return
+        if not line:
+            return
+        if line.strip():
+            yield number, _parsed(line.lstrip("\ufeff"))
+
+
+def _parsed(text: str) -> Any:
+    try:
+        limits.check_size(len(text), limits.RECORD_BYTES, "The record")
+        if _UNDECODED.search(text):
+            raise InputError("The record is not UTF-8.")
+        return limits.load_json(text, "The record")
+    except InputError as error:
+        return error
+
+
+def _document(stream: TextIO, path: Path) -> Iterator[Entry]:
+    """A JSON list, or objects that each spread over several lines. Past a syntax error nothing can be told apart."""
+    text = stream.read(limits.FILE_BYTES + 1)
+    limits.check_size(len(text), limits.FILE_BYTES, f"{path}, which is not one record a line,")
+    limits.check_depth(text, str(path))
+    line, start, end = 1, 0, 0
+    while (gap := _BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):
+        line, start = line + text.count("\n", start, gap.end()), gap.end()
+        try:
+            end = json.JSONDecoder().raw_decode(text, start)[1]
+        except ValueError as error:
+            yield line, InputError(f"Not valid JSON ({error}), so the rest of the file was not read.")
+            return
+        yield line, _parsed(text[start:end])
