@@ -175,11 +175,9 @@ class Experience:
         Without `success` it waits for `feedback` or `judge`.
         """
         task, verdict = read_task(task, self._settings), verdict_of(success, score, feedback)
-        task = (
-            task
-            if task.instruction == (bare := without_guidance(task.instruction))
-            else read_task(bare, self._settings)
-        )
+        if task.instruction != (bare := without_guidance(task.instruction)):
+            own_id = task.id != Task(instruction=task.instruction).id
+            task = task.replace(instruction=read_task(bare, self._settings).instruction, id=task.id if own_id else "")
         trajectory = Trajectory(id=digest(uuid4().hex), task=task, attempt=as_attempt(attempt), verdict=verdict)
         self._store.index.adopt_embedder()
         return recording.add(trajectory, self._store.pool) or trajectory

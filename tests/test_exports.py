@@ -172,3 +172,16 @@ def test_the_shipped_demo_export_imports(cli):
     assert cli("status", "--json")["tasks"] == 60
     assert all(insight["effect"] for insight in cli("insights", "list", "--json"))
     assert "expel_store" in json.loads(gzip.decompress((ROOT / "stores/demo.jsonl.gz").read_bytes()).splitlines()[0])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("Text;Cuont\nBe brief.;3", "line 2: there is no field 'cuont'. Did you mean 'count'"), ("", "no insights")],
+)
+def test_a_hand_edited_list_with_a_slip_says_where(experience, content, message):
+    Path("list.csv").write_text(content)
+    with pytest.raises(InputError, match=message):
+        experience.insights.import_file("list.csv")
+    Path("list.csv").write_text("Our rules\n\nText; Count; Pinned\nPrüfe.; 3; Yes\n;;\n", "cp1252")
+    experience.insights.import_file("list.csv")
+    assert [(i.text, i.count, i.pinned) for i in experience.insights] == [("Prüfe.", 3, True)]

@@ -93,3 +93,10 @@ def test_a_file_that_is_no_database_gets_a_clear_error(experience):
     Path("store/expel.db").write_text("Not a database. " * 50)
     with pytest.raises(InputError, match="not a database"):
         experience.status()
+
+
+def test_a_record_outlasts_a_process_that_exits_at_once(experience, server):
+    code = "import os, expel; expel.Experience('store').record('Errand.', 'done', success=True); os._exit(0)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    server.play("NONE")
+    assert (experience.status().pending_batches, experience.extract().batches) == (1, 1)

@@ -102,7 +102,7 @@ def _events(message: Any, number: int) -> Iterator[Event]:
         raise InputError(f"Message {number} must be an object, not {type(message).__name__}.")
     if isinstance(message.get("data"), Mapping):  # As LangChain serialises one.
         message = {**message["data"], "type": message.get("type")}
-    speaker = _SPEAKERS.get(str(message.get("role") or _kind(message)).lower())
+    speaker = _SPEAKERS.get(str(message.get("role") or _kind(message)).strip().lower())
     if speaker is None:
         if "role" in message or not _kind(message):
             raise InputError(f"Message {number} has no role that we know, such as user, assistant or tool.")

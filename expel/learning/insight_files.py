@@ -1,5 +1,6 @@
 """Reads insight lists from JSON, CSV and Markdown."""
 
+import difflib
 import re
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from expel.tasks.rows import Row, parse_json, read_rows, read_text
 
 _ITEM = re.compile(r"(?P<indent>\s*)(?:[-*+•]|\d+[.)])\s+(?P<text>.*)")
 _RULE = re.compile(r"\s*(?:[-*_]\s*){3,}")
+_FIELDS = {"text", "count", "pinned"}
 _SWITCHES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 
 
@@ -22,7 +24,8 @@ def read_insights(path: Path) -> list[Insight]:
 
 
 def _table(path: Path) -> list[Row]:
-    rows = read_rows(path, lambda cells: "text" in (cell.strip().lower() for cell in cells))
+    if not (rows := list(read_rows(path, lambda cells: "text" in (cell.strip().lower() for cell in cells)))):
+        raise InputError(f"{path} holds no insights. It needs a header with the column text, and a row for each.")
     return [(where, {name: from_cell(cell) for name, cell in row.items() if cell.strip()}) for where, row in rows]
 
 
@@ -55,12 +58,18 @@ def _list_items(markdown: str) -> list[str]:
 
 
 def _insight(entry: object, where: str) -> Insight:
-    fields = {name.lower(): value for name, value in entry.items()} if isinstance(entry, dict) else {"text": entry}
-    text, count, pinned = fields.get("text"), str(fields.get("count", NEW_COUNT)), fields.get("pinned", False)
+    fields = (
+        {name.strip().lower(): value for name, value in entry.items()} if isinstance(entry, dict) else {"text": entry}
+    )
+    for name in fields.keys() - _FIELDS:
+        for near in difflib.get_close_matches(name, _FIELDS - fields.keys(), n=1, cutoff=0.65):
+            raise InputError(f"{where}: there is no field {name!r}. Did you mean {near!r}?")
+    text, count = fields.get("text"), str(fields.get("count", NEW_COUNT)).strip()
+    pinned = str(fields.get("pinned", False)).strip().lower()
     if not isinstance(text, str) or not canonical(text):
         raise InputError(f"{where}: 'text' is missing or empty.")
     if not re.fullmatch(r"[1-9][0-9]{0,8}(\.0+)?", count):
         raise InputError(f"{where}: 'count' must be a whole number from 1, not {count}.")
-    if str(pinned).strip().lower() not in _SWITCHES:
-        raise InputError(f"{where}: 'pinned' must be true or false, not {pinned!r}.")
-    return Insight(id="", text=one_line(text), count=int(float(count)), pinned=_SWITCHES[str(pinned).strip().lower()])
+    if pinned not in _SWITCHES:
+        raise InputError(f"{where}: 'pinned' must be true or false, not {fields['pinned']!r}.")
+    return Insight(id="", text=one_line(text), count=int(float(count)), pinned=_SWITCHES[pinned])

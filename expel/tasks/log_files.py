@@ -31,7 +31,7 @@ def read_log(path: Path) -> Iterator[Entry]:
             yield line, value
         elif error := traces.survey(line, value):
             yield line, error
-    yield from traces.unusable()
+    yield from traces.conclude()
     for line, value in _values(path) if traces.lines else ():
         if line in traces.lines and is_telemetry(value):
             yield from ((line, record) for record in traces.records(line, value))

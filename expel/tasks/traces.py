@@ -53,7 +53,7 @@ class Traces:
     """Remembers where each conversation's longest span stands, but not its messages."""
 
     lines: dict[int, dict[str, str]] = field(default_factory=dict)
-    """By line, the digest of each such span's messages and its conversation."""
+    """By line, the mark of each such span, with its conversation."""
     _longest: dict[str, tuple[int, int, str]] = field(default_factory=dict)
     _conversations: dict[str, str] = field(default_factory=dict)
     _evaluations: list[_Span] = field(default_factory=list)
@@ -74,13 +74,12 @@ class Traces:
                     self._longest[conversation] = (length, line, mark)
                 for name in span.names:
                     self._conversations.setdefault(name, conversation)
-            if scores := {
-                k: v for k, v in span.attributes.items() if k.startswith(("gen_ai.eval", "gen_ai.response.id"))
-            }:
-                self._evaluations += [_Span(span.trace, span.id, scores)] * ("gen_ai.evaluation.name" in scores)
+            if "gen_ai.evaluation.name" in span.attributes:
+                scores = {name: value for name, value in span.attributes.items() if not name.endswith(".messages")}
+                self._evaluations.append(_Span(span.trace, span.id, scores))
         return None if spans else InputError("The record holds no span and no event.")
 
-    def unusable(self) -> Iterator[tuple[int, InputError]]:
+    def conclude(self) -> list[tuple[int, InputError]]:
         """Ends the survey, and gives the traces that hold no conversation."""
         for conversation, (_, line, mark) in self._longest.items():
             self.lines.setdefault(line, {})[mark] = conversation
@@ -89,9 +88,11 @@ class Traces:
             if name := next((name for name in evaluation.names if name in self._conversations), None):
                 self._verdicts.setdefault(self._conversations[name], []).append(evaluation.attributes)
                 used.add(f"trace {evaluation.trace}")
-        for trace, line in self._first_lines.items():
-            if f"trace {trace}" not in used:
-                yield line, InputError(_NO_MESSAGES.format(trace[:32] or "without an id"))
+        return [
+            (line, InputError(_NO_MESSAGES.format(trace[:32] or "without an id")))
+            for trace, line in self._first_lines.items()
+            if f"trace {trace}" not in used
+        ]
 
     def records(self, line: int, value: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         for span in _spans(value):
@@ -102,9 +103,8 @@ class Traces:
 def is_telemetry(value: object) -> bool:
     if not isinstance(value, Mapping):
         return False
-    return any(signal[0] in value for signal in _SIGNALS) or (
-        "attributes" in value and "messages" not in value and (bool({"context", "traceId", "trace_id"} & value.keys()))
-    )
+    is_lone_span = "attributes" in value and bool({"context", "traceId", "trace_id"} & value.keys())
+    return any(signal[0] in value for signal in _SIGNALS) or (is_lone_span and not {"messages", "steps"} & value.keys())
 
 
 def _identity(span: _Span) -> tuple[str, int, str]:
