@@ -189,7 +189,10 @@ class Experience:
         if (verdict := verdict_of(success, score, feedback)) is None:
             raise InputError("success must be true or false.")
         with self._store.log.transaction():
-            return self._store.pool.amend(self._store.pool.get(trajectory_id).replace(verdict=verdict))
+            stored = self._store.pool.get(trajectory_id)
+            if stored.verdict and stored.success == verdict.success and not verdict.feedback:
+                verdict = verdict.replace(feedback=stored.verdict.feedback)
+            return self._store.pool.amend(stored.replace(verdict=verdict))
 
     def learn_in_background(self, every: int | None = None, **settings: Any) -> None:
         """Until `close`, extracts whenever `every` new verdicts have come. Failures show in `status`.

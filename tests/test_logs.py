@@ -94,7 +94,7 @@ messages = st.lists(st.fixed_dictionaries({"role": leaves}, optional=dict.fromke
 @given(values | st.fixed_dictionaries({"messages": messages}, optional={"success": values}))
 def test_any_json_is_a_trajectory_or_a_clear_error(record):
     if isinstance(record, dict):
-        assert isinstance(Traces().survey(1, record), InputError | None)
+        assert all(isinstance(error, InputError) for error in Traces().survey(1, record))
     try:
         assert trajectory_of(record).task.instruction
     except InputError as error:
@@ -301,3 +301,49 @@ def test_an_over_long_trajectory_is_cut_for_prompts_and_kept_whole(experience, s
     assert experience.trajectories.get(stored.id).steps[0].observation == page
     with pytest.raises(InputError, match="limit of 16 MB"):
         experience.record("Too much.", "x" * limits.RECORD_BYTES)
+
+
+def test_each_evaluation_stays_with_its_own_answer_and_a_bad_span_costs_only_itself(experience, jsonl):
+    def span(trace, answer, label=None, operation="chat"):
+        said = {
+            f"gen_ai.{side}.messages": json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
+            for side, role, text in (("input", "user", f"Task {trace}"), ("output", "assistant", answer))
+        }
+        said["gen_ai.output.messages"] = said["gen_ai.output.messages"][: 9 if answer == "cut" else None]
+        scores = {"gen_ai.evaluation.name": "n", "gen_ai.evaluation.score.label": label}
+        events = [{"attributes": scores}] if label else []
+        attributes = said | {"gen_ai.operation.name": operation}
+        return {"traceId": trace, "spanId": answer + operation, "attributes": attributes, "events": events}
+
+    spans = [span("a", "wrong", "fail"), span("a", "right", "pass"), span("b", "cut")]
+    spans += [span("c", "real"), span("c", "A Title"), span("c", "real", "pass", "invoke_agent")]
+    report = experience.trajectories.import_file(
+        jsonl("t.jsonl", [{"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}])
+    )
+    assert {t.answer: t.success for t in experience.trajectories} == {
+        "wrong": False,
+        "right": True,
+        "real": True,
+        "A Title": None,
+    }
+    assert [rejection.reason[:13] for rejection in report.rejected] == ["Span cutchat:"]
+
+
+def test_a_greeting_loose_feedback_and_a_tools_own_types(experience):
+    listing = [{"type": "file", "name": "a.txt"}, {"type": "user_profile"}]
+    history = [{"role": "assistant", "content": "Hi!"}, {"role": "user", "content": "List them."}]
+    history += [{"type": "function_call", "name": "ls"}, {"type": "function_call_output", "output": listing}]
+    stored = experience.trajectories.add(
+        {"messages": history, "feedback": "Thumbs down", "score": 1, "metadata": "prod"}
+    )
+    assert (stored.task.instruction, stored.success) == ("List them.", None)
+    assert [step.observation for step in stored.steps] == [json.dumps(listing), "Feedback: Thumbs down\nScore: 1"]
+
+
+def test_langchains_dumps(experience):
+    from langchain_core.load import dumpd
+    from langchain_core.messages import AIMessage, HumanMessage, messages_to_dict
+
+    history = [HumanMessage("Lamps?"), AIMessage("12")]
+    stored = [experience.trajectories.add({"messages": dump}) for dump in (dumpd(history), messages_to_dict(history))]
+    assert (stored[0], stored[0].answer) == (stored[1], "12")

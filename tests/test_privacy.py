@@ -23,9 +23,10 @@ SECRETS = {
     "-----BEGIN RSA " + "PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----": ["MIIEabc"],
     'curl -H "Authorization: Bearer {}"': ["plainletters"],
     "postgres://admin:{}@db/shop": ["tiger"],
-    '{{"api_key": "{}"}}': ["no digits here"],
+    '{{"api_key": "{}"}}': ["no digits here", "it's-secret99", r"a\"quote99"],
     r"login[{{\"password\": \"{}\"}}]": ["swordfish"],
-    "export DB_PASSWORD={}": ["hunter22"],
+    "export DB_PASSWORD={}": ["hunter22", "SuperSecretPass", "ab;cd1234x"],
+    r'{{"stdout": "keys:\n{}"}}': [KEY],
     "My password is {}, sorry.": ["hunter22"],
     "密钥是{}。": [KEY],
 }
@@ -39,7 +40,7 @@ def traces(needle, folder="store"):
 
 @pytest.mark.parametrize(("frame", "secret"), [(frame, s) for frame, secrets in SECRETS.items() for s in secrets])
 def test_credentials_are_redacted(frame, secret):
-    assert secret not in redactor()(frame.format(secret))
+    assert secret[-5:] not in redactor()(frame.format(secret))
 
 
 @pytest.mark.parametrize(
@@ -47,7 +48,7 @@ def test_credentials_are_redacted(frame, secret):
     [
         "I forgot my password: reset it please.",
         "token = read_token2(path)",
-        "max_tokens: 200000",
+        "max_tokens: 200000, max_token=100000, token = tokens[i+1]",
         "Use the task-management-software-suite or sk-learn-compatible-estimators.",
         "Order 88213, commit 9617bd7c0ffee9617bd7c0ffee9617bd7c0ffee1, https://shop.example:8080/a@b",
     ],
@@ -75,7 +76,7 @@ def test_no_credential_reaches_any_file(server, monkeypatch):
     def broken(task, guidance):
         raise OSError(text)
 
-    task = {"id": KEY, "instruction": text, "expected": "yes", "note": [text], "password": "tiger"}
+    task = {"id": KEY, "instruction": text, "expected": "yes", "note": [text], "password": "tiger", "CUST-1234": 1}
     with Experience("store", model="m", base_url=server.url, redact=own) as experience:
         experience.record(text, [{"action": text, "observation": text}], success=True, feedback=text)
         assert experience.learn([task], max_trials=2).complete
@@ -106,7 +107,9 @@ def test_deleting_leaves_no_trace_and_names_the_insights(experience, server, cli
 
     server.script = script
     experience.learn([{"instruction": "Keep me.", "expected": "True"}])
-    experience.learn([{"instruction": "Zanzibar " * 600, "expected": "True"}], chunk_size=1)
+    secret = [{"instruction": "Zanzibar " * 600, "expected": "True"}]
+    experience.gather(secret, agent=lambda task, _: int(task.instruction))
+    experience.learn(secret, chunk_size=1)
     assert (len(experience.recall("Zanzibar").examples), bool(traces("Zanzibar"))) == (2, True)
     doomed, spent = [t.id for t in experience.trajectories.select(containing="Zanzibar")], experience.status().usage
     indexes = set(Path("store/chroma").iterdir())

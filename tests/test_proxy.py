@@ -229,3 +229,28 @@ def test_online_mode_shows_failures_and_survives_a_kill(serve, server, experienc
         solve(number)
     eventually(lambda: experience.insights.version == 2)
     assert [text_of(request).count("> Task:") for request in server.requests] == [3, 3, 3]
+
+
+@pytest.mark.parametrize("by", ["system", "user", "header"])
+def test_two_callers_who_open_alike_keep_their_own_ids(client, by):
+    def turn(name, messages, known=""):
+        system = [{"role": "system", "content": f"Serve {name}."}] * (by == "system")
+        fields = {"user": {"user": name}, "header": {"extra_headers": {"X-Expel-Trajectory": known}}}.get(by, {})
+        trajectory, said = say(client, [*system, *messages], **fields)
+        return trajectory, [*said[len(system) :], {"role": "user", "content": f"I am {name}."}]
+
+    opened = {name: turn(name, HELLO) for name in ("one", "two")}
+    assert [turn(name, messages, first)[0] == first for name, (first, messages) in opened.items()] == [True, True]
+
+
+def test_a_retry_after_a_timeout_is_the_same_turn(client, server, experience):
+    first, messages = say(client, HELLO)
+    more, release = [*messages, {"role": "user", "content": "More."}], threading.Event()
+    server.script = lambda request: release.wait(20) and "Unseen."
+    with pytest.raises(openai.APITimeoutError):
+        say(client, more, timeout=2)
+    time.sleep(0.5)  # The client's own backoff.
+    server.play("Seen.")
+    second, _ = say(client, more)
+    release.set()
+    assert (second, [trajectory.answer for trajectory in experience.trajectories]) == (first, ["Seen."])

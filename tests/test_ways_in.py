@@ -224,3 +224,25 @@ def test_mcp_over_stdio(experience, server):
     listed, guidance = asyncio.run(session())
     assert ([insight["text"] for insight in listed], guidance) == ([LESSON], str(experience.recall("Lamps?")))
     assert "Where do maps go?" in text_of(server.requests[0])
+
+
+@pytest.mark.parametrize(
+    ("returned", "answer"),
+    [
+        ({"thought": "Hm.", "answer": 4}, "4"),
+        ({"answer": "4", "steps": [{"action": "x", "observation": {"a": 1}}]}, "4"),
+        ([{"action": "Finish[4] "}], "4"),
+        ({"action": "refund", "amount": 5}, '{"action": "refund", "amount": 5}'),
+        ({"messages": [{"type": "ai", "content": "Done."}], "structured_response": {"n": 4}}, '{"n": 4}'),
+    ],
+)
+def test_a_structured_reply_keeps_its_answer(experience, returned, answer):
+    assert experience.run("Errand.", agent=lambda *_: returned).answer == answer
+
+
+def test_a_frameworks_typed_output_is_the_answer(experience):
+    from pydantic_ai import Agent
+    from pydantic_ai.models.test import TestModel
+
+    result = Agent(TestModel(custom_output_args=10), output_type=int).run_sync("How many?")
+    assert experience.record("How many?", result).answer == "10"

@@ -7,6 +7,8 @@ import signal
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from tempfile import TemporaryFile
+from typing import IO
 
 from expel.core import limits
 from expel.core.coercion import as_attempt
@@ -28,25 +30,32 @@ class ShellAgent:
     async def __call__(self, task: Task, guidance: Guidance) -> Attempt:
         told = guidance.summary() | {"reflections": guidance.reflections, "ruled_out": guidance.ruled_out}
         request = json.dumps({"task": task.model_dump(exclude={"expected"}), "guidance": told}) + "\n"
+        with TemporaryFile() as complaints:  # Not a pipe, which a program left in the background would hold open.
+            status, output = await self._run(request.encode(), complaints)
+            complaints.seek(max(0, complaints.seek(0, os.SEEK_END) - 300))
+            if status:
+                said = one_line(complaints.read().decode(errors="replace"))
+                raise ExpelError(f"The agent's command ended with status {status}: {said}")
+        return _attempt(output.strip())
+
+    async def _run(self, request: bytes, complaints: IO[bytes]) -> tuple[int, str]:
         pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_shell(
-            self.command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+            self.command, stdin=pipe, stdout=pipe, stderr=complaints, start_new_session=True
         )
-        assert process.stdin and process.stdout and process.stderr  # noqa: PT018
+        assert process.stdin is not None
+        assert process.stdout is not None
         try:
             async with asyncio.timeout(self.timeout):
-                process.stdin.write(request.encode())
+                process.stdin.write(request)
                 process.stdin.close()
-                output, complaints = await asyncio.gather(_read(process.stdout), _read(process.stderr))
-                status = await process.wait()
+                output = await _read(process.stdout)
+                return await process.wait(), output
         except BaseException as error:
             _kill(process)
             if isinstance(error, TimeoutError):
                 raise ExpelError(f"The agent's command took over {self.timeout:g} s. Raise --timeout.") from error
             raise
-        if status:
-            raise ExpelError(f"The agent's command ended with status {status}: {one_line(complaints)[-300:]}")
-        return _attempt(output.strip())
 
 
 async def _read(stream: asyncio.StreamReader) -> str:
@@ -68,10 +77,8 @@ def _kill(process: asyncio.subprocess.Process) -> None:
 
 def _attempt(output: str) -> Attempt:
     """JSON that is no attempt is simply the answer."""
-    with suppress(InputError, ValueError):
+    with suppress(InputError):
         value = limits.load_json(output, "The output")
-        if isinstance(value, dict) and value and value.keys() <= {"answer", "steps"}:
-            return Attempt.model_validate(value)
-        if isinstance(value, dict | list) and not (isinstance(value, dict) and "action" in value):
+        if isinstance(value, list) or (isinstance(value, dict) and value.keys() & {"answer", "steps", "messages"}):
             return as_attempt(value)
     return Attempt(answer=output)

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
 from expel.core.calling import call
-from expel.core.dialects import text_of
+from expel.core.dialects import as_text
 from expel.core.errors import ExpelError, InputError, describe
 
 
@@ -49,7 +49,7 @@ class Tool:
             given = {p: value for p, (_, value) in zip(self._parameters, values, strict=True)}
             by_place = [value for p, value in given.items() if p.kind != p.KEYWORD_ONLY]
             by_name = {p.name: value for p, value in given.items() if p.kind == p.KEYWORD_ONLY}
-            return text_of(await call(self.function, *by_place, **by_name))
+            return as_text(await call(self.function, *by_place, **by_name))
         except ValidationError as error:
             return "Error: " + "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         except ValueError as error:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from expel.core.dialects import Event, events, history, plain, text_of
+from expel.core.dialects import Event, as_text, events, history, plain, text_of
 from expel.core.errors import InputError
 from expel.core.guidance import without_guidance
 from expel.core.records import Attempt, Step, Verdict
@@ -44,11 +44,39 @@ def as_attempt(result: Any) -> Attempt:
     if isinstance(result, str | Real):
         return Attempt(answer=str(result))
     if (messages := history(result)) is not None:
-        return attempt_of(events(messages))
-    items = [plain(item) for item in (result if isinstance(result, list | tuple) else [result])]
-    if items and all(isinstance(item, Mapping) and item.keys() & Step.model_fields.keys() for item in items):
-        return _from_steps(items)
+        return _with_final_output(events(messages), result)
+    if isinstance(fields := plain(result), Mapping):
+        return _from_object(fields)
+    if isinstance(result, list | tuple) and result and all(_is_step(plain(item)) for item in result):
+        return _from_steps([plain(item) for item in result])
     raise InputError(f"An attempt must be text, chat messages, steps or an Attempt, not {result!r:.80}.")
+
+
+def _with_final_output(conversation: Sequence[Event], result: Any) -> Attempt:
+    """A framework knows its answer best: that may be a typed object, or a tool's result that ended the run."""
+    attempt = attempt_of(conversation)
+    if isinstance(result, Mapping):
+        direct = conversation[-1].text if conversation[-1].kind == "result" else None
+        output = result.get("structured_response", result.get("answer", direct))
+    else:
+        output = getattr(result, "final_output", None) if hasattr(result, "to_input_list") else None
+        output = getattr(result, "output", None) if hasattr(result, "all_messages") else output
+    return attempt if output is None else attempt.replace(answer=as_text(output))
+
+
+def _from_object(fields: Mapping[str, Any]) -> Attempt:
+    """An answer with the work behind it; one step; or else data that is itself the answer."""
+    if fields.get("answer") is not None or "steps" in fields:
+        steps = fields.get("steps") or ([fields] if _is_step(fields) else [])
+        work = as_attempt(list(steps)) if steps and isinstance(steps, list | tuple) else Attempt()
+        return work if fields.get("answer") is None else work.replace(answer=as_text(fields["answer"]))
+    if fields.keys() <= Step.model_fields.keys() and (step := _from_steps([fields])).answer is not None:
+        return step
+    return Attempt(answer=as_text(fields))
+
+
+def _is_step(value: Any) -> bool:
+    return isinstance(value, Mapping) and bool(value.keys() & Step.model_fields.keys())
 
 
 def attempt_of(conversation: Sequence[Event]) -> Attempt:
@@ -84,4 +112,6 @@ def _from_steps(items: Sequence[Mapping[str, Any]]) -> Attempt:
         Step(**{name: without_guidance(text_of(item.get(name))) for name in Step.model_fields}) for item in items
     )
     last = steps[-1]
-    return Attempt(answer=last.action[len("Finish[") :].removesuffix("]") if last.finishes else None, steps=steps)
+    return Attempt(
+        answer=last.action.rstrip()[len("Finish[") :].removesuffix("]") if last.finishes else None, steps=steps
+    )

@@ -5,6 +5,7 @@ LangChain's and OpenTelemetry's. They are told apart by shape, so none of those 
 """
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, is_dataclass
 from typing import Any, Literal
@@ -33,7 +34,9 @@ _CALLS = ("_call", "-call", "tool_use")
 _RESULTS = ("_output", "tool_result", "-return", "call_response")
 _THOUGHTS = ("thinking", "reasoning", "redacted_thinking")
 _TEXT_FIELDS = ("text", "content", "refusal", "thinking", "reasoning", "summary")
-_MEDIA = ("image", "audio", "video", "file", "document", "blob", "uri", "binary")
+_MEDIUM = re.compile(r"(?:input_|output_)?(image|audio|video|file|document|blob|uri|binary)(?:[_-]url)?")
+_PAYLOADS = {"source", "image_url", "input_audio", "file", "file_id", "file_data", "data", "base64", "uri", "modality"}
+_TEXT_KINDS = ("text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal", *_THOUGHTS)
 
 
 def history(value: Any) -> list[Any] | None:
@@ -67,22 +70,41 @@ def text_of(content: Any) -> str:
     if isinstance(content, list | tuple) and all(isinstance(part, str) or _is_part(plain(part)) for part in content):
         return "\n".join(filter(None, map(text_of, content)))
     if _is_part(content):
-        medium = next((name for name in _MEDIA if name in _kind(content)), None)
-        return f"[{medium}]" if medium else text_of(_first(content, *_TEXT_FIELDS))
-    return _as_json(content)
+        medium = _MEDIUM.fullmatch(_kind(content))
+        return f"[{medium[1]}]" if medium else text_of(_first(content, *_TEXT_FIELDS))
+    return as_text(content)
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, default=lambda v: str(v) if plain(v) is v else plain(v))
+
+
+def gist(conversation: Sequence[Event]) -> list[object]:
+    """Without what may differ when a history is sent again: the system prompt, reasoning, the layout of arguments."""
+    said = (event for event in conversation if event.kind not in ("system", "thought"))
+    return [(e.tool, e.call_id) if e.kind == "call" else e.text.strip() for e in said if e.text or e.tool]
 
 
 def _is_completion(fields: Mapping[str, Any]) -> bool:
-    return fields.get("object") == "chat.completion" and isinstance(fields.get("choices"), list)
+    choices = fields.get("choices") if fields.get("object") == "chat.completion" else None
+    return isinstance(choices, list) and all(isinstance(plain(choice), Mapping) for choice in choices)
 
 
 def _is_message(value: Any) -> bool:
-    return isinstance(fields := plain(value), Mapping) and ("role" in fields or _kind(fields) in _SPEAKERS)
+    return isinstance(fields := plain(value), Mapping) and (
+        bool({"role", "lc"} & fields.keys()) or _kind(fields) in _SPEAKERS
+    )
 
 
 def _is_part(value: Any) -> bool:
+    """A tool's own data may have a `type` too, so the name alone is not enough."""
     kind = _kind(value) if isinstance(value, Mapping) else ""
-    return kind.endswith(("text", "refusal", *_THOUGHTS)) or any(name in kind for name in _MEDIA)
+    if _MEDIUM.fullmatch(kind):
+        return bool(value.keys() & _PAYLOADS) or kind.endswith("url")
+    return kind in _THOUGHTS or (kind in _TEXT_KINDS and bool(value.keys() & {*_TEXT_FIELDS}))
 
 
 def _kind(fields: Mapping[str, Any]) -> str:
@@ -93,15 +115,13 @@ def _first(fields: Mapping[str, Any], *names: str) -> Any:
     return next((fields[name] for name in names if fields.get(name) is not None), None)
 
 
-def _as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=lambda v: str(v) if plain(v) is v else plain(v))
-
-
 def _events(message: Any, number: int) -> Iterator[Event]:
     if not isinstance(message, Mapping):
         raise InputError(f"Message {number} must be an object, not {type(message).__name__}.")
     if isinstance(message.get("data"), Mapping):  # As LangChain serialises one.
         message = {**message["data"], "type": message.get("type")}
+    if "lc" in message and isinstance(message.get("kwargs"), Mapping):  # Its other way.
+        message = message["kwargs"]
     speaker = _SPEAKERS.get(str(message.get("role") or _kind(message)).strip().lower())
     if speaker is None:
         if "role" in message or not _kind(message):
@@ -146,7 +166,7 @@ def _call(call: Any) -> Event:
     if not isinstance(inner, Mapping) or not (name := _first(inner, "name", "tool_name") or _kind(call)):
         raise InputError("A tool call must be an object with a name.")
     arguments = _first(inner, "arguments", "args", "input", "action")
-    text = "" if arguments is None else arguments if isinstance(arguments, str) else _as_json(arguments)
+    text = "" if arguments is None else as_text(arguments)
     return Event("call", text, str(name), str(_first(call, "call_id", "tool_call_id", "id") or ""))
 
 

@@ -162,12 +162,12 @@ class Batches(Protocol):
 
 
 class Turns(Protocol):
-    def claim(self, asked: str, reply: str) -> Turn | None:
-        """The turn with that request, best the one with that reply, as it was. It is no longer open."""
+    def claim(self, asked: str, reply: str, caller: str, hint: str) -> Turn | None:
+        """Closes a turn with that request, and gives it as it was: `hint`'s own, or else the most alike."""
 
     def release(self, turn: Turn) -> None: ...
 
-    def add(self, asked: str, reply: str, trajectory_id: str, version: int) -> None: ...
+    def add(self, asked: str, reply: str, caller: str, trajectory_id: str, version: int) -> None: ...
 
 
 class Marks(Protocol):

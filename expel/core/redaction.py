@@ -9,10 +9,11 @@ Redact = Callable[[str], str]
 MARK = "[REDACTED]"
 
 _NAME = r"(?:api[ _-]?key|access[_-]?key|private[_-]?key|secret(?:[_-]?key)?|token|password|passwd|passphrase)"
+_IS = r"\s{0,3}[:=]\s{0,3}"
 _SECRET_FIELD = re.compile(rf"(?:{_NAME}|authorization|cookie)$", re.IGNORECASE)
 _BY_SHAPE = re.compile(
     r"""
-    (?<![A-Za-z0-9]) (?:
+    (?: (?<![A-Za-z0-9]) | (?<=\\[nrt]) ) (?:                          # also after a line break in JSON text
           sk- (?=[\w-]{0,200}[\dA-Z]) [\w-]{16,}                      # OpenAI, Anthropic and their like
         | [sr]k_(?:live|test)_\w{16,} | whsec_\w{16,}                 # Stripe
         | gh[pousr]_\w{20,} | github_pat_\w{20,} | glpat-[\w-]{20,}
@@ -28,11 +29,14 @@ _BY_PLACE = [
     re.compile(pattern, re.IGNORECASE | re.ASCII)
     for pattern in (
         r"""(authorization\\?["']?\s{0,3}[:=]\s{0,3}\\?["']?(?:bearer|basic|token) )[\w.~+/=-]{6,}""",
-        r"(\bbearer )(?=[\w.~+/=-]{0,200}\d)[\w.~+/=-]{16,}",
+        r"(bearer )(?=[\w.~+/=-]{0,200}\d)[\w.~+/=-]{16,}",
         r"(://[^\s/:@]{0,100}:)[^\s/@]{1,200}(?=@)",
-        rf"""({_NAME}\\?["']?\s{{0,3}}[:=]\s{{0,3}}\\?["'])[^"'\\\n]{{4,}}+(?=\\?["'])""",
-        # Unquoted, it takes a digit or a symbol to tell a secret from the next word of a sentence.
-        rf"""({_NAME}(?:\s{{0,3}}[:=]\s{{0,3}}| is ))(?=[^\s"']{{0,200}}[\d@#$%^*/+])[^\s"'&,;()\[\]\\]{{6,}}+(?!\()""",
+        rf"""({_NAME}["']?{_IS}")(?:[^"\\\n]|\\.){{4,400}}+(?=")""",
+        rf"""({_NAME}["']?{_IS}')[^'\n]{{4,400}}+(?=')""",
+        rf"""({_NAME}(?:\\")?{_IS}\\")(?:[^"\\\n]|\\\\\\?.){{4,400}}+(?=\\")""",
+        r"""((?-i:(?:PASSWORD|PASSWD|SECRET|TOKEN|API_KEY|ACCESS_KEY|SECRET_KEY))=)(?![$"'\\])(?:(?!\\n)[^\s"']){4,}""",
+        # Otherwise it takes a digit or a symbol to tell a secret from the next word of a sentence, or from code.
+        rf"""((?<!max_){_NAME}(?:{_IS}| is ))(?=[^\s"'(\[]{{0,200}}[\d@#$%^*/+])[^\s"'&,;()\[\]\\]{{6,}}+(?![(\[])""",
     )
 ]
 
@@ -53,12 +57,12 @@ def redactor(own: Iterable[re.Pattern[str] | Redact] = (), secrets: Iterable[str
 
 def in_json(value: object, redact: Redact, field: str = "") -> object:
     if isinstance(value, dict):
-        return {name: in_json(item, redact, name) for name, item in value.items()}
+        return {redact(name): in_json(item, redact, name) for name, item in value.items()}
     if isinstance(value, list):
         return [in_json(item, redact, field) for item in value]
-    if isinstance(value, str):
-        return MARK if _SECRET_FIELD.search(field) else redact(value)
-    return value
+    if field and value is not None and _SECRET_FIELD.search(field):
+        return MARK
+    return redact(value) if isinstance(value, str) else value
 
 
 def _mark_once(match: re.Match[str]) -> str:

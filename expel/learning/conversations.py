@@ -4,11 +4,12 @@ The protocol has no conversation id, but each request repeats the one before and
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
-from expel.core.dialects import events
+from expel.core import limits
+from expel.core.dialects import events, gist
 from expel.core.guidance import Guidance, without_guidance
 from expel.core.insights import Insight
 from expel.core.protocols import Pool, Turns
@@ -21,13 +22,19 @@ from expel.tasks.logs import conversation_of
 
 @dataclass(frozen=True)
 class Exchange:
-    """One request, until its reply is known."""
+    """One request, until its reply is known. At first it has no guidance, and starts a trajectory of its own."""
 
-    trajectory: str
     messages: Sequence[Any]
-    guidance: Guidance
-    version: int
+    user: object = None
+    trajectory: str = field(default_factory=lambda: digest(uuid4().hex))
+    guidance: Guidance = field(default_factory=Guidance)
+    version: int = 0
     continues: Turn | None = None
+
+    @property
+    def caller(self) -> str:
+        """Tells apart conversations that are alike so far. It may change between turns, so it only breaks ties."""
+        return digest(self.user, [event.text for event in events(self.messages) if event.kind == "system"])
 
 
 @dataclass(frozen=True)
@@ -37,33 +44,13 @@ class Conversations:
     ledger: Ledger
     recall: Callable[[Sequence[Insight]], Recall]
 
-    def resume(self, messages: Sequence[Any]) -> Exchange | None:
-        """None for a new conversation. A turn asked again, or one after the verdict, starts a trajectory of its own."""
-        last = max((n for n, message in enumerate(messages) if message.get("role") == "assistant"), default=None)
-        turn = None if last is None else self.turns.claim(_digest(messages[:last]), _digest([messages[last]]))
-        if turn is None or (earlier := self.pool.find(turn.trajectory)) is None:
-            return None
-        listed = self.ledger.at(turn.version).insights
-        guidance = Guidance(
-            insights=tuple(insight for insight in listed if insight.id in earlier.given.insights),
-            examples=tuple(self.recall(()).by_id(earlier.given.examples)),
-        )
-        if turn.open and earlier.verdict is None:
-            return Exchange(earlier.id, messages, guidance, turn.version, turn)
-        return Exchange(_new_id(), messages, guidance, turn.version)
-
-    def begin(self, messages: Sequence[Any]) -> Exchange:
-        state = self.ledger.state()
-        recall = self.recall(state.insights)
-        texts = (without_guidance(event.text).strip() for event in events(messages) if event.kind == "user")
-        task = next(filter(None, texts), "")
-        return Exchange(_new_id(), messages, recall.guidance(task) if task else recall.lessons, state.version)
-
-    def unguided(self, messages: Sequence[Any]) -> Exchange:
-        return Exchange(_new_id(), messages, Guidance(), 0)
+    def guide(self, exchange: Exchange, hint: str = "") -> Exchange:
+        """`hint` is the trajectory that the client believes it is continuing."""
+        return self._resumed(exchange, hint) or self._begun(exchange)
 
     def finish(self, exchange: Exchange, reply: Any) -> None:
         instruction, attempt = conversation_of([*exchange.messages, reply])
+        limits.check_size(len(attempt.model_dump_json()), limits.RECORD_BYTES, "The conversation")
         guidance = exchange.guidance
         given = Given(insights=[i.id for i in guidance.insights], examples=[e.id for e in guidance.examples])
         with self.ledger.log.transaction():
@@ -75,12 +62,37 @@ class Conversations:
                 self.pool.add(new, renumber=True)
             else:  # It was deleted while the model wrote.
                 return
-            self.turns.add(_digest(exchange.messages), _digest([reply]), exchange.trajectory, exchange.version)
+            asked, said = _digest(exchange.messages), _digest([reply])
+            self.turns.add(asked, said, exchange.caller, exchange.trajectory, exchange.version)
 
     def abandon(self, exchange: Exchange) -> None:
         """No reply came, so the client's next try is still the same turn."""
         if exchange.continues:
             self.turns.release(exchange.continues)
+
+    def _resumed(self, exchange: Exchange, hint: str) -> Exchange | None:
+        """A turn that is asked again, or that follows the verdict, gets the old guidance but its own trajectory."""
+        messages = exchange.messages
+        last = max((n for n, message in enumerate(messages) if message.get("role") == "assistant"), default=None)
+        if last is None:
+            return None
+        turn = self.turns.claim(_digest(messages[:last]), _digest([messages[last]]), exchange.caller, hint)
+        if turn is None or (earlier := self.pool.find(turn.trajectory)) is None:
+            return None
+        listed = self.ledger.at(turn.version).insights
+        guidance = Guidance(
+            insights=tuple(insight for insight in listed if insight.id in earlier.given.insights),
+            examples=tuple(self.recall(()).by_id(earlier.given.examples)),
+        )
+        guided = replace(exchange, guidance=guidance, version=turn.version)
+        return replace(guided, trajectory=earlier.id, continues=turn) if turn.open and not earlier.verdict else guided
+
+    def _begun(self, exchange: Exchange) -> Exchange:
+        state = self.ledger.state()
+        recall = self.recall(state.insights)
+        texts = (without_guidance(event.text).strip() for event in events(exchange.messages) if event.kind == "user")
+        task = next(filter(None, texts), "")
+        return replace(exchange, guidance=recall.guidance(task) if task else recall.lessons, version=state.version)
 
 
 @dataclass(frozen=True)
@@ -93,10 +105,4 @@ class Proxying:
 
 
 def _digest(messages: Sequence[Any]) -> str:
-    """Without what clients change between turns: the system prompt, reasoning, and the layout of arguments."""
-    said = [event for event in events(messages) if event.kind not in ("system", "thought")]
-    return digest([(e.tool, e.call_id) if e.kind == "call" else e.text.strip() for e in said if e.text or e.tool])
-
-
-def _new_id() -> str:
-    return digest(uuid4().hex)
+    return digest(gist(events(messages)))

@@ -8,9 +8,8 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from expel.core.coercion import as_attempt
 from expel.core.errors import ExpelError
-from expel.core.records import Attempt, Step
+from expel.core.records import Step
 from expel.experience import Experience
 
 _INSTRUCTIONS = (
@@ -44,7 +43,7 @@ def mcp_server(experience: Experience) -> MCPServer:
         with _explained():
             if not (answer or steps):
                 raise ToolError("Give the answer, or the steps that you took.")
-            attempt = as_attempt(steps).replace(answer=answer or None) if steps else Attempt(answer=answer)
+            attempt = {"answer": answer or None, "steps": steps}
             return experience.record(task, attempt, success=success, feedback=feedback).summary()
 
     @server.tool(annotations=_READS)

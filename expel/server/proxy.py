@@ -3,10 +3,11 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import quote
 from uuid import uuid4
 
 import httpx2
@@ -21,12 +22,22 @@ from expel.server.streams import StreamedReply
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 router = APIRouter(prefix="/v1")
 
 _RECALL_SECONDS = 20
 _VIA = f"1.1 expel-{uuid4().hex[:8]}"
 _ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length", "expect"}
-_NOT_FORWARDED = _ONE_HOP | {"host", "cookie", "origin", "accept-encoding", "proxy-authorization", "x-expel-token"}
+_NOT_FORWARDED = _ONE_HOP | {
+    "host",
+    "cookie",
+    "origin",
+    "accept-encoding",
+    "proxy-authorization",
+    "x-expel-token",
+    "x-expel-trajectory",
+}
 _NOT_RETURNED = _ONE_HOP | {"content-encoding", "date", "set-cookie"}
 
 
@@ -48,7 +59,7 @@ async def chat(request: Request) -> Response:
     body = limits.load_json(raw.decode(errors="replace"), "The request")
     if not isinstance(body, dict):
         raise InputError("The request must be a JSON object.")
-    exchange = await _open(conversations, body.get("messages"))
+    exchange = await _open(conversations, body, request.headers.get("x-expel-trajectory", ""))
     if exchange is None:
         return await _whole(await _forward(request, "chat/completions", raw))
     if guidance := str(exchange.guidance):
@@ -56,11 +67,11 @@ async def chat(request: Request) -> Response:
 
     response: Response | None = None
     try:
-        upstream = await _forward(request, "chat/completions", raw)
+        upstream = await _while_wanted(request, _forward(request, "chat/completions", raw))
         if upstream.is_success and "text/event-stream" in upstream.headers.get("content-type", ""):
             response = StreamingResponse(_relay(upstream, conversations, exchange), headers=_returned(upstream))
         else:
-            whole = await _whole(upstream)
+            whole = await _while_wanted(request, _whole(upstream))
             if not (upstream.is_success and await _quietly(_finish, conversations, exchange, bytes(whole.body))):
                 return whole
             response = whole
@@ -75,6 +86,14 @@ async def chat(request: Request) -> Response:
 async def models(request: Request) -> Response:
     """Forwarded untouched."""
     return await _whole(await _forward(request, "models", b""))
+
+
+@router.get("/models/{name:path}")
+async def model(request: Request, name: str) -> Response:
+    """Forwarded untouched."""
+    if not name.strip("."):
+        raise HTTPException(404)
+    return await _whole(await _forward(request, f"models/{quote(name, safe='')}", b""))
 
 
 @router.post("/embeddings")
@@ -97,16 +116,18 @@ def _proxying(request: Request) -> Proxying:
     return proxying
 
 
-async def _open(conversations: Conversations, messages: Any) -> Exchange | None:
+async def _open(conversations: Conversations, body: dict[str, Any], hint: str) -> Exchange | None:
     """None if the messages are for the upstream to refuse. No fault of ours keeps a request from going through."""
+    messages = body.get("messages")
     if not (isinstance(messages, list) and messages and all(isinstance(message, dict) for message in messages)):
         return None
+    exchange = Exchange(messages, body.get("user") or body.get("safety_identifier"))
     try:
         async with asyncio.timeout(_RECALL_SECONDS):
-            return await in_thread(lambda: conversations.resume(messages) or conversations.begin(messages))
+            return await in_thread(conversations.guide, exchange, hint)
     except Exception as error:
         log.warning("Recall failed, so a request went through without guidance. %s", describe(error))
-        return conversations.unguided(messages)
+        return exchange
 
 
 def _guided(messages: list[dict[str, Any]], guidance: str) -> list[dict[str, Any]]:
@@ -136,6 +157,19 @@ async def _forward(request: Request, path: str, body: bytes) -> httpx2.Response:
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise HTTPException(502, f"The upstream could not be reached ({type(error).__name__}).") from error
     return response
+
+
+async def _while_wanted(request: Request, work: Awaitable[T]) -> T:
+    """Gives up when the client does, so that its retry finds the conversation as it left it."""
+    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise HTTPException(499, "The client has left.")
+        return working.result()
+    finally:
+        working.cancel()
+        leaving.cancel()
 
 
 async def _whole(upstream: httpx2.Response) -> Response:

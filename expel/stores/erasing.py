@@ -35,6 +35,11 @@ def _erase_one(db: Database, trajectory_id: str) -> None:
         db.query("UPDATE meta SET value = lower(hex(randomblob(8))) WHERE name = 'generation'")
     if not left:
         _forget_replies(db, f'"{task}"')
+        db.query(
+            """UPDATE runs SET report = json_set(report, '$.problems', json_array()) WHERE command = 'gather'
+            AND instr(json_extract(report, '$.problems'), (SELECT json_quote(id) FROM tasks WHERE key = ?))""",
+            task,
+        )
         db.query("DELETE FROM tasks WHERE key = ?", task)
 
 

@@ -95,6 +95,7 @@ MIGRATIONS: tuple[str, ...] = (
         position INTEGER PRIMARY KEY,
         asked TEXT NOT NULL,
         reply TEXT NOT NULL,
+        caller TEXT NOT NULL,
         trajectory TEXT NOT NULL REFERENCES trajectories (id),
         version INTEGER NOT NULL,
         open INTEGER NOT NULL DEFAULT 1

@@ -10,12 +10,12 @@ from expel.stores.database import Database
 class SqlTurns:
     db: Database
 
-    def claim(self, asked: str, reply: str) -> Turn | None:
+    def claim(self, asked: str, reply: str, caller: str, hint: str) -> Turn | None:
         with self.db.transaction():
             rows = self.db.query(
                 """SELECT position, trajectory, version, open FROM turns WHERE asked = ?
-                ORDER BY reply = ? DESC, open DESC, position DESC LIMIT 1""",
-                *(asked, reply),
+                ORDER BY trajectory = ? DESC, reply = ? DESC, caller = ? DESC, open DESC, position DESC LIMIT 1""",
+                *(asked, hint, reply, caller),
             )
             for position, trajectory, version, is_open in rows:
                 self.db.query("UPDATE turns SET open = 0 WHERE position = ?", position)
@@ -25,8 +25,8 @@ class SqlTurns:
     def release(self, turn: Turn) -> None:
         self.db.query("UPDATE turns SET open = 1 WHERE position = ?", turn.position)
 
-    def add(self, asked: str, reply: str, trajectory_id: str, version: int) -> None:
+    def add(self, asked: str, reply: str, caller: str, trajectory_id: str, version: int) -> None:
         self.db.query(
-            "INSERT INTO turns (asked, reply, trajectory, version) VALUES (?, ?, ?, ?)",
-            *(asked, reply, trajectory_id, version),
+            "INSERT INTO turns (asked, reply, caller, trajectory, version) VALUES (?, ?, ?, ?, ?)",
+            *(asked, reply, caller, trajectory_id, version),
         )

@@ -29,8 +29,8 @@ def read_log(path: Path) -> Iterator[Entry]:
     for line, value in _values(path):
         if not is_telemetry(value):
             yield line, value
-        elif error := traces.survey(line, value):
-            yield line, error
+        else:
+            yield from ((line, error) for error in traces.survey(line, value))
     yield from traces.conclude()
     for line, value in _values(path) if traces.lines else ():
         if line in traces.lines and is_telemetry(value):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any
 
 from pydantic import ValidationError
@@ -23,14 +24,16 @@ def trajectory_of(record: object) -> Trajectory:
     fields = {str(name).strip().lower(): value for name, value in record.items() if value is not None}
     try:
         instruction, attempt = _from_messages(fields) if "messages" in fields else _from_steps(fields)
+        metadata = fields.get("metadata", {})
         task = Task(
             id=text_of(fields.get("task_id")),
             instruction=instruction,
             expected=text_of(fields.get("expected", fields.get("gold"))) or None,
-            choices=fields.get("choices", ()),
-            metadata=fields.get("metadata", {}),
+            choices=fields.get("choices", ()) if "expel_id" in fields else (),
+            metadata=metadata if isinstance(metadata, dict) else {"metadata": metadata},
         )
         verdict, trial = _verdict(fields), _trial(fields)
+        attempt = attempt if verdict else _with_hints(attempt, fields)
         steps = [(step.thought, step.action, step.observation) for step in attempt.steps]
         judged = verdict and (verdict.success, verdict.score, verdict.feedback)
         trajectory_id = digest("log", task.key, trial, attempt.answer, steps, judged)
@@ -62,16 +65,15 @@ def record_of(trajectory: Trajectory) -> dict[str, Any]:
 
 
 def conversation_of(messages: Any) -> tuple[str, Attempt]:
-    """The task is the first user message. What else the user says before the first reply becomes an observation."""
+    """The task is the first user message. A greeting before it is dropped, and more from the user is an observation."""
     if not (listed := history(messages)):
         raise InputError("messages must be a list of chat messages.")
     conversation = events(listed)
-    opening = []
-    for event in conversation:
-        if event.kind not in ("system", "user"):
-            break
-        opening += [without_guidance(event.text).strip()] if event.kind == "user" else []
-    instruction, *rest = [text for text in opening if text] or [""]
+    asked = [n for n, event in enumerate(conversation) if event.kind == "user" and without_guidance(event.text).strip()]
+    conversation = conversation[asked[0] :] if asked else conversation
+    opening = takewhile(lambda event: event.kind in ("system", "user"), conversation)
+    texts = [without_guidance(event.text).strip() for event in opening if event.kind == "user"]
+    instruction, *rest = list(filter(None, texts)) or [""]
     attempt = attempt_of(conversation)
     return instruction, attempt.replace(steps=[*(Step(observation=text) for text in rest), *attempt.steps])
 
@@ -84,7 +86,7 @@ def _instruction(fields: Mapping[str, Any]) -> str:
 def _from_messages(fields: Mapping[str, Any]) -> tuple[str, Attempt]:
     first, attempt = conversation_of(fields["messages"])
     if not (instruction := first or _instruction(fields)):
-        raise InputError("No user message comes before the first reply, so there is no task.")
+        raise InputError("No message is the user's, so there is no task.")
     return instruction, attempt
 
 
@@ -103,14 +105,22 @@ def _from_steps(fields: Mapping[str, Any]) -> tuple[str, Attempt]:
 
 
 def _verdict(fields: Mapping[str, Any]) -> Verdict | None:
-    """Without `success`, a score or a reward decides. An episode that is `done` with neither was not won."""
-    success, score = fields.get("success"), fields.get("score", fields.get("reward"))
-    if success is None and isinstance(score, int | float):
-        success = score >= 1
-    if success is None and fields.get("done") is True:
-        success = False
-    verdict = verdict_of(success, score, text_of(fields.get("feedback")))
+    """Without `success`, a reward decides; a score cannot, for its scale is unknown. `done` alone is no win."""
+    success, reward = fields.get("success"), fields.get("reward")
+    if success is None and isinstance(reward, int | float):
+        success = reward >= 1
+    if success is None and fields.get("done") is not True:
+        return None
+    verdict = verdict_of(
+        success if success is not None else False, fields.get("score", reward), text_of(fields.get("feedback"))
+    )
     return verdict.replace(judge=fields.get("judge")) if verdict and "expel_id" in fields else verdict
+
+
+def _with_hints(attempt: Attempt, fields: Mapping[str, Any]) -> Attempt:
+    """Feedback or a score without a verdict is kept for whoever gives one."""
+    hints = [f"{name.capitalize()}: {text}" for name in ("feedback", "score") if (text := text_of(fields.get(name)))]
+    return attempt.replace(steps=[*attempt.steps, Step(observation="\n".join(hints))]) if hints else attempt
 
 
 def _trial(fields: Mapping[str, Any]) -> int | None:

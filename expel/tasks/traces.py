@@ -1,13 +1,15 @@
 """OpenTelemetry's GenAI spans and events, as log records with messages.
 
-Each call to a model repeats the conversation so far, so of a conversation's spans the longest is the whole of it.
+Each call to a model repeats the conversation so far, so a span that no other continues is a whole one.
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
-from expel.core.dialects import events
+from expel.core.dialects import events, gist
 from expel.core.errors import InputError
 from expel.core.limits import load_json
 from expel.core.text import digest
@@ -38,66 +40,90 @@ class _Span:
         response = self.attributes.get("gen_ai.response.id")
         return [f"span {self.trace} {self.id}", *([f"response {response}"] if response else []), f"trace {self.trace}"]
 
+    @property
+    def is_agent(self) -> bool:
+        return self.attributes.get("gen_ai.operation.name") == "invoke_agent"
+
     def messages(self) -> list[Any]:
         """Of several choices, the first."""
         asked, said = (self.attributes.get(f"gen_ai.{side}.messages") or [] for side in ("input", "output"))
         asked, said = (
             load_json(side, "A gen_ai attribute") if isinstance(side, str) else side for side in (asked, said)
         )
-        is_agent = self.attributes.get("gen_ai.operation.name") == "invoke_agent"
-        return [*asked, *(said if is_agent else said[:1])] if asked and said and not self.failed else []
+        if not (isinstance(asked, list) and isinstance(said, list)):
+            raise InputError("Its gen_ai messages must be lists.")
+        return [*asked, *(said if self.is_agent else said[:1])] if asked and said and not self.failed else []
 
 
 @dataclass
 class Traces:
-    """Remembers where each conversation's longest span stands, but not its messages."""
+    """Remembers where each conversation's last span stands, but not its messages. A digest names each history."""
 
-    lines: dict[int, dict[str, str]] = field(default_factory=dict)
-    """By line, the mark of each such span, with its conversation."""
-    _longest: dict[str, tuple[int, int, str]] = field(default_factory=dict)
-    _conversations: dict[str, str] = field(default_factory=dict)
+    lines: dict[int, set[str]] = field(default_factory=dict)
+    """By line, the histories that no other span continues."""
+    _places: dict[str, int] = field(default_factory=dict)
+    _continued_by: dict[str, str] = field(default_factory=dict)
+    _named: dict[str, set[str]] = field(default_factory=dict)
     _evaluations: list[_Span] = field(default_factory=list)
     _verdicts: dict[str, list[Mapping[str, Any]]] = field(default_factory=dict)
     _first_lines: dict[str, int] = field(default_factory=dict)
+    _damaged: set[str] = field(default_factory=set)
 
-    def survey(self, line: int, value: Mapping[str, Any]) -> InputError | None:
+    def survey(self, line: int, value: Mapping[str, Any]) -> list[InputError]:
+        """Gives an error for each span that cannot be read. The others count."""
         try:
-            spans = [(span, *_identity(span)) for span in _spans(value)]
-        except InputError as error:
-            return error
+            spans = list(_spans(value))
         except (AttributeError, KeyError, TypeError, ValueError):
-            return InputError("The record is not in OpenTelemetry's JSON form.")
-        for span, conversation, length, mark in spans:
+            return [InputError("The record is not in OpenTelemetry's JSON form.")]
+        errors = []
+        for span in spans:
             self._first_lines.setdefault(span.trace, line)
-            if length:
-                if length >= self._longest.get(conversation, (0,))[0]:
-                    self._longest[conversation] = (length, line, mark)
-                for name in span.names:
-                    self._conversations.setdefault(name, conversation)
-            if "gen_ai.evaluation.name" in span.attributes:
-                scores = {name: value for name, value in span.attributes.items() if not name.endswith(".messages")}
-                self._evaluations.append(_Span(span.trace, span.id, scores))
-        return None if spans else InputError("The record holds no span and no event.")
+            try:
+                self._note(span, line)
+            except InputError as error:
+                errors.append(InputError(f"Span {span.id[:16]}: {error}"))
+                self._damaged.add(span.trace)
+        return errors if spans else [InputError("The record holds no span and no event.")]
 
     def conclude(self) -> list[tuple[int, InputError]]:
         """Ends the survey, and gives the traces that hold no conversation."""
-        for conversation, (_, line, mark) in self._longest.items():
-            self.lines.setdefault(line, {})[mark] = conversation
-        used = set(self._conversations)
+        for history, line in self._places.items():
+            if history not in self._continued_by:
+                self.lines.setdefault(line, set()).add(history)
+        used = self._damaged | {trace for trace in self._first_lines if f"trace {trace}" in self._named}
         for evaluation in self._evaluations:
-            if name := next((name for name in evaluation.names if name in self._conversations), None):
-                self._verdicts.setdefault(self._conversations[name], []).append(evaluation.attributes)
-                used.add(f"trace {evaluation.trace}")
+            named = next((self._named[name] for name in evaluation.names if name in self._named), set())
+            if len(ends := set(map(self._end_of, named))) == 1 and evaluation.trace not in self._damaged:
+                self._verdicts.setdefault(ends.pop(), []).append(evaluation.attributes)
+                used.add(evaluation.trace)
         return [
             (line, InputError(_NO_MESSAGES.format(trace[:32] or "without an id")))
             for trace, line in self._first_lines.items()
-            if f"trace {trace}" not in used
+            if trace not in used
         ]
 
     def records(self, line: int, value: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         for span in _spans(value):
-            if conversation := self.lines[line].pop(_identity(span)[2], None):
-                yield {"messages": span.messages(), **_verdict(self._verdicts.get(conversation, []))}
+            with suppress(InputError):  # The survey has reported it.
+                for history in {*_histories(span)[-1:]} & self.lines[line]:
+                    self.lines[line].remove(history)
+                    yield {"messages": span.messages(), **_verdict(self._verdicts.get(history, []))}
+
+    def _note(self, span: _Span, line: int) -> None:
+        if histories := _histories(span):
+            *earlier, last = histories
+            self._places.setdefault(last, line)
+            self._continued_by |= {history: last for history in earlier if history not in self._continued_by}
+            for name in span.names:
+                self._named.setdefault(name, set()).add(last)
+        if "gen_ai.evaluation.name" in span.attributes:
+            scores = {name: value for name, value in span.attributes.items() if not name.endswith(".messages")}
+            self._evaluations.append(_Span(span.trace, span.id, scores))
+
+    def _end_of(self, history: str) -> str:
+        while history in self._continued_by:
+            history = self._continued_by[history]
+        return history
 
 
 def is_telemetry(value: object) -> bool:
@@ -107,12 +133,17 @@ def is_telemetry(value: object) -> bool:
     return any(signal[0] in value for signal in _SIGNALS) or (is_lone_span and not {"messages", "steps"} & value.keys())
 
 
-def _identity(span: _Span) -> tuple[str, int, str]:
-    """Its conversation, that conversation's length so far, and a mark of the span itself."""
+def _histories(span: _Span) -> list[str]:
+    """Digests of all that the span's conversation continues, and last of itself.
+
+    An agent's span may hold only the task and the answer, so a model's call with the same two continues it.
+    """
     said = events(span.messages())
-    opening = next((event.text for event in said if event.kind == "user"), "")
-    conversation = digest(span.attributes.get("gen_ai.conversation.id") or span.trace, opening)
-    return conversation, len(said), digest(conversation, span.id, len(said))
+    if not (utterances := gist(said)):
+        return []
+    scope = span.attributes.get("gen_ai.conversation.id") or span.trace
+    outline = digest(scope, next((event.text for event in said if event.kind == "user"), ""), utterances[-1], "agent")
+    return [outline] if span.is_agent else [outline, *accumulate(map(digest, [scope, *utterances]), digest)]
 
 
 def _spans(value: Mapping[str, Any]) -> Iterator[_Span]:
