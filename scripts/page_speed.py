@@ -63,14 +63,14 @@ def main() -> None:
     with subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True) as server:
         try:
             url, client = re.search(r"http://\S+", server.stderr.readline())[0], build_opener(ProxyHandler({}))
-            print("| Page | Median of 9, ms |\n|---|---|")
+            print("| Page | First time, ms | Median of 9, ms |\n|---|---|---|")
             for name, path in pages.items():
                 times = []
                 for _ in range(9):
                     start = time.perf_counter()
                     client.open(url + path).read()
                     times.append(time.perf_counter() - start)
-                print(f"| {name} | {1000 * median(times):.0f} |", flush=True)
+                print(f"| {name} | {1000 * times[0]:.0f} | {1000 * median(times):.0f} |", flush=True)
         finally:
             server.send_signal(signal.SIGINT)
 

@@ -172,10 +172,10 @@ def test_from_the_forest_plot_to_the_trajectories_runs_and_guidance(page, experi
 
 def test_trajectories_are_searched_and_paged(page, experience):
     for number in range(120):
-        experience.record(f"Errand {number}.", "ÜBER 100%" if number % 2 else "plain", success=number < 110)
+        experience.record(f"Errand {number}.", "ÜBER [100%*]" if number % 2 else "plain", success=number < 110)
     page.goto("/trajectories")
     expect(page.locator("tbody tr").first).to_contain_text("Errand 119.")
-    page.keyboard.type("/über 100%")
+    page.keyboard.type("/über [100%*]")
     page.get_by_label("Result").select_option("solved")
     page.get_by_role("button", name="Search").click()
     expect(page.locator("tbody tr").first).to_contain_text("Errand 109.")

@@ -44,7 +44,7 @@ _BY_PLACE = [
 def redactor(own: Iterable[re.Pattern[str] | Redact] = (), secrets: Iterable[str] = ()) -> Redact:
     """Ours, and then the user's `own` patterns and functions. `secrets` are taken out wherever they stand."""
     steps: list[Redact] = [partial(re.compile(re.escape(secret)).sub, MARK) for secret in secrets]
-    steps += [partial(_BY_SHAPE.sub, MARK), *(partial(pattern.sub, rf"\1{MARK}") for pattern in _BY_PLACE)]
+    steps += [_known_kinds]
     steps += [partial(rule.sub, _mark_once) if isinstance(rule, re.Pattern) else rule for rule in own]
 
     def redact(text: str) -> str:
@@ -63,6 +63,17 @@ def in_json(value: object, redact: Redact, field: str = "") -> object:
     if field and value is not None and _SECRET_FIELD.search(field):
         return MARK
     return redact(value) if isinstance(value, str) else value
+
+
+def _known_kinds(text: str) -> str:
+    """Most text has none of the cues, which are far quicker to look for than the patterns."""
+    lowered = text.lower()
+    if any(cue in lowered for cue in ("-", "_", "akia", "asia", "aiza", "ya29", "eyj")):
+        text = _BY_SHAPE.sub(MARK, text)
+    if any(cue in lowered for cue in ("key", "secret", "token", "pass", "bearer", "authorization", "://")):
+        for pattern in _BY_PLACE:
+            text = pattern.sub(rf"\1{MARK}", text)
+    return text
 
 
 def _mark_once(match: re.Match[str]) -> str:
