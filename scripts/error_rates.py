@@ -2,8 +2,8 @@
 
     python scripts/error_rates.py [--runs 2000] [--seed 0]
 
-No model is involved. Outcomes are drawn at random with a known truth, and go through the functions that `eval`,
-`insights audit` and `learn --validate` use.
+No model is involved. Outcomes are drawn at random with a known truth, and go through the functions that `eval` and
+`insights audit` use. The last table applies the rule of `learn --validate`.
 """
 
 import argparse

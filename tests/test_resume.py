@@ -76,6 +76,21 @@ def test_several_learners_on_one_new_store_count_nothing_twice(server, uninterru
     assert contents("shared") == uninterrupted
 
 
+def test_two_processes_learn_one_insight_while_a_person_edits_another(server, experience):
+    experience.insights.add("Old.")
+    both_writing = threading.Barrier(2, lambda: experience.insights.edit("i1", "Mine."), timeout=60)
+
+    def writer(request):
+        both_writing.wait()
+        return "ADD: Go north.\nEDIT 1: Theirs."
+
+    server.script = writer
+    experience.record("Where do lamps go?", "north", success=True)
+    command = [sys.executable, "-m", "expel", "extract", "--store", "store", "--model", "m", "--base-url", server.url]
+    assert [process.wait(90) for process in [subprocess.Popen(command) for _ in range(2)]] == [0, 0]
+    assert [(insight.text, insight.count) for insight in experience.insights] == [("Mine.", 3), ("Go north.", 2)]
+
+
 def test_a_store_from_a_newer_release_is_left_alone(experience):
     experience.insights.add("Kept.")
     experience.close()
