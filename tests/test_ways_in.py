@@ -246,3 +246,11 @@ def test_a_frameworks_typed_output_is_the_answer(experience):
 
     result = Agent(TestModel(custom_output_args=10), output_type=int).run_sync("How many?")
     assert experience.record("How many?", result).answer == "10"
+
+
+def test_a_tool_may_have_a_list_as_a_default(experience, server):
+    def tag(name: str, tags: list[str] = ["new"]):  # noqa: B006
+        return [name, *tags]
+
+    server.play("Action: tag[lamp]", "Action: Finish[done]")
+    assert experience.run("Errand.", tools=[tag]).attempt.steps[0].observation == '["lamp", "new"]'

@@ -46,9 +46,9 @@ class Tool:
         """A `ValueError` goes back to the model. Any other exception means that the system is broken."""
         try:
             values = self._arguments.model_validate(self._named(argument))
-            given = {p: value for p, (_, value) in zip(self._parameters, values, strict=True)}
-            by_place = [value for p, value in given.items() if p.kind != p.KEYWORD_ONLY]
-            by_name = {p.name: value for p, value in given.items() if p.kind == p.KEYWORD_ONLY}
+            given = [(p, value) for p, (_, value) in zip(self._parameters, values, strict=True)]
+            by_place = [value for p, value in given if p.kind != p.KEYWORD_ONLY]
+            by_name = {p.name: value for p, value in given if p.kind == p.KEYWORD_ONLY}
             return as_text(await call(self.function, *by_place, **by_name))
         except ValidationError as error:
             return "Error: " + "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
