@@ -24,7 +24,6 @@ app = typer.Typer()
 insights_app = typer.Typer()
 
 COLOURS = {"helps": "green", "hurts": "red", "inconclusive": "yellow"}
-_FAILING = {"hurts": ["hurts"], "inconclusive": ["hurts", "inconclusive"]}
 
 _Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the charts, as one .html file.")]
 
@@ -55,11 +54,8 @@ def evaluate(
     if dry_run:
         return estimate_output(experience.estimate("eval", tasks))
     result = experience.evaluate(tasks)
-    lone = len(result.arms) == 1
-    gate = f"Failed by --fail-on: {'one arm compares nothing' if lone else f'the verdict is {result.verdict}'}."
     view = [*comparison_view(result), *_write_report(report, result, experience)]
-    failed = lone or result.verdict in _FAILING.get(str(fail_on), ())
-    return Output(result, view, result.complete, result.troubles(), gate=gate if fail_on and failed else None)
+    return Output(result, view, result.complete, result.troubles(), gate=_gate(result, fail_on) if fail_on else None)
 
 
 @command(insights_app, "audit", AUDIT, "Evidence")
@@ -103,6 +99,12 @@ def comparison_view(result: Comparison, tasks_shown: int = 5) -> list[Renderable
         paid,
         *result.troubles(),
     ]
+
+
+def _gate(result: Comparison, fail_on: str) -> str | None:
+    if len(result.arms) == 1:
+        return "Failed by --fail-on: one arm compares nothing."
+    return f"Failed by --fail-on: the verdict is {result.verdict}." if result.verdict in ("hurts", fail_on) else None
 
 
 def _arm_cells(name: str, arm: ArmResult, result: Comparison) -> dict[str, str]:

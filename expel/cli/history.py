@@ -8,8 +8,8 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from expel.cli.command import Call, Output, command
-from expel.cli.render import describe, plain, table
-from expel.core.insights import Difference, Insight, Revision
+from expel.cli.render import describe, plain, state_of, table
+from expel.core.insights import Difference, Revision
 from expel.core.text import plural
 
 app = typer.Typer()
@@ -84,10 +84,6 @@ def history_table(revisions: Sequence[Revision], outcomes: Mapping[str, str] | N
 def _lines(difference: Difference) -> list[Text]:
     before, after = difference.before, difference.after
     if before and after and before.text == after.text:
-        return [plain(f"~ {after.id} ({_state(before)} -> {_state(after)}): {after.text}")]
+        return [plain(f"~ {after.id} ({state_of(before)} -> {state_of(after)}): {after.text}")]
     sides = (("-", before, "red"), ("+", after, "green"))
-    return [plain(f"{sign} {i.id} ({_state(i)}): {i.text}", colour) for sign, i, colour in sides if i]
-
-
-def _state(insight: Insight) -> str:
-    return f"count {insight.count}{', pinned' * insight.pinned}"
+    return [plain(f"{sign} {i.id} ({state_of(i)}): {i.text}", colour) for sign, i, colour in sides if i]

@@ -11,7 +11,7 @@ from expel.cli.arguments import Force, InsightId
 from expel.cli.command import Call, Output, command
 from expel.cli.evidence import COLOURS
 from expel.cli.history import history_table, revised
-from expel.cli.render import plain, table
+from expel.cli.render import plain, state_of, table
 from expel.core.guidance import left_out_note
 from expel.core.insights import Insight
 from expel.core.text import plural
@@ -159,8 +159,7 @@ def export(
 
 
 def _line(insight: Insight) -> str:
-    state = f"count {insight.count}{', pinned' if insight.pinned else ''}" if insight.count else "removed"
-    return f"{insight.id} ({state}): {insight.text}"
+    return f"{insight.id} ({state_of(insight)}): {insight.text}"
 
 
 def _changed(insight: Insight) -> Output:

@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from expel.core.insights import Operation
+from expel.core.insights import Insight, Operation
 from expel.core.text import one_line
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -38,3 +38,7 @@ def describe(operation: Operation) -> Text:
     if operation.rejected:
         return plain(f"{operation} (rejected: {operation.rejected})", "dim")
     return plain(f"{operation} (held for review: {operation.held})", "yellow") if operation.held else plain(operation)
+
+
+def state_of(insight: Insight) -> str:
+    return f"count {insight.count}{', pinned' if insight.pinned else ''}" if insight.count else "removed"

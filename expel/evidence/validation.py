@@ -13,7 +13,7 @@ from expel.core.text import digest, plural, wording
 from expel.evidence import metrics
 from expel.evidence.metrics import Metric
 from expel.learning import versions
-from expel.settings.workbench import Run, Workbench
+from expel.settings.workbench import SqlRun, Workbench
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +113,7 @@ def hold_back(tasks: Sequence[Task], share: float, pool: Pool | None) -> tuple[l
     return [task for task in tasks if wording(task.instruction) not in chosen], held
 
 
-def _decide(report: Validation, run: Run, bench: Workbench) -> Validation:
+def _decide(report: Validation, run: SqlRun, bench: Workbench) -> Validation:
     """The way back and the end of the run commit together."""
     with bench.ledger.log.transaction():
         if report.kept is False:

@@ -27,11 +27,9 @@ from expel.settings.fingerprint import fingerprint
 from expel.settings.parts import Parts, voting
 from expel.settings.stores import Store, store_of
 from expel.settings.values import Settings
-from expel.stores.runs import SqlRun
+from expel.stores.runs import SqlRun as SqlRun
 
 log = logging.getLogger(__name__)
-
-Run = SqlRun
 
 
 def recall_of(store: Store, insights: Sequence[Insight], settings: Settings) -> Recall:
@@ -91,16 +89,16 @@ class Workbench:
         seed, repeats = self.settings.seed, repeats or self.settings.repeats
         return list(arms.plan(tasks, lessons, self.recall(()), self.parts.examples, seed=seed, repeats=repeats))
 
-    def resume(self, command: str, tasks: Sequence[Task]) -> Run:
+    def resume(self, command: str, tasks: Sequence[Task]) -> SqlRun:
         """The unfinished run of the same command, tasks and agent, or a new one."""
         return self.store.runs.resume(command, fingerprint(self.settings, tasks) + self.parts.agent_code())
 
-    async def roll_out(self, phase: str, run: Run, plan: Sequence[Rollout], loop: TrialLoop) -> Results:
+    async def roll_out(self, phase: str, run: SqlRun, plan: Sequence[Rollout], loop: TrialLoop) -> Results:
         with scope.at(phase, self.settings.seed, run=run.id):
             return await roll_out(plan, loop, run, self.parts.meter.start(phase, self.settings.concurrency))
 
     async def compare(
-        self, phase: str, run: Run, plan: Sequence[Rollout], loop: TrialLoop, names: Sequence[str]
+        self, phase: str, run: SqlRun, plan: Sequence[Rollout], loop: TrialLoop, names: Sequence[str]
     ) -> Comparison:
         results = await self.roll_out(phase, run, plan, loop)
         metric = metrics.choose(self.settings.metric, results.trials.values())

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from expel.stores.database import Database
 from expel.stores.extraction import unbatch
+from expel.stores.vectors import new_generation
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ def _erase_one(db: Database, trajectory_id: str) -> None:
 
     left = db.column("SELECT success FROM trajectories WHERE task = ?", task)
     if not any(left) and db.query("DELETE FROM vectors WHERE task = ? RETURNING 1", task):
-        db.query("UPDATE meta SET value = lower(hex(randomblob(8))) WHERE name = 'generation'")
+        new_generation(db)
     if not left:
         _forget_replies(db, f'"{task}"')
         db.query(

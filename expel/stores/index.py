@@ -62,12 +62,10 @@ class TaskIndex:
             self._cache.close()
 
     def _hint(self, text: str) -> None:
+        if self._hinted or text.isascii():
+            return
         letters = [character for character in text[:500] if character.isalpha()]
-        if (
-            not self._hinted
-            and self._name == self._embedder.default
-            and 2 * sum(c > "\u024f" for c in letters) > len(letters)
-        ):
+        if self._name == self._embedder.default and 2 * sum(letter > "\u024f" for letter in letters) > len(letters):
             self._hinted = True
             log.warning(
                 "The default embedder reads English, so it finds poor examples for text in this script. "

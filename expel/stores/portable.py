@@ -21,6 +21,7 @@ from expel.core.insights import Batch, Revision
 from expel.core.records import Record, Trajectory
 from expel.stores.database import Database
 from expel.stores.migrations import MIGRATIONS
+from expel.stores.vectors import new_generation
 
 _TABLES = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite_%' ORDER BY rowid"
 _RECORDS: dict[str, type[Record]] = {
@@ -99,7 +100,7 @@ def _build(draft: Path, stream: TextIO, path: Path) -> dict[str, int]:
     with closing(Database(draft, _format(stream.readline(), path))) as db, db.transaction():
         counts = _insert(db, stream, path)
         # A copy must not share a collection with its original on a Chroma server.
-        db.query("UPDATE meta SET value = lower(hex(randomblob(8))) WHERE name = 'generation'")
+        new_generation(db)
     with closing(Database(draft)) as db:
         for table, kind in _RECORDS.items():
             _check(db, table, kind, path)

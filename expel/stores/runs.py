@@ -68,15 +68,14 @@ class SqlRuns:
     def resume(self, command: str, fingerprint: str) -> SqlRun:
         """The unfinished run of the same command, or a new one."""
         with self.db.transaction():
-            found = self.db.query(
-                "SELECT id FROM runs WHERE command = ? AND fingerprint = ? AND NOT complete",
-                *(command, fingerprint),
-            ) or self.db.query(
+            run = self.db.value(
+                "SELECT id FROM runs WHERE command = ? AND fingerprint = ? AND NOT complete", command, fingerprint
+            ) or self.db.value(
                 """INSERT INTO runs (command, fingerprint, started, version)
                 SELECT ?, ?, ?, coalesce(max(number), 0) FROM revisions RETURNING id""",
                 *(command, fingerprint, now().isoformat()),
             )
-        return SqlRun(self.db, *found[0])
+        return SqlRun(self.db, run)
 
     def open_since(self, command: str) -> int:
         """The list's version when the oldest unfinished run of this command began, whatever its settings."""

@@ -22,7 +22,6 @@ class Store:
     def __init__(self, folder: Path, embedder: EmbedderChoice, chroma_url: str | None, redact: Redact) -> None:
         self.folder = folder
         self._db = Database(folder / "expel.db", redact=redact)
-        self.redact = redact
         self.pool = SqlPool(self._db)
         self.log = SqlLog(self._db)
         self.batches = SqlBatches(self._db)

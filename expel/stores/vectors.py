@@ -72,3 +72,8 @@ class SqlVectors:
             keys, matrix = keys + new_keys, np.concatenate([matrix, new_rows]) if keys else new_rows
             self._in_memory = (generation, keys, matrix)
         return (keys[row] for row in (np.argsort(-(matrix @ query), kind="stable") if keys else ()))
+
+
+def new_generation(db: Database) -> None:
+    """Outdates every copy of the vectors, and keeps the vectors themselves."""
+    db.query("UPDATE meta SET value = lower(hex(randomblob(8))) WHERE name = 'generation'")
