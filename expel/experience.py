@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
 
-from expel.core import scope
 from expel.core.coercion import as_attempt, verdict_of
 from expel.core.errors import InputError
 from expel.core.guidance import Guidance, without_guidance
-from expel.core.records import Attempt, Task, Trajectory, Usage
+from expel.core.records import Task, Trajectory, Usage
 from expel.core.reports import ExtractReport, GatherReport, JudgeReport, Problem, Progress, Run, RunReport, Status
 from expel.core.text import digest
 from expel.evidence import report
+from expel.evidence.agreement import Agreement, with_known_verdicts
 from expel.evidence.audit import audit
 from expel.evidence.comparison import Comparison
 from expel.evidence.effects import Audit
@@ -29,16 +29,18 @@ from expel.learning.conversations import Conversations, Proxying
 from expel.learning.curation import Insights
 from expel.learning.ledger import Ledger
 from expel.learning.online import keep_learning
-from expel.retry.trials import act
 from expel.runners.meter import Meter
 from expel.runners.twins import blocking, in_background, threaded
 from expel.settings import dry_run, sources
 from expel.settings.models import endpoint_of
-from expel.settings.parts import Parts, read_task, read_tasks, voting
+from expel.settings.parts import Parts, voting
 from expel.settings.stores import STORE_SETTINGS, store_of
+from expel.settings.tasks import read_task, read_tasks
 from expel.settings.values import Settings
 from expel.settings.workbench import Workbench, recall_of
+from expel.tasks.benchmarks.fetching import fetch
 from expel.tasks.files import TaskSource
+from expel.tasks.log_files import read_log
 from expel.tasks.suites import is_suite
 
 
@@ -134,32 +136,43 @@ class Experience:
         async with self._bench(settings) as bench:
             return await bench.judge()
 
+    async def acheck_judge(
+        self, log: str | PathLike[str] | None = None, *, blind: bool = False, **settings: Any
+    ) -> Agreement:
+        """Measures the judge, or another `evaluator`, against the verdicts of a log, or else of this store.
+
+        `blind` keeps the expected answers from it. No verdict is changed.
+        """
+        async with self._bench(settings) as bench:
+            return await bench.check_judge(self._known(log), blind=blind)
+
+    async def atransfer(
+        self,
+        source: str | PathLike[str],
+        *,
+        to: str | PathLike[str] | None = None,
+        about: str = "",
+        with_examples: bool = True,
+        **settings: Any,
+    ) -> ExtractReport:
+        """Adds the insights of another store or a file, rewritten for the tasks that `instructions` describes.
+
+        The suite `to` can give those instructions and the `examples`. `about` describes the source's tasks.
+        """
+        if to and not is_suite(Path(to)):
+            raise InputError(f"{to} is no suite. Describe the new tasks with --instructions and --examples.")
+        async with self._bench(settings, to or ()) as bench:
+            return await bench.transfer(Path(source), about, with_examples=with_examples)
+
     async def arun(self, task: str | Task, **settings: Any) -> RunReport:
         """One attempt with the guidance. It is a new sample every time, and does not join the pool."""
         async with self._bench(settings) as bench:
-            parts, chosen = bench.parts, read_task(task, bench.settings)
-            agent, attempts = parts.agent([chosen]), []
-            bench.warn_if_new()
-            guidance = await self.arecall(chosen, **settings)
-            guidance = guidance.replace(examples=guidance.examples or parts.examples)
-
-            async def attempt(task: Task) -> None:
-                attempts.append(await act(agent, task, guidance))
-
-            with scope.at("run", uuid4().hex):
-                outcome = await parts.meter.start("run")([chosen], attempt)
-            return RunReport(
-                attempt=attempts[0] if attempts else Attempt(),
-                guidance=guidance,
-                usage=parts.meter.usage,
-                problems=tuple(Problem(id=task.id, message=message) for task, message in outcome.errors),
-                stopped=outcome.stopped,
-            )
+            return await bench.run(read_task(task, bench.settings))
 
     def recall(self, task: str | Task, **settings: Any) -> Guidance:
         """The insights, and the `k` most similar successes. No chat model is called."""
         chosen = self._with(settings)
-        return recall_of(self._store, self._ledger.current(), chosen).guidance(read_task(task, chosen).instruction)
+        return recall_of(self._store, self._ledger.current(), chosen).guidance(read_task(task, chosen))
 
     def record(
         self,
@@ -234,8 +247,16 @@ class Experience:
         """The tasks as the other methods would take them."""
         return read_tasks(tasks, self._with(settings, tasks))
 
+    def fetch_tasks(self, benchmark: str, *, mirror: str | None = None, **settings: Any) -> list[Path]:
+        """Downloads a benchmark's official files into the folder `data`, and returns those that are new."""
+        chosen = self._with({**settings, "benchmark": benchmark})
+        return fetch(benchmark, chosen.data, mirror, chosen.timeout)
+
     def estimate(self, command: dry_run.Command, tasks: TaskSource = (), **settings: Any) -> Usage:
         """Roughly the most that a command would use; `validate` is `learn` with validation. Nothing changes."""
+        if command == "check-judge":
+            log = tasks if isinstance(tasks, str | PathLike) else None
+            return dry_run.judging(self._known(log), self._with(settings))
         chosen = [] if command in ("extract", "judge") else self.read_tasks(tasks, **settings)
         return dry_run.estimate(
             command, chosen, self._with(settings, tasks), self._store if self._store.exists() else None
@@ -259,8 +280,13 @@ class Experience:
 
     gather, extract, learn = blocking(agather), blocking(aextract), blocking(alearn)
     evaluate, audit, judge, run = blocking(aevaluate), blocking(aaudit), blocking(ajudge), blocking(arun)
+    check_judge, transfer = blocking(acheck_judge), blocking(atransfer)
     arecall, arecord, afeedback = threaded(recall), threaded(record), threaded(feedback)
     astatus, areindex = threaded(status), threaded(reindex)
+
+    def _known(self, log: str | PathLike[str] | None) -> list[Trajectory]:
+        stored = self._store.pool.select if self._store.exists() else list
+        return with_known_verdicts(recording.read_whole(read_log(Path(log)), Path(log)) if log else stored())
 
     def _with(self, settings: Mapping[str, Any], tasks: TaskSource = ()) -> Settings:
         if fixed := STORE_SETTINGS & settings.keys():

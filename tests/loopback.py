@@ -1,4 +1,4 @@
-"""A scripted OpenAI-compatible server on 127.0.0.1."""
+"""Scripted servers on 127.0.0.1."""
 
 import json
 import threading
@@ -6,11 +6,12 @@ from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, unquote
 
 
 @dataclass
 class Raw:
-    """A response given in full. A body that is neither text nor a generator of pieces is sent as JSON."""
+    """A response given in full. A body that is neither text, bytes nor a generator of pieces is sent as JSON."""
 
     body: object
     status: int = 200
@@ -42,18 +43,30 @@ def text_of(request):
     return "\n".join(str(message.get("content") or "") for message in request["messages"])
 
 
-class Server(ThreadingHTTPServer):
-    """`script` takes a request's JSON and returns the reply's text, or a `Raw`."""
+class Site(ThreadingHTTPServer):
+    """`script` takes a GET's path and query, and returns the body or a `Raw`."""
 
     request_queue_size = 128
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
         self.headers = []
-        self.script = lambda request: "Action: Finish[yes]"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *exception):
+        self.shutdown()
+        self.server_close()
+
+
+class Server(Site):
+    """Here `script` takes a chat request's JSON, and returns the reply's text or a `Raw`."""
+
+    def __init__(self):
+        super().__init__()
+        self.url += "/v1"
+        self.script = lambda request: "Action: Finish[yes]"
 
     def play(self, *replies):
         """Gives these replies in turn, and the last one from then on."""
@@ -62,16 +75,28 @@ class Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        if isinstance(self.server, Server):
+            return self.send_error(501)
+        path, _, query = self.path.partition("?")
+        self.server.requests.append(unquote(self.path))
+        self.server.headers.append(self.headers)
+        reply = self.server.script(unquote(path), dict(parse_qsl(query)))
+        return self._send(reply if isinstance(reply, Raw) else Raw(reply))
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
         self.server.headers.append(self.headers)
         reply = self.server.script(request)
-        reply = reply if isinstance(reply, Raw) else completion(reply)
+        self._send(reply if isinstance(reply, Raw) else completion(reply))
+
+    def _send(self, reply):
         if isinstance(reply.body, Generator):
             pieces, usual = reply.body, {"Content-Type": "text/event-stream"}
         else:
-            body = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
+            body = reply.body if isinstance(reply.body, str | bytes) else json.dumps(reply.body)
+            body = body.encode() if isinstance(body, str) else body
             pieces, usual = [body], {"Content-Type": "application/json", "Content-Length": len(body)}
         with suppress(ConnectionError):
             self.send_response(reply.status)

@@ -139,7 +139,7 @@ def test_a_store_moves_whole(learned, cli, name):
         (lambda data: data[: data.rindex(b'{"end"')], "cut short"),
         (lambda data: data[: len(data) // 2], "line"),
         (lambda data: gzip.compress(data)[:-40], "Cannot import"),
-        (lambda data: data.replace(b'"expel_store": 2', b'"expel_store": 99'), "Upgrade expel"),
+        (lambda data: data.replace(b'"expel_store": ', b'"expel_store": 9'), "Upgrade expel"),
         (lambda data: data.replace(b'"table": "runs"', b'"table": "runs; DROP TABLE tasks"'), "not a row"),
         (lambda data: data.replace(b'\\"verb\\":\\"ADD', b'\\"verb\\":\\"EAT'), "damaged"),
         (lambda data: b'[{"text": "A list."}]', "insights import"),

@@ -1,16 +1,18 @@
-"""The messages of a built-in actor, stable parts first: instructions, insights, examples, reflections, task."""
+"""A built-in actor's messages, stable parts first: instructions, insights, examples, attempts, reflections, task."""
 
 from collections.abc import Callable, Iterable
+from itertools import groupby
 
 from expel.core.chat import Message
 from expel.core.guidance import Guidance
 from expel.core.protocols import Prompts
 from expel.core.records import Attempt, Step, Task
 
+INVALID = "Invalid action."
+Replay = Callable[[Attempt], list[Message]]
 
-def opening(
-    prompts: Prompts, system: str, task: Task, guidance: Guidance, replay: Callable[[Attempt], list[Message]]
-) -> list[Message]:
+
+def opening(prompts: Prompts, system: str, task: Task, guidance: Guidance, replay: Replay) -> list[Message]:
     """Each example is played as chat turns, through `replay`, and the most similar comes last."""
     messages = [Message(role="system", content=system)]
     for example in reversed(guidance.examples):
@@ -20,16 +22,24 @@ def opening(
 
 
 def turns(steps: Iterable[Step]) -> list[Message]:
+    """A first step with nothing but an observation is how the environment opened."""
     messages = []
-    for step in steps:
+    for number, step in enumerate(steps):
         lines = [f"{label}: {text}" for label, text in (("Thought", step.thought), ("Action", step.action)) if text]
-        messages.append(Message(role="assistant", content="\n".join(lines) or "(nothing)"))
+        if lines or number or not step.observation or step.observation.startswith(INVALID):
+            messages.append(Message(role="assistant", content="\n".join(lines) or "(nothing)"))
         if not step.finishes:
             messages.append(Message(role="user", content=f"Observation: {step.observation}"))
     return messages
 
 
 def all_turns(attempt: Attempt) -> list[Message]:
-    """Ends in `Finish`, also for work that a user's agent did."""
-    finished = attempt.steps and attempt.steps[-1].finishes
-    return turns(attempt.steps if finished else [*attempt.steps, Step(action=f"Finish[{attempt}]")])
+    """An answer ends in `Finish`, also in work that a user's agent did."""
+    ended = attempt.reward is not None or (attempt.steps and attempt.steps[-1].finishes)
+    return turns(attempt.steps if ended else [*attempt.steps, Step(action=f"Finish[{attempt}]")])
+
+
+def alternating(messages: Iterable[Message]) -> tuple[Message, ...]:
+    """Joins messages of one role that follow each other, which some chat templates refuse."""
+    runs = groupby(messages, lambda message: message.role)
+    return tuple(Message(role=role, content="\n\n".join(message.content for message in run)) for role, run in runs)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from expel.agents.conversation import all_turns, opening
+from expel.agents.conversation import all_turns, alternating, opening
 from expel.agents.replies import parse_answer, parse_turn
 from expel.core.chat import Message, Request, choice_reply
 from expel.core.choices import find_choice
@@ -21,7 +21,7 @@ class ChainOfThought:
     async def __call__(self, task: Task, guidance: Guidance) -> Attempt:
         system = self.prompts("cot", task=task, guidance=guidance)
         messages = opening(self.prompts, system, task, guidance, all_turns)
-        return await _answer(self.model, Request(messages=tuple(messages), enough_tokens=256), task)
+        return await _answer(self.model, Request(messages=alternating(messages), enough_tokens=256), task)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,16 @@
-"""ReAct: think, call one tool, read the result, and again until `Finish`."""
+"""ReAct: think, act, read the result, and again until the end. Act is the same without the thoughts."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from expel.agents.conversation import all_turns, opening, turns
-from expel.agents.replies import Turn, parse_answer, parse_turn
-from expel.agents.tools import Tool
-from expel.core.chat import Request
+from expel.agents.conversation import INVALID, all_turns, alternating, opening, turns
+from expel.agents.replies import Turn, parse_answer, parse_command, parse_turn
+from expel.core.calling import in_thread
+from expel.core.chat import Message, Request
+from expel.core.environments import Environment, Episode, Observation, longest_repeat
 from expel.core.guidance import Guidance
 from expel.core.protocols import ChatModel, Prompts
-from expel.core.records import Attempt, Step, Task
+from expel.core.records import Attempt, Step, Task, Trajectory
 
 _FREE_THOUGHTS = 2
 
@@ -20,36 +21,58 @@ class ReAct:
 
     model: ChatModel
     prompts: Prompts
-    tools: Mapping[str, Tool]
+    environment: Environment
     max_steps: int = 7
+    max_repeats: int | None = None
+    """It is stuck, and halts, once an action gets the same observation more often than this in a row."""
+    thinks: bool = True
+    examples_for: Callable[[str], Sequence[Trajectory]] | None = None
+    """If given, the examples are chosen anew after each thought."""
 
     async def __call__(self, task: Task, guidance: Guidance) -> Attempt:
-        manual = {tool.name: tool.manual for tool in self.tools.values()}
-        system = self.prompts("react", task=task, guidance=guidance, tools=manual, max_steps=self.max_steps)
-        messages = opening(self.prompts, system, task, guidance, all_turns)
-        parse = parse_turn if self.tools else parse_answer
-        steps: list[Step] = []
-        actions = thoughts_in_a_row = unparsable = 0
-        while actions < self.max_steps:
-            request = Request(messages=(*messages, *turns(steps)), stop=("\nObservation:",), enough_tokens=256)
-            reply = await self.model.reply(request)
-            native = [Turn(reply.text, call.function.name, call.function.arguments) for call in reply.tool_calls]
-            turn = native[0] if native else parse(reply.text)
-            if turn.finishes:
-                steps.append(Step(thought=turn.thought, action=turn.action))
-                return Attempt(answer=turn.argument, steps=tuple(steps), unparsable=unparsable)
-            thoughts_in_a_row = 0 if turn.tool or turn.problem else thoughts_in_a_row + 1
-            if turn.thought and 0 < thoughts_in_a_row <= _FREE_THOUGHTS:
-                observation = "Noted. Now give an action."
-            else:
-                observation = await self._perform(turn)
-                actions += 1
-                unparsable += turn.tool is None
-            steps.append(Step(thought=turn.thought, action=turn.action, observation=observation))
-        return Attempt(steps=tuple(steps), unparsable=unparsable)
+        async with self.environment.start(task) as episode:
+            steps = [Step(observation=episode.opening)] if episode.opening else []
+            reward = 0.0 if self.environment.rewards else None
+            actions = thoughts_in_a_row = unparsable = 0
+            while actions < self.max_steps and not (self.max_repeats and longest_repeat(steps) > self.max_repeats):
+                turn = await self._next_turn(task, guidance, steps)
+                thought = turn.thought if self.thinks else ""
+                if turn.finishes and not self.environment.rewards:
+                    steps.append(Step(thought=thought, action=turn.action))
+                    return Attempt(answer=turn.argument, steps=tuple(steps), unparsable=unparsable)
+                thoughts_in_a_row = thoughts_in_a_row + 1 if turn.tool is None and not turn.problem else 0
+                if thought and 0 < thoughts_in_a_row <= _FREE_THOUGHTS:
+                    seen = Observation("Noted. Now give an action.")
+                else:
+                    seen = await self._perform(turn, episode)
+                    actions, unparsable = actions + 1, unparsable + (turn.tool is None)
+                steps.append(Step(thought=thought, action=turn.action, observation=seen.text))
+                reward = reward if seen.reward is None else seen.reward
+                if seen.done:
+                    break
+                if self.examples_for and thought:
+                    guidance = guidance.replace(
+                        examples=await in_thread(self.examples_for, thought) or guidance.examples
+                    )
+        return Attempt(steps=tuple(steps), unparsable=unparsable, reward=reward)
 
-    async def _perform(self, turn: Turn) -> str:
-        if tool := self.tools.get((turn.tool or "").lower()):
-            return await tool(turn.argument)
+    async def _next_turn(self, task: Task, guidance: Guidance, steps: Sequence[Step]) -> Turn:
+        world = self.environment
+        about = {"environment": world, "tools": world.tools, "max_steps": self.max_steps, "thinks": self.thinks}
+        system = self.prompts("react", task=task, guidance=guidance, **about)
+        messages = alternating([*opening(self.prompts, system, task, guidance, self._replay), *turns(steps)])
+        reply = await self.model.reply(Request(messages=messages, stop=("\nObservation:",), enough_tokens=256))
+        native = [Turn(reply.text, call.function.name, call.function.arguments) for call in reply.tool_calls]
+        parse = parse_command if world.takes_commands else parse_turn if world.tools else parse_answer
+        return native[0] if native else parse(reply.text)
+
+    def _replay(self, example: Attempt) -> list[Message]:
+        acts = [step.replace(thought="") for step in example.steps if step.action or not step.thought]
+        return all_turns(example if self.thinks else example.replace(steps=acts))
+
+    async def _perform(self, turn: Turn, episode: Episode) -> Observation:
+        if turn.tool is not None and (seen := await episode.step(turn.tool.lower(), turn.argument)):
+            return seen
         problem = turn.problem or (f"There is no tool {turn.tool}." if turn.tool else "No action was given.")
-        return f"Invalid action. {problem} Use one of: {', '.join([*(t.name for t in self.tools.values()), 'Finish'])}."
+        names = [*self.environment.tools, *([] if self.environment.rewards else ["Finish"])]
+        return Observation(f"{INVALID} {problem}" + f" Use one of: {', '.join(names)}." * bool(names))

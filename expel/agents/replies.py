@@ -19,19 +19,24 @@ _ACTION = re.compile(rf"^[ \t]*{_label('Action')}", re.IGNORECASE | re.MULTILINE
 _THOUGHT = re.compile(rf"\A\s*{_label('Thought')}", re.IGNORECASE)
 _ANSWER = re.compile(rf"^[ \t]*{_label('(?:Final )?Answer')}", re.IGNORECASE | re.MULTILINE)
 _INVENTED = re.compile(rf"^[ \t]*{_label('Observation')}", re.IGNORECASE | re.MULTILINE)
+_PROMPT = re.compile(r"^[ \t]*>[ \t]*", re.MULTILINE)
+_ACTION_IN_LINE = re.compile(r"(?<=\s)Action:\s*")
+_MUSING = re.compile(r"think(?::\s*(.+)|\[(.+)\])", re.IGNORECASE)
+_WRAPPED = re.compile(r"(?:act|action|do|command|step)\[(.*)\]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Turn:
     thought: str = ""
     tool: str | None = None
+    """Empty for a plain command."""
     argument: str = ""
     problem: str | None = None
     """Why the reply's action cannot run. With neither this nor a tool, the reply is only a thought."""
 
     @property
     def action(self) -> str:
-        return self.argument if self.tool is None else f"{self.tool}[{self.argument}]"
+        return f"{self.tool}[{self.argument}]" if self.tool else self.argument
 
     @property
     def finishes(self) -> bool:
@@ -67,6 +72,21 @@ def parse_answer(reply: str) -> Turn:
     if not answer.strip() or _THOUGHT.match(answer):
         return turn
     return Turn(_THOUGHT.sub("", "".join(reasoning)).strip(), "Finish", answer.strip())
+
+
+def parse_command(reply: str) -> Turn:
+    """For a text game, whose action is a plain line: after `Action:` or `>`, or else the reply's first."""
+    reply = _INVENTED.split(reply, maxsplit=1)[0].strip()
+    label = _ACTION.search(reply) or _PROMPT.search(reply) or _ACTION_IN_LINE.search(reply)
+    if label is None and _THOUGHT.match(reply):
+        return Turn(_THOUGHT.sub("", reply))
+    thought = _THOUGHT.sub("", reply[: label.start() if label else 0]).strip()
+    command = reply[label.end() if label else 0 :].partition("\n")[0].strip().strip('`*"').strip()
+    if musing := _MUSING.fullmatch(command):
+        return Turn(f"{thought} {musing[1] or musing[2]}".strip())
+    wrapped = _WRAPPED.fullmatch(command)
+    command = (wrapped[1] if wrapped else command).strip()
+    return Turn(thought, "", command) if command else Turn(thought)
 
 
 def _closing_bracket(text: str, start: int) -> int | None:

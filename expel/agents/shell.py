@@ -3,8 +3,6 @@
 import asyncio
 import json
 import os
-import signal
-import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from tempfile import TemporaryFile
@@ -14,6 +12,7 @@ from expel.core import limits
 from expel.core.coercion import as_attempt
 from expel.core.errors import ExpelError, InputError
 from expel.core.guidance import Guidance
+from expel.core.processes import kill_group
 from expel.core.records import Attempt, Task
 from expel.core.text import one_line
 
@@ -29,6 +28,9 @@ class ShellAgent:
 
     async def __call__(self, task: Task, guidance: Guidance) -> Attempt:
         told = guidance.summary() | {"reflections": guidance.reflections, "ruled_out": guidance.ruled_out}
+        told["attempts"] = [
+            {"answer": t.answer, "feedback": t.verdict and t.verdict.feedback} for t in guidance.attempts
+        ]
         request = json.dumps({"task": task.model_dump(exclude={"expected"}), "guidance": told}) + "\n"
         with TemporaryFile() as complaints:  # Not a pipe, which a program left in the background would hold open.
             status, output = await self._run(request.encode(), complaints)
@@ -52,7 +54,7 @@ class ShellAgent:
                 output = await _read(process.stdout)
                 return await process.wait(), output
         except BaseException as error:
-            _kill(process)
+            kill_group(process)
             if isinstance(error, TimeoutError):
                 raise ExpelError(f"The agent's command took over {self.timeout:g} s. Raise --timeout.") from error
             raise
@@ -64,15 +66,6 @@ async def _read(stream: asyncio.StreamReader) -> str:
         data += piece
         limits.check_size(len(data), limits.RECORD_BYTES, "The output of the agent's command")
     return data.decode(errors="replace")
-
-
-def _kill(process: asyncio.subprocess.Process) -> None:
-    """With all that the shell has started."""
-    with suppress(ProcessLookupError):
-        if sys.platform == "win32":
-            process.kill()
-        else:
-            os.killpg(process.pid, signal.SIGKILL)
 
 
 def _attempt(output: str) -> Attempt:

@@ -3,13 +3,14 @@
 import inspect
 import json
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
 from expel.core.calling import call
 from expel.core.dialects import as_text
+from expel.core.environments import Environment, Episode, Observation
 from expel.core.errors import ExpelError, InputError, describe
 
 
@@ -82,6 +83,13 @@ def by_name(functions: Iterable[Callable[..., Any]]) -> dict[str, Tool]:
     if len(named) < len(tools):
         raise InputError("Each tool must be a function with a name of its own, other than Finish.")
     return named
+
+
+def toolbox(tools: Mapping[str, Tool]) -> Environment:
+    async def step(name: str, argument: str) -> Observation | None:
+        return Observation(await tools[name](argument)) if name in tools else None
+
+    return Environment(lambda task: nullcontext(Episode(step)), {tool.name: tool.manual for tool in tools.values()})
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:

@@ -24,7 +24,7 @@ app = typer.Typer(
 )
 for module in (demo, starting, learning, inference, evidence, serving, store):
     app.add_typer(module.app)
-for commands in (evidence.insights_app, history.app, review.app):
+for commands in (evidence.insights_app, learning.insights_app, history.app, review.app):
     insights.app.add_typer(commands)
 app.add_typer(insights.app, name="insights", rich_help_panel="Inspect and curate")
 app.add_typer(trajectories.app, name="trajectories", rich_help_panel="Inspect and curate")

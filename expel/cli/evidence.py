@@ -1,4 +1,4 @@
-"""eval and `insights audit`."""
+"""eval, check-judge and `insights audit`."""
 
 import os
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from rich.console import RenderableType
 from expel.cli.arguments import DryRun, TaskFile, estimate_output
 from expel.cli.command import Call, Output, command
 from expel.cli.inference import USE_PANEL
-from expel.cli.options import AUDIT, EVAL
+from expel.cli.options import AUDIT, EVAL, JUDGE
 from expel.cli.render import brief, plain, table
 from expel.core.errors import ExpelError, InputError
 from expel.core.text import plural
@@ -79,6 +79,35 @@ def audit(
         return estimate_output(experience.estimate("audit", tasks))
     result = experience.audit(tasks, prune=prune)
     view = [*_audit_view(result), *_write_report(report, result, experience)]
+    return Output(result, view, result.complete, result.troubles())
+
+
+@command(app, "check-judge", JUDGE, USE_PANEL)
+def check_judge(
+    call: Call,
+    log: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="Trajectories with verdicts. By default the store's.")
+    ] = None,
+    blind: Annotated[bool, typer.Option("--blind", help="Keep the expected answers from the judge.")] = False,
+    dry_run: DryRun = False,
+) -> Output:
+    """Measure a judge against verdicts that you trust, before it teaches anything.
+
+    A failure that it passes becomes an example to follow. Any other --evaluator can be measured too.
+
+    Example: `expel check-judge checked.jsonl --judge-model gpt-4.1-mini --rubric "The refund is right."`
+    """
+    experience = call.experience(create=log is not None)
+    if dry_run:
+        return estimate_output(experience.estimate("check-judge", log or ()))
+    result = experience.check_judge(log, blind=blind)
+    rows = [
+        (one.id[:8], brief(one.task_id, 24), "success" if one.known else "failure", brief(one.feedback, 120))
+        for one in result.disagreements[:10]
+    ]
+    view: list[RenderableType] = [str(result)]
+    if rows:
+        view += ["", "Where it disagreed; --json has all.", table(("Id", "Task", "Known", "~Its reason"), rows)]
     return Output(result, view, result.complete, result.troubles())
 
 

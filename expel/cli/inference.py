@@ -41,7 +41,12 @@ def run(call: Call, text: TaskText, dry_run: DryRun = False) -> Output:
         return estimate_output(experience.estimate("run", [text]))
     report = experience.run(text)
     summary = report.model_dump(exclude={"attempt", "guidance"})
-    result = {"answer": report.answer, **_given(report.guidance), "steps": report.attempt.steps, **summary}
+    result = {
+        "answer": report.answer,
+        **_given(report.guidance),
+        **report.attempt.model_dump(include={"steps", "reward", "drafts"}),
+        **summary,
+    }
     del result["text"]
     return Output(result, [str(report)], report.complete, report.troubles())
 

@@ -1,15 +1,18 @@
-"""gather, extract and learn."""
+"""gather, extract, learn and `insights transfer`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from expel.cli.arguments import DryRun, TaskFile, estimate_output
 from expel.cli.command import Call, Output, command
-from expel.cli.options import EXTRACT, GATHER, LEARN
+from expel.cli.options import EXTRACT, GATHER, LEARN, TRANSFER
 from expel.core.reports import ExtractReport
+from expel.core.text import plural
 
 app = typer.Typer()
+insights_app = typer.Typer()
 _PANEL = "Learn"
 UNUSABLE_WRITER = "If the model cannot keep to the format, use a stronger --insight-model, or --writer fill-in."
 
@@ -65,6 +68,27 @@ def extract(call: Call, dry_run: DryRun = False) -> Output:
         return estimate_output(experience.estimate("extract"))
     report = experience.extract()
     return Output(report, [str(report), *_advice(report)], report.complete, report.troubles())
+
+
+@command(insights_app, "transfer", TRANSFER)
+def transfer(
+    call: Call,
+    source: Annotated[Path, typer.Argument(help="The store that learned them, or a file of insights.")],
+    to: Annotated[Path | None, typer.Option(metavar="SUITE", help="Gives the instructions and the examples.")] = None,
+    about: Annotated[str, typer.Option(metavar="TEXT", help="What the source's tasks were.")] = "",
+    without_examples: Annotated[bool, typer.Option("--without-examples", help="An ablation: show none.")] = False,
+) -> Output:
+    """Rewrite another store's insights for new tasks, and add them to this store's list.
+
+    One call reads the insights, the new tasks' --instructions and their --examples. The source stays as it is.
+
+    Example: `expel insights transfer stores/hotpotqa --to tasks/fever.toml --store stores/fever --model gpt-4.1`
+    """
+    report = call.experience(create=True).transfer(source, to=to, about=about, with_examples=not without_examples)
+    counts = f"{report.applied:,} added, {report.rejected:,} rejected, {report.held:,} held for review"
+    summary = f"Transfer: {counts}. The list has {plural(report.insights, 'insight')}. {report.usage}."
+    advice = [] if report.problems else _advice(report)
+    return Output(report, [summary, *report.troubles(), *advice], report.complete, report.troubles())
 
 
 def _advice(report: ExtractReport) -> list[str]:

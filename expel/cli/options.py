@@ -10,20 +10,28 @@ from expel.settings.values import Settings
 
 PANELS = {
     "Options": ("store", "redact"),
-    "Tasks": ("choices", "limit", "seed", "id_column", "instruction_column", "expected_column"),
-    "Agent": ("agent", "evaluator", "rubric", "instructions", "tools", "max_steps", "examples", "prompts"),
-    "Retries": ("max_trials", "memory"),
+    "Tasks": (
+        *("data", "benchmark", "split", "choices", "first", "limit", "seed"),
+        *("id_column", "instruction_column", "expected_column", "context_column", "group_by"),
+    ),
+    "Agent": ("agent", "instructions", "tools", "max_steps", "max_repeats", "examples", "prompts"),
+    "Evaluator": ("evaluator", "rubric", "pass_score", "tolerance"),
+    "Environment": ("environment", "corpus", "webshop_url", "sandbox", "code_seconds", "code_memory"),
+    "Retries": ("max_trials", "strategy", "memory", "keep_choices"),
+    "Revising": ("revise", "revisions", "aspects", "critic_tool"),
     "Extraction": (
         "writer",
         "chunk_size",
         "insight_cap",
         "constant_downvote",
         "lone_failures",
+        "examples_only",
+        "extract_reflections",
         "learn_every",
         "review",
     ),
     "Guidance": ("k", "insight_tokens", "example_tokens", "embedder", "chroma_url"),
-    "Evidence": ("arms", "repeats", "test_trials", "metric", "folds", "rollouts", "holdout"),
+    "Evidence": ("arms", "insight_file", "repeats", "test_trials", "metric", "folds", "rollouts", "holdout"),
     "Models": (
         *("model", "reflection_model", "insight_model", "judge_model", "base_url"),
         *("temperature", "reply_tokens", "timeout", "retries"),
@@ -33,27 +41,25 @@ PANELS = {
 """Every setting but `api_key`, which would show in process lists and shell history."""
 
 _CALLING = {*PANELS["Options"], *PANELS["Models"], *PANELS["Limits"], "instructions", "prompts"}
-_ACTING = (_CALLING | {*PANELS["Agent"], *PANELS["Tasks"]}) - {"reflection_model", "insight_model"}
+_AGENT = {*PANELS["Agent"], *PANELS["Environment"], *PANELS["Revising"]}
+_ACTING = (_CALLING | _AGENT | {*PANELS["Evaluator"], *PANELS["Tasks"]}) - {"insight_model"}
 RECALL = {"store", *PANELS["Guidance"]}
-GATHER = _ACTING | {*PANELS["Retries"], "reflection_model", "embedder"}
-EXTRACT = (_CALLING | {*PANELS["Extraction"], "insight_tokens"}) - {
-    "reflection_model",
-    "judge_model",
-    "concurrency",
-    "learn_every",
-}
-LEARN = GATHER | EXTRACT | {"holdout", "repeats", "metric"}
-EVAL = _ACTING | RECALL | {"arms", "repeats", "test_trials", "metric", "folds"}
+GATHER = _ACTING | {*PANELS["Retries"], "embedder"}
+_WRITING = _CALLING - {"reflection_model", "judge_model", "concurrency"}
+EXTRACT = (_WRITING | {*PANELS["Extraction"], "insight_tokens"}) - {"learn_every", "examples_only"}
+LEARN = GATHER | EXTRACT | {"examples_only", "holdout", "repeats", "metric"}
+EVAL = _ACTING | RECALL | {"arms", "insight_file", "repeats", "test_trials", "strategy", "metric", "folds"}
 AUDIT = _ACTING | RECALL | {"rollouts", "metric"}
-RUN = ((_ACTING | RECALL) - {*PANELS["Tasks"], "evaluator", "rubric", "judge_model", "concurrency"}) | {"choices"}
-JUDGE = (_CALLING - {"reflection_model", "insight_model"}) | {"evaluator", "rubric", "limit", "seed"}
+RUN = ((_CALLING | _AGENT | RECALL) - {"insight_model", "judge_model", "concurrency"}) | {"choices"}
+JUDGE = (_CALLING - {"reflection_model", "insight_model"}) | {*PANELS["Evaluator"], "limit", "seed"}
+TRANSFER = _WRITING | {"examples", "review", "seed"}
 SERVE = RECALL | EXTRACT | {"learn_every"}
 
 _PLACEHOLDERS = {
-    "DIR": ("store", "prompts"),
-    "FILE": ("examples",),
-    "URL": ("base_url", "chroma_url"),
-    "A,B": ("choices", "tools", "arms"),
+    "DIR": ("store", "prompts", "data"),
+    "FILE": ("examples", "insight_file"),
+    "URL": ("base_url", "chroma_url", "webshop_url"),
+    "A,B": ("choices", "tools", "arms", "aspects"),
     "USD": ("max_cost",),
     "IN/OUT": ("price",),
     "TEXT": ("instructions", "rubric"),
@@ -68,7 +74,7 @@ def flag(name: str) -> str:
 def default_text(name: str) -> str:
     default = Settings.model_fields[name].default
     if isinstance(default, tuple):
-        return ",".join(default)
+        return ",".join(item if isinstance(item, str) else "|".join(item) for item in default)
     return "" if default is False or default in (None, "", {}) else str(default)
 
 

@@ -1,4 +1,4 @@
-"""init and `tasks show`."""
+"""init, `tasks show` and `tasks fetch`."""
 
 import shutil
 from collections.abc import Iterable
@@ -12,12 +12,13 @@ from expel.cli.arguments import TaskFile
 from expel.cli.command import Call, Output, command
 from expel.cli.options import PANELS
 from expel.cli.render import brief, table
-from expel.core.errors import InputError
-from expel.core.text import plural
+from expel.core.errors import ExpelError, InputError
+from expel.core.text import plural, some
 from expel.settings.prompts import built_in_templates
+from expel.tasks.benchmarks.catalogue import BENCHMARKS
 
 app = typer.Typer()
-tasks_app = typer.Typer(no_args_is_help=True, help="Check how a task file is read.")
+tasks_app = typer.Typer(no_args_is_help=True, help="Check how a task file is read, or fetch a benchmark.")
 
 START_PANEL = "Start here"
 _STARTER = Path(expel.tasks.__file__).parent / "starter"
@@ -52,6 +53,31 @@ def show(call: Call, tasks: TaskFile) -> Output:
         summary += f" These are the first {_ROWS_SHOWN}; --json gives all."
     choices = [f"Choices of the first task: {', '.join(read[0].choices)}"] if read[0].choices else []
     return Output(read, [table(("Id", "~Instruction", "Expected"), rows), "", summary, *choices])
+
+
+@command(tasks_app, "fetch", ("data", "timeout"))
+def fetch(
+    call: Call,
+    names: Annotated[list[str], typer.Argument(metavar="BENCHMARK...", help=f"{', '.join(BENCHMARKS)}, or all.")],
+    mirror: Annotated[str | None, typer.Option(metavar="URL", help="Take the files from URL/BENCHMARK/.")] = None,
+) -> Output:
+    """Download a benchmark's official files, for its suite in tasks/. Files that exist are left alone.
+
+    Example: `expel tasks fetch hotpotqa humaneval --data data`
+    """
+    names = list(BENCHMARKS) if "all" in names else [Path(name).stem.partition("-")[0].lower() for name in names]
+    for name in set(names) - BENCHMARKS.keys():
+        raise InputError(f"There is no benchmark {name!r}. Use {', '.join(BENCHMARKS)}, or all.")
+    experience, written, lines, troubles = call.experience(create=True), [], [], []
+    for name in dict.fromkeys(names):
+        try:
+            new = experience.fetch_tasks(name, mirror=mirror)
+        except ExpelError as error:
+            troubles.append(f"{name}: {error}")
+            continue
+        written += new
+        lines += [f"{name} ({BENCHMARKS[name].credit}): {some(list(map(str, new)), 4) or 'it is here already'}."]
+    return Output({"written": written, "complete": not troubles}, [*lines, *troubles], not troubles, troubles)
 
 
 def copy_missing(files: Iterable[Path], folder: Path) -> list[Path]:

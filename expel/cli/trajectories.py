@@ -58,7 +58,7 @@ def show(
     title = plain(f"Trajectory {trajectory.id}: task {trajectory.task.id}, trial {trajectory.trial}", "bold")
     facts = table(("", "~"), ((label, value) for label, value in details.items() if value))
     record = trajectory.model_dump(exclude={"attempt"}) | trajectory.attempt.model_dump()
-    return Output(trajectory.summary() | record, [title, "", trajectory.transcript(), "", facts])
+    return Output(trajectory.summary() | record, [title, "", trajectory.transcript(drafts=True), "", facts])
 
 
 @command(app, "search", ("store", "embedder", "chroma_url"))

@@ -49,6 +49,12 @@ class Request(Record):
         return sum(estimate_tokens(message.content) for message in self.messages)
 
 
+def ask(system: str, *turns: str, tokens: int = 512) -> Request:
+    """The turns are the user's and the assistant's by turns, the user's first."""
+    said = (Message(role="assistant" if number % 2 else "user", content=turn) for number, turn in enumerate(turns))
+    return Request(messages=(Message(role="system", content=system), *said), enough_tokens=tokens)
+
+
 class Reply(Record):
     text: Text
     finished: bool = True

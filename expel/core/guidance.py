@@ -11,12 +11,12 @@ from expel.core.text import estimate_tokens, quote, some
 _HEADINGS = (
     "Lessons from earlier tasks:",
     "Tasks that were solved before:",
+    "Your earlier attempts at this task. Do better than they did:",
     "Your notes on failed attempts at this task:",
     "Answers to this task that were already found wrong:",
 )
-_INJECTED = re.compile(
-    rf"(?:{_HEADINGS[0]}\s*?(?:\n\d+\. .*)+|(?:{'|'.join(_HEADINGS[1:])})(?:\r?\n(?:\r?\n)?>(?: .*)?)+)\s*"
-)
+_ABOVE_QUOTES = "|".join(map(re.escape, _HEADINGS[1:]))
+_INJECTED = re.compile(rf"(?:{_HEADINGS[0]}\s*?(?:\n\d+\. .*)+|(?:{_ABOVE_QUOTES})(?:\r?\n(?:\r?\n)?>(?: .*)?)+)\s*")
 
 
 class Guidance(Record):
@@ -25,6 +25,8 @@ class Guidance(Record):
     insights: tuple[Insight, ...] = ()
     examples: tuple[Trajectory, ...] = ()
     """Successes on other tasks, the most similar first. Prompts show them in reverse."""
+    attempts: tuple[Trajectory, ...] = ()
+    """Earlier trials of this task, with their verdicts, oldest first."""
     reflections: tuple[str, ...] = ()
     """On this task's failed trials, oldest first."""
     ruled_out: tuple[str, ...] = ()
@@ -36,8 +38,14 @@ class Guidance(Record):
         insights = [f"{number}. {insight.text}" for number, insight in enumerate(self.insights, 1)]
         examples = [quote(example.transcript()) for example in reversed(self.examples)]
         notes, wrong = "\n\n".join(map(quote, self.reflections)), "\n".join(map(quote, self.ruled_out))
-        sections = zip(_HEADINGS, ("\n".join(insights), "\n\n".join(examples), notes, wrong), strict=True)
-        return "\n\n".join(f"{heading}\n{body}" for heading, body in sections if body)
+        bodies = ("\n".join(insights), "\n\n".join(examples), self.earlier_work, notes, wrong)
+        return "\n\n".join(f"{heading}\n{body}" for heading, body in zip(_HEADINGS, bodies, strict=True) if body)
+
+    @property
+    def earlier_work(self) -> str:
+        """The `attempts`, each with its feedback, quoted."""
+        told = [(trial.attempt.work(), trial.verdict and trial.verdict.feedback) for trial in self.attempts]
+        return "\n\n".join(quote(f"{work}\nFeedback: {feedback}" if feedback else work) for work, feedback in told)
 
     def summary(self) -> dict[str, Any]:
         """The prompt block and what is in it, as JSON."""

@@ -122,6 +122,9 @@ class Index(Protocol):
     def nearest(self, text: str) -> Iterator[str]:
         """The keys of all solved tasks, the most similar first. Take as few as you need."""
 
+    @property
+    def embed(self) -> Embedder: ...
+
 
 class Log(Protocol):
     """The insight list's history. It only grows."""

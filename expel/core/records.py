@@ -73,6 +73,11 @@ class Task(Record):
         """The same for copies of a task under other ids, which are one piece of evidence."""
         return digest(wording(self.instruction), self.expected, self.choices, self.metadata)
 
+    def in_group_of(self, other: "Task", field: str | None) -> bool:
+        """Whether they agree in this field of their metadata. A task without it belongs to every group."""
+        values = {str(task.metadata[field]) for task in (self, other) if field and field in task.metadata}
+        return len(values) < 2
+
 
 class Step(Record):
     """One turn: what the agent thought, what it did, and what came back."""
@@ -86,16 +91,43 @@ class Step(Record):
         return self.action.lower().startswith("finish[")
 
 
+class Draft(Record):
+    """One round of an attempt that revised its own answer, and what it thought of that round."""
+
+    answer: Text | None
+    feedback: Text = ""
+    score: FiniteFloat = 0
+    reflection: Text | None = None
+
+
 class Attempt(Record):
-    """An agent's work on a task. `answer` is None if it halted without one."""
+    """An agent's work on a task. `answer` is None if it gave none."""
 
     answer: Text | None = None
     steps: tuple[Step, ...] = ()
     unparsable: int = 0
     """How many of the steps were replies that a built-in actor could not read."""
+    reward: FiniteFloat | None = None
+    """From the environment, if it gives one."""
+    drafts: tuple[Draft, ...] = ()
+    """Every round, if it revised its answer. The steps are those of the round that it kept."""
 
     def __str__(self) -> str:
         return self.answer or ""
+
+    def work(self) -> str:
+        """The steps and the answer as text."""
+        lines = []
+        for step in self.steps:
+            lines.append(("Thought", step.thought))
+            if not step.finishes:
+                lines += [("Action", step.action), ("Observation", step.observation)]
+        lines.append(("Answer", self.answer or "(none given)" * (self.reward is None)))
+        return "\n".join(_labelled(lines))
+
+
+def _labelled(lines: Iterable[tuple[str, str]]) -> list[str]:
+    return [f"{label}: {text}" for label, text in lines if text]
 
 
 class Verdict(Record):
@@ -187,15 +219,12 @@ class Trajectory(Record):
         task = {"task_id": self.task.id, "task": self.task.instruction}
         return {"id": self.id, **task, "trial": self.trial, "success": self.success, "answer": self.answer}
 
-    def transcript(self) -> str:
+    def transcript(self, *, drafts: bool = False) -> str:
         """The task and the agent's work as text, without the verdict or the expected answer."""
         lines = [("Task", self.task.instruction)]
-        for step in self.steps:
-            lines.append(("Thought", step.thought))
-            if not step.finishes:
-                lines += [("Action", step.action), ("Observation", step.observation)]
-        lines.append(("Answer", self.answer or "(none given)"))
-        return "\n".join(f"{label}: {text}" for label, text in lines if text)
+        for draft in self.attempt.drafts if drafts else ():
+            lines += [("Draft", draft.answer or "(none given)"), ("Its own check", draft.feedback)]
+        return "\n".join([*_labelled(lines), self.attempt.work()]).rstrip("\n")
 
 
 class Turn(Record):

@@ -71,6 +71,7 @@ class GatherReport(Report):
     """Tasks that an earlier run had finished."""
     unparsable: float = 0
     """The share of a built-in actor's replies that could not be read."""
+    notes: tuple[Text, ...] = ()
 
     def conclusion(self) -> str:
         curve = ", ".join(map(str, self.solved_by_trial))
@@ -85,7 +86,7 @@ class GatherReport(Report):
         if self.already_done:
             advice = " Raise --max-trials to go on with the unsolved." if self.solved < self.already_done else ""
             lines.append(f"Skipped {plural(self.already_done, 'task')} that an earlier run had finished.{advice}")
-        return "\n".join([*lines, *self.troubles()])
+        return "\n".join([*lines, *self.notes, *self.troubles()])
 
 
 class ExtractReport(Report):
@@ -166,7 +167,8 @@ class RunReport(Report):
         return self.attempt.answer
 
     def __str__(self) -> str:
-        return "\n".join(self.troubles()) or self.answer or "(no answer)"
+        unanswered = "(no answer)" if self.attempt.reward is None else f"Reward: {self.attempt.reward:g}"
+        return "\n".join(self.troubles()) or self.answer or unanswered
 
 
 class RunSummary(Record):

@@ -20,7 +20,7 @@ class Scope:
     run: int = 0
     """The id of the stored run. It is no part of the place, so a later run finds this one's replies."""
     usage: Usage = field(default_factory=Usage)
-    """What the calls made directly in this scope used, journalled ones too."""
+    """What the calls in this scope used, and in those that have ended inside it, journalled ones too."""
     _asked: Counter[str] = field(default_factory=Counter)
 
     def key(self, *request: object) -> str:
@@ -40,9 +40,11 @@ def current() -> Scope:
 @contextmanager
 def at(*place: str | int, run: int | None = None) -> Iterator[Scope]:
     """Goes one level deeper into the run."""
-    scope = Scope((*current().place, *place), run or current().run)
+    outer = current()
+    scope = Scope((*outer.place, *place), run or outer.run)
     token = _current.set(scope)
     try:
         yield scope
     finally:
         _current.reset(token)
+        outer.usage += scope.usage

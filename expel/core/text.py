@@ -65,6 +65,12 @@ def without_reasoning(reply: str) -> str:
     return _UNOPENED_REASONING.sub("", _REASONING.sub("", reply)).strip()
 
 
+def verdict_in(reply: str, *words: str) -> tuple[str | None, str]:
+    """The word of the last line `Verdict: word`, and the reply without such lines. A word in a sentence is none."""
+    line = re.compile(rf"^[^\w>\n]*verdict[\W_]*({'|'.join(words)})[^\w\n]*$", re.IGNORECASE | re.MULTILINE)
+    return next(map(str.lower, reversed(line.findall(reply))), None), line.sub("", reply).strip()
+
+
 def cut(text: str, width: int) -> str:
     return text if len(text) <= width else text[:width] + _CUT
 

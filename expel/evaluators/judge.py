@@ -1,17 +1,15 @@
 """A model as the evaluator."""
 
-import re
 from dataclasses import dataclass
 
-from expel.core.chat import Message, Request
+from expel.core.chat import ask
 from expel.core.errors import ModelError, Undecided
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Attempt, Task, Trajectory, Verdict
-from expel.core.text import shorten
+from expel.core.text import shorten, verdict_in
 
 _TRANSCRIPT_TOKENS = 12_000
 _TRIES = 2
-_VERDICT = re.compile(r"^[\W_]*verdict[\W_]*(success|failure|unclear)[\W_]*$", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -26,14 +24,12 @@ class Judge:
         transcript = shorten(
             Trajectory(id="", task=task, attempt=attempt, verdict=None).transcript(), _TRANSCRIPT_TOKENS
         )
-        messages = (
-            Message(role="system", content=self.prompts("judge_system", rubric=self.rubric)),
-            Message(role="user", content=self.prompts("judge", transcript=transcript, expected=task.expected)),
-        )
+        system = self.prompts("judge_system", rubric=self.rubric)
+        request = ask(system, self.prompts("judge", transcript=transcript, expected=task.expected), tokens=200)
         for _ in range(_TRIES):
-            reply = await self.model.reply(Request(messages=messages, enough_tokens=200))
-            if lines := [line for line in _VERDICT.finditer(reply.text) if not line[0].lstrip().startswith(">")]:
-                word, reason = lines[-1][1].lower(), _VERDICT.sub("", reply.text).strip()
+            reply = await self.model.reply(request)
+            word, reason = verdict_in(reply.text, "success", "failure", "unclear")
+            if word:
                 if word == "unclear":
                     raise Undecided(f"{self.model.name} could not tell whether it succeeded. Give it a --rubric.")
                 feedback = reason if task.expected is None else ""

@@ -4,18 +4,22 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from expel.core.guidance import Guidance
-from expel.core.records import Task, Trajectory
+from expel.core.records import Task
 from expel.evidence.rollouts import Rollout
 from expel.learning.recall import Recall
+from expel.tasks.examples import Examples
 
 ARMS = ("none", "insights", "retrieval", "random", "expel")
-LISTING = ("insights", "expel")
+"""What `all` stands for."""
+ABLATIONS = ("thought", "draft")
+"""`expel` with examples by the latest thought; `none` without the agent's revising."""
+LISTING = ("insights", "expel", "thought")
 """The arms that show the list. `expel@12` shows it as it was at version 12."""
 
 
 def checked(arm: str) -> str:
-    if arm not in ARMS and not re.fullmatch(rf"(?:{'|'.join(LISTING)})@[0-9]{{1,9}}", arm):
-        raise ValueError(f"an arm is one of {', '.join(ARMS)}; or insights@VERSION or expel@VERSION")
+    if arm not in ARMS + ABLATIONS and not re.fullmatch(rf"(?:{'|'.join(LISTING)})@[0-9]{{1,9}}", arm):
+        raise ValueError(f"an arm is one of {', '.join(ARMS + ABLATIONS)}; or insights@VERSION or expel@VERSION")
     return arm
 
 
@@ -31,7 +35,7 @@ def plan(
     tasks: Sequence[Task],
     lessons: Mapping[str, Guidance],
     recall: Recall,
-    fixed_examples: Sequence[Trajectory],
+    fixed: Examples,
     *,
     seed: int,
     repeats: int,
@@ -39,10 +43,12 @@ def plan(
     """`lessons` has each arm's insights. Examples from the pool take the place of the fixed ones."""
     kinds = set(map(kind_of, lessons))
     for task in tasks:
-        similar = recall.similar(task.instruction, unless=task) if kinds & {"retrieval", "expel"} else []
-        drawn = recall.at_random(f"{seed} {task.key}", unless=task) if "random" in kinds else []
-        examples = {"retrieval": similar, "expel": similar, "random": drawn}
+        similar = recall.similar(task) if kinds & {"retrieval", "expel", "thought"} else []
+        drawn = recall.at_random(task, f"{seed} {task.key}") if "random" in kinds else []
+        examples = {"retrieval": similar, "expel": similar, "thought": similar, "random": drawn}
         for arm, told in lessons.items():
-            guidance = told.replace(examples=examples.get(kind_of(arm)) or fixed_examples)
+            guidance = told.replace(examples=examples.get(kind_of(arm)) or fixed.for_task(task))
             # The version is no part of the place, so replies that were paid for under that list are found again.
-            yield from (Rollout(task, arm, (kind_of(arm), repeat), guidance) for repeat in range(repeats))
+            # And `draft` is the very draft that `none` goes on to revise.
+            place = "none" if arm == "draft" else kind_of(arm)
+            yield from (Rollout(task, arm, (place, repeat), guidance) for repeat in range(repeats))

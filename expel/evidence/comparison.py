@@ -73,7 +73,7 @@ class Comparison(Report):
     excluded: int = 0
     """Tasks that were not tried, because `learn --validate` has used them."""
     version: int | None = None
-    """Of the insight list. None in a cross-validation, which learns its own."""
+    """Of the insight list. None in a cross-validation, which learns its own, and for an `insight_file`."""
     folds: tuple[Fold, ...] = ()
     solved_by_trial: tuple[int, ...] = ()
     """A cross-validation's learning curve."""

@@ -6,7 +6,7 @@ from expel.core.calling import in_thread
 from expel.core.guidance import left_out_note
 from expel.core.records import Task
 from expel.evidence import leaks
-from expel.evidence.arms import kind_of
+from expel.evidence.arms import ABLATIONS, kind_of
 from expel.evidence.comparison import Comparison
 from expel.evidence.rollouts import Rollout
 from expel.settings.workbench import Workbench
@@ -15,24 +15,26 @@ from expel.settings.workbench import Workbench
 async def evaluate(tasks: Sequence[Task], bench: Workbench) -> Comparison:
     """All guidance is fixed before the first attempt, so that a learner at work cannot change it midway."""
     pool, loop = bench.store.pool, bench.parts.trial_loop(tasks, max_trials=bench.settings.test_trials)
-    bench.warn_if_new()
+    bench.parts.check_arms(tasks)
+    own_list = bench.own_list()
+    if set(bench.settings.arms) - {"none", "draft"}:
+        bench.warn_if_new()
     fresh, exclusions = leaks.without_validation_tasks(tasks, pool)
     state = bench.ledger.state()
-    plan = await in_thread(bench.plan, fresh, bench.lessons_by_arm(state.insights))
+    plan = await in_thread(bench.plan, fresh, bench.lessons_by_arm(own_list or state.insights))
     run = bench.resume("eval", fresh)
     comparison = await bench.compare("eval", run, plan, loop, bench.settings.arms)
     overlap, leak_notes = leaks.overlap(fresh, pool)
     notes = [*guidance_notes(plan), *leak_notes, *leaks.pruned_on(fresh, pool), *exclusions, *comparison.notes]
-    return run.end(
-        comparison.replace(overlap=overlap, excluded=len(tasks) - len(fresh), version=state.version, notes=notes)
-    )
+    version = None if own_list else state.version
+    return run.end(comparison.replace(overlap=overlap, excluded=len(tasks) - len(fresh), version=version, notes=notes))
 
 
 def guidance_notes(plan: Sequence[Rollout]) -> Iterator[str]:
     told: dict[str, list[str]] = {}
     for rollout in plan:
         told.setdefault(rollout.arm, []).append(str(rollout.guidance))
-    arms = list(told)
+    arms = [arm for arm in told if arm not in ABLATIONS]
     if idle := [arm for arm in arms if kind_of(arm) != "none" and not any(told[arm])]:
         yield f"There was no guidance to give in: {', '.join(idle)}. Any difference there is noise."
     elif len(arms) > 1 and told[arms[0]] == told[arms[-1]]:

@@ -17,6 +17,7 @@ from expel.evidence.comparison import Comparison, Fold, compare
 from expel.evidence.evaluate import guidance_notes
 from expel.evidence.leaks import without_validation_tasks
 from expel.evidence.rollouts import Results, Rollout
+from expel.settings.values import Settings
 from expel.settings.workbench import Workbench
 
 _NOTE = "Cross-validated in {} folds, each with a list of its own. The store's list and pool were not used or changed."
@@ -30,7 +31,9 @@ async def cross_validate(tasks: Sequence[Task], count: int, bench: Workbench) ->
     given, (tasks, exclusions) = len(tasks), _untouched(tasks, bench)
     if count > (different := len({wording(task.instruction) for task in tasks})):
         raise InputError(f"{count} folds need as many different tasks, and there are {different}.")
-    writer = bench.parts.writer() if set(settings.arms) & set(LISTING) else None
+    bench.parts.check_arms(tasks)
+    own_list = bench.own_list()
+    writer = bench.parts.writer() if set(settings.arms) & set(LISTING) and not own_list else None
     run = bench.resume("eval", tasks)
     folder = bench.store.folder / "folds" / str(run.id)
 
@@ -39,13 +42,13 @@ async def cross_validate(tasks: Sequence[Task], count: int, bench: Workbench) ->
         gathered = await everything.gather(tasks)
         if not gathered.complete:
             return run.end(_unstarted(gathered, bench))
-        folds, lists, plan = deal(tasks, count, everything.store.pool, settings.seed), [], list[Rollout]()
+        folds, lists, plan = deal(tasks, count, everything.store.pool, settings), [], list[Rollout]()
         for number, test in enumerate(folds):
             fold = stores.enter_context(bench.apart(folder / str(number)))
             _copy_all_but(test, everything.store.pool, fold.store.pool)
             if writer and not (extracted := await fold.extract(writer)).complete:
                 return run.end(_unstarted(extracted, bench))
-            lists.append(fold.ledger.current())
+            lists.append(own_list or fold.ledger.current())
             plan += await in_thread(fold.plan, test, fold.lessons_by_arm(lists[-1]))
 
     comparison = await bench.compare("eval", run, plan, loop, settings.arms)
@@ -62,7 +65,7 @@ async def cross_validate(tasks: Sequence[Task], count: int, bench: Workbench) ->
     comparison = run.end(
         comparison.replace(
             folds=summaries if comparison.complete else (),
-            solved_by_trial=gathered.solved_by_trial,
+            solved_by_trial=gathered.solved_by_trial if gathered.tasks else (),
             excluded=given - len(tasks),
             notes=notes,
             usage=bench.parts.spent,
@@ -73,17 +76,18 @@ async def cross_validate(tasks: Sequence[Task], count: int, bench: Workbench) ->
     return comparison
 
 
-def deal(tasks: Sequence[Task], count: int, pool: Pool, seed: int) -> list[list[Task]]:
-    """Each fold gets its share of the tasks solved at once, later and never. Tasks of one wording stay together."""
+def deal(tasks: Sequence[Task], count: int, pool: Pool, settings: Settings) -> list[list[Task]]:
+    """Each fold gets its share of each group's tasks solved at once, later and never. Twins stay together."""
     twins: dict[str, list[Task]] = {}
     for task in tasks:
         twins.setdefault(wording(task.instruction), []).append(task)
 
-    def outcome(group: Sequence[Task]) -> tuple[bool, bool]:
+    def outcome(group: Sequence[Task]) -> tuple[str, list[bool]]:
         trials = pool.trials(group[0].key)
-        return bool(trials[0].success), bool(trials[-1].success)
+        kind = str(group[0].metadata.get(settings.group_by or ""))
+        return kind, [bool(trial.success) for trial in trials[:1] + trials[-1:]]
 
-    groups = sorted(random.Random(seed).sample(list(twins.values()), len(twins)), key=outcome)
+    groups = sorted(random.Random(settings.seed).sample(list(twins.values()), len(twins)), key=outcome)
     return [[task for group in groups[start::count] for task in group] for start in range(count)]
 
 

@@ -88,6 +88,14 @@ def p_value(fixed: int, broken: int) -> float:
     return min(1.0, 2 * float(bdtr(min(fixed, broken), fixed + broken, 0.5)))
 
 
+def share_interval(count: int, total: int) -> tuple[float, float]:
+    """Clopper and Pearson's exact 95% interval for one rate."""
+    from scipy.special import betaincinv
+
+    low = float(betaincinv(count, total - count + 1, ALPHA / 2)) if count else 0.0
+    return low, float(betaincinv(count + 1, total - count, 1 - ALPHA / 2)) if count < total else 1.0
+
+
 @lru_cache(maxsize=1024)
 def interval(fixed: int, broken: int, total: int) -> tuple[float, float]:
     """A 95% interval for the difference in success rate: Fay and Lumbard's melded interval.

@@ -1,12 +1,13 @@
 """Single attempts under planned guidance. They are kept with their run, and never join the pool."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from expel.core import scope
 from expel.core.guidance import Guidance
-from expel.core.identity import file_source_of, name_of
-from expel.core.protocols import Rollouts
+from expel.core.protocols import Agent, Rollouts
 from expel.core.records import Task, Trajectory
 from expel.core.reports import Problem
 from expel.core.text import digest, plural
@@ -21,6 +22,8 @@ class Rollout:
     place: tuple[str | int, ...]
     """Tells this sample from the others of the task, in the journal."""
     guidance: Guidance
+    agent: Agent | None = None
+    """In place of the loop's."""
 
 
 @dataclass(frozen=True)
@@ -35,20 +38,22 @@ class Results:
     max_trials: int = 1
 
 
-async def roll_out(plan: Sequence[Rollout], loop: TrialLoop, stored: Rollouts, run: Runner) -> Results:
-    judge = digest(name_of(loop.evaluator), file_source_of(loop.evaluator))
+async def roll_out(plan: Sequence[Rollout], loop: TrialLoop, stored: Rollouts, run: Runner, judge: str) -> Results:
+    """`judge` stands for the evaluator: an attempt that was kept under another is judged again."""
     trials: dict[Rollout, Trajectory] = {}
     solved_at: dict[Rollout, int] = {}
     kept: list[Trajectory] = []
+    turns: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def attempt(rollout: Rollout) -> None:
         key = digest(rollout.task.key, rollout.arm, rollout.place, str(rollout.guidance), judge)
         earlier = list(filter(None, (stored.find(f"{key} {number}") for number in range(loop.max_trials))))
         kept.extend(earlier)
-        with scope.at(*rollout.place):
-            tried = await loop.run(
-                rollout.task, rollout.guidance, earlier, lambda t: stored.write(f"{key} {t.trial}", rollout.arm, t)
-            )
+        async with turns[rollout.task.key, rollout.place]:  # Two arms in one place pay once for what they share.
+            with scope.at(*rollout.place):
+                tried = await replace(loop, agent=rollout.agent or loop.agent).run(
+                    rollout.task, rollout.guidance, earlier, lambda t: stored.write(f"{key} {t.trial}", rollout.arm, t)
+                )
         trials[rollout] = tried[0]
         if tried[-1].success:
             solved_at[rollout] = tried[-1].trial

@@ -92,7 +92,8 @@ class Conversations:
         recall = self.recall(state.insights)
         texts = (without_guidance(event.text).strip() for event in events(exchange.messages) if event.kind == "user")
         task = next(filter(None, texts), "")
-        return replace(exchange, guidance=recall.guidance(task) if task else recall.lessons, version=state.version)
+        guidance = recall.guidance(Task(instruction=task)) if task else recall.lessons
+        return replace(exchange, guidance=guidance, version=state.version)
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,17 @@ from collections.abc import Sequence
 
 from expel.core.guidance import Guidance
 from expel.core.protocols import Pool
-from expel.core.records import Task, Trajectory, unparsable_share
+from expel.core.records import Task, unparsable_share
 from expel.core.reports import GatherReport, Problem
 from expel.retry.trials import TrialLoop
 from expel.runners.concurrent import Runner
+from expel.tasks.examples import Examples
 
 
-async def gather(
-    tasks: Sequence[Task], loop: TrialLoop, pool: Pool, run: Runner, examples: Sequence[Trajectory] = ()
-) -> GatherReport:
+async def gather(tasks: Sequence[Task], loop: TrialLoop, pool: Pool, run: Runner, examples: Examples) -> GatherReport:
     """The agent gets the fixed `examples`, which join the pool, but neither insights nor retrieval."""
-    for example in examples:
+    for example in examples.solved:
         pool.save(example)
-    guidance = Guidance(examples=tuple(examples))
     pending = []
     for task in tasks:
         if loop.is_over(task, pool.trials(task.key)):
@@ -26,7 +24,7 @@ async def gather(
     pool.enrol(pending)
 
     async def work(task: Task) -> None:
-        await loop.run(task, guidance, pool.trials(task.key), pool.save)
+        await loop.run(task, Guidance(examples=examples.for_task(task)), pool.trials(task.key), pool.save)
         pool.settle(task)
 
     outcome = await run(pending, work)

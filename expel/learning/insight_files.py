@@ -8,11 +8,10 @@ from expel.core.errors import InputError
 from expel.core.insights import Insight
 from expel.core.text import canonical, one_line
 from expel.learning.insight_exports import from_cell, from_markdown, marked_block
+from expel.learning.proposals import list_items
 from expel.learning.votes import NEW_COUNT
 from expel.tasks.rows import Row, parse_json, read_rows, read_text
 
-_ITEM = re.compile(r"(?P<indent>\s*)(?:[-*+•]|\d+[.)])\s+(?P<text>.*)")
-_RULE = re.compile(r"\s*(?:[-*_]\s*){3,}")
 _FIELDS = {"text", "count", "pinned"}
 _SWITCHES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 
@@ -34,27 +33,11 @@ def _document(path: Path) -> list[Row]:
     text = read_text(path)
     if path.suffix.lower() == ".json" or re.match(r'\s*\[\s*["{\]]', text):
         entries = parse_json(text, path)
-    elif not (entries := list(map(from_markdown, _list_items(text[marked_block(text, path) or slice(None)])))):
+    elif not (entries := list(map(from_markdown, list_items(text[marked_block(text, path) or slice(None)])))):
         raise InputError(f"{path} holds no list. Start each insight's line with '- '.")
     if not isinstance(entries, list):
         raise InputError(f'{path} should hold a list, such as [{{"text": "Check units.", "count": 3}}].')
     return [(f"{path}, entry {number}", entry) for number, entry in enumerate(entries, 1)]
-
-
-def _list_items(markdown: str) -> list[str]:
-    """An item takes in the lines right below it and its nested items. Headings, code and other prose are left."""
-    items: list[str] = []
-    depth = None
-    for line in re.sub(r"(?ms)^\s*```.*?^\s*```", "", markdown).expandtabs(4).splitlines():
-        item = _ITEM.fullmatch(line)
-        if not line.strip() or line.startswith(("#", "<!--")) or _RULE.fullmatch(line):
-            depth = None
-        elif item and (depth is None or len(item["indent"]) < depth + 2):
-            items.append(item["text"])
-            depth = len(item["indent"])
-        elif depth is not None:
-            items[-1] += f" {line}"
-    return [item for item in items if item.strip()]
 
 
 def _insight(entry: object, where: str) -> Insight:

@@ -1,4 +1,4 @@
-"""Reads the operation lines of an insight writer's reply."""
+"""Reads insights out of text: a writer's operation lines, or a Markdown list."""
 
 import re
 from dataclasses import dataclass
@@ -32,6 +32,8 @@ _PLACEHOLDER = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_ITEM = re.compile(r"(?P<indent>\s*)(?:[-*+•]|\d+[.)])\s+(?P<text>.*)")
+_RULE = re.compile(r"\s*(?:[-*_]\s*){3,}")
 _NONE = re.compile(r"\W*none\W*", re.IGNORECASE)
 _NO_CHANGE = re.compile(
     r"\bno (?:\w+ )?(?:change|operation|update|edit|insight)s?\b"
@@ -64,6 +66,22 @@ def declines(reply: str) -> bool:
     """Whether a reply says that the list needs no change, rather than just failing to give one."""
     lines = [line for line in without_reasoning(reply).splitlines() if line.strip()]
     return any(map(_NONE.fullmatch, lines)) or (len(lines) <= 2 and any(map(_NO_CHANGE.search, lines)))
+
+
+def list_items(markdown: str) -> list[str]:
+    """An item takes in the lines right below it and its nested items. Headings, code and other prose are left."""
+    items: list[str] = []
+    depth = None
+    for line in re.sub(r"(?ms)^\s*```.*?^\s*```", "", markdown).expandtabs(4).splitlines():
+        item = _ITEM.fullmatch(line)
+        if not line.strip() or line.startswith(("#", "<!--")) or _RULE.fullmatch(line):
+            depth = None
+        elif item and (depth is None or len(item["indent"]) < depth + 2):
+            items.append(item["text"])
+            depth = len(item["indent"])
+        elif depth is not None:
+            items[-1] += f" {line}"
+    return [item for item in items if item.strip()]
 
 
 def _is_operation(line: re.Match[str]) -> bool:

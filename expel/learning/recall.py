@@ -26,22 +26,32 @@ class Recall:
     k: int
     insight_tokens: int
     example_tokens: int
+    group_by: str | None = None
 
-    def guidance(self, instruction: str) -> Guidance:
-        return self.lessons.replace(examples=self.similar(instruction))
+    def guidance(self, task: Task) -> Guidance:
+        """In use, an earlier success on the very same task is the best example."""
+        examples = (e for e in self._examples(self.index.nearest(task.instruction)) if self._in_group(e, task))
+        return self.lessons.replace(examples=list(islice(examples, self.k)))
 
     @cached_property
     def lessons(self) -> Guidance:
         return within_budget(self.insights, self.insight_tokens)
 
-    def similar(self, instruction: str, *, unless: Task | None = None) -> list[Trajectory]:
-        """Stored tasks with the id or the wording of `unless` are passed over."""
-        return list(islice(self._examples(self.index.nearest(instruction), unless), self.k))
+    def similar(self, test: Task) -> list[Trajectory]:
+        return self._first(self.index.nearest(test.instruction), test)
 
-    def at_random(self, seed: str, *, unless: Task) -> list[Trajectory]:
+    def at_random(self, test: Task, seed: str) -> list[Trajectory]:
         """Drawn from the whole pool."""
         keys = random.Random(seed).sample(self._solved, min(len(self._solved), _DRAWS_PER_EXAMPLE * self.k))
-        return list(islice(self._examples(keys, unless), self.k))
+        return self._first(keys, test)
+
+    def everything(self) -> Iterator[Trajectory]:
+        return self._examples(self._solved)
+
+    def suits(self, example: Trajectory, test: Task) -> bool:
+        """A test task is never shown one with its id or its wording."""
+        twin = example.task.id == test.id or wording(example.task.instruction) == wording(test.instruction)
+        return self._in_group(example, test) and not twin
 
     def by_id(self, trajectory_ids: Iterable[str]) -> list[Trajectory]:
         """Examples as they were given before, but for any that was deleted since."""
@@ -52,15 +62,19 @@ class Recall:
     def _solved(self) -> list[str]:
         return self.pool.solved()
 
-    def _examples(self, task_keys: Iterable[str], barred: Task | None) -> Iterator[Trajectory]:
+    def _in_group(self, example: Trajectory, task: Task) -> bool:
+        return task.in_group_of(example.task, self.group_by)
+
+    def _first(self, task_keys: Iterable[str], test: Task) -> list[Trajectory]:
+        return list(islice((example for example in self._examples(task_keys) if self.suits(example, test)), self.k))
+
+    def _examples(self, task_keys: Iterable[str]) -> Iterator[Trajectory]:
         """Each task's shortest success, if it fits the budget and its instruction is new."""
-        seen = {wording(barred.instruction)} if barred else set()
+        seen = set()
         for key in task_keys:
             best = min(_standing_successes(self.pool.latest_trials(key)), key=_size, default=None)
             best = best and _fitted(best, self.example_tokens)
-            if best is None or (barred and best.task.id == barred.id):
-                continue
-            if (words := wording(best.task.instruction)) not in seen:
+            if best and (words := wording(best.task.instruction)) not in seen:
                 seen.add(words)
                 yield best
 

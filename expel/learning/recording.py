@@ -41,6 +41,15 @@ def import_log(entries: Iterable[Entry], pool: Pool, log: Log) -> ImportReport:
     return ImportReport(imported=imported, duplicates=duplicates, rejected=tuple(rejected), waiting=waiting)
 
 
+def read_whole(entries: Iterable[Entry], path: Path) -> list[Trajectory]:
+    """Without storing them. A bad record is an error."""
+    rejected: list[Rejection] = []
+    trajectories = [trajectory for trajectory, _ in _sound(entries, rejected)]
+    if rejected:
+        raise InputError(f"{path}, line {rejected[0].line}: {rejected[0].reason}")
+    return trajectories
+
+
 def export_log(pool: Pool, path: Path, *, replace: bool) -> int:
     written = 0
     try:

@@ -26,6 +26,8 @@ class Voting:
     """The paper's -1 at any length. Its code, and our default, is -3 from `cap` + 5."""
     review: bool = False
     """Whether every operation waits for a person."""
+    at_most: int = MAX_OPERATIONS
+    """In one reply."""
 
     def downvote(self, length: int) -> int:
         return -3 if length >= self.cap + 5 and not self.constant_downvote else -1
@@ -51,7 +53,7 @@ def judge(
         if verb == "EDIT" and target and canonical(target.text) == canonical(proposal.text):
             verb = "UPVOTE"
         operation = Operation(verb=verb, insight=target.id if target else None, text=proposal.text)
-        if reason := _malformed(operation, target, accepted) or objection(operation, target, state):
+        if reason := _malformed(operation, target, accepted, voting.at_most) or objection(operation, target, state):
             operations.append(rejected(operation, reason, state))
             continue
         if reason := _repeated(operation, accepted, state):
@@ -97,9 +99,9 @@ def _target(proposal: Proposal, shown: Sequence[Insight]) -> Insight | None:
     return by_text.get(canonical(proposal.text)) or dict(enumerate(shown, 1)).get(proposal.number or 0)
 
 
-def _malformed(operation: Operation, target: Insight | None, accepted: Sequence[Operation]) -> str | None:
+def _malformed(operation: Operation, target: Insight | None, accepted: Sequence[Operation], at_most: int) -> str | None:
     faults = {
-        f"a reply may hold {MAX_OPERATIONS} operations": len(accepted) >= MAX_OPERATIONS,
+        f"a reply may hold {at_most} operations": len(accepted) >= at_most,
         PLACEHOLDER: is_placeholder(operation.text),
         NO_TEXT: operation.verb in WORDING and not operation.text,
         "no insight has this number or text": operation.verb != "ADD" and target is None,

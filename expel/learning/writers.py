@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from expel.core.chat import Message, Reply, Request
+from expel.core.chat import Reply, ask
 from expel.core.choices import find_choice
 from expel.core.guidance import Guidance
 from expel.core.insights import Batch, Insight
@@ -26,21 +26,25 @@ class OpenWriter:
     model: ChatModel
     prompts: Prompts
     voting: Voting
+    reads_reflections: bool = False
+    """An ablation: the paper found that they make the insights worse."""
 
     @property
     def name(self) -> str:
         return self.model.name
 
     async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Guidance) -> Reply:
-        # Reflections stay out: the paper found that they make the insights worse.
-        attempts = [(shorten(t.transcript(), _BATCH_TOKENS // len(trajectories)), t.verdict) for t in trajectories]
+        attempts = [(shorten(self._record(t), _BATCH_TOKENS // len(trajectories)), t.verdict) for t in trajectories]
         system = self.prompts("extract_system", max_operations=MAX_OPERATIONS)
         choices = list(dict.fromkeys(choice for t in trajectories for choice in t.task.choices))
         insights = shown.insights
         full = len(insights) >= self.voting.cap or bool(insights and shown.left_out)
         user = self.prompts("extract", batch=batch, attempts=attempts, choices=choices, insights=insights, full=full)
-        messages = (Message(role="system", content=system), Message(role="user", content=user))
-        return await self.model.reply(Request(messages=messages))
+        return await self.model.reply(ask(system, user))
+
+    def _record(self, trial: Trajectory) -> str:
+        noted = f"\nReflection: {trial.reflection}" if self.reads_reflections and trial.reflection else ""
+        return trial.transcript(drafts=True) + noted
 
 
 @dataclass(frozen=True)
@@ -77,10 +81,8 @@ class FillInWriter:
 
     async def _topic(self, success: Trajectory) -> str | None:
         """The template is a short dialogue, with `---` between its turns."""
-        system, *turns = self.prompts("topic", text=one_line(success.task.instruction)[:1000]).split("\n---\n")
-        messages = [Message(role="system", content=system)]
-        messages += [Message(role="assistant" if n % 2 else "user", content=turn) for n, turn in enumerate(turns)]
-        reply = await self.model.reply(Request(messages=tuple(messages), stop=("\n",), enough_tokens=_TOPIC_TOKENS))
+        dialogue = self.prompts("topic", text=one_line(success.task.instruction)[:1000]).split("\n---\n")
+        reply = await self.model.reply(ask(*dialogue, tokens=_TOPIC_TOKENS).replace(stop=("\n",)))
         topic = re.split(r"[;,.?!](?:\s|$)", reply.text)[0].strip("\"' ")
         return topic if reply.finished and topic and not is_placeholder(topic) else None
 

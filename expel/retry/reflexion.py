@@ -1,8 +1,9 @@
 """Reflexion's reflector: a short diagnosis and plan, in the first person."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from expel.core.chat import Message, Request
+from expel.core.chat import ask
 from expel.core.guidance import Guidance
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Trajectory
@@ -16,10 +17,15 @@ _REFLECTION_TOKENS = 40
 class Reflexion:
     model: ChatModel
     prompts: Prompts
+    examples: Sequence[Trajectory] = ()
+    """Failures on other tasks, each with a reflection."""
 
     async def __call__(self, failure: Trajectory, guidance: Guidance) -> str:
-        transcript = shorten(failure.transcript(), _TRANSCRIPT_TOKENS)
+        shown = [text for example in self.examples for text in (self._case(example, Guidance()), example.reflection)]
         system = self.prompts("reflect_system", failure=failure)
-        user = self.prompts("reflect", failure=failure, transcript=transcript, guidance=guidance)
-        messages = (Message(role="system", content=system), Message(role="user", content=user))
-        return (await self.model.reply(Request(messages=messages, enough_tokens=_REFLECTION_TOKENS))).text
+        request = ask(system, *map(str, shown), self._case(failure, guidance), tokens=_REFLECTION_TOKENS)
+        return (await self.model.reply(request)).text
+
+    def _case(self, failure: Trajectory, guidance: Guidance) -> str:
+        transcript = shorten(failure.transcript(drafts=True), _TRANSCRIPT_TOKENS)
+        return self.prompts("reflect", failure=failure, transcript=transcript, guidance=guidance)

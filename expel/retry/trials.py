@@ -1,16 +1,16 @@
 """The trial loop: attempt, evaluate, turn the verdict into words, try again."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from expel.core import scope
 from expel.core.calling import call
-from expel.core.choices import find_choice
 from expel.core.coercion import as_attempt, as_verdict
 from expel.core.guidance import Guidance
 from expel.core.protocols import Agent, Evaluator, Reflector
 from expel.core.records import Attempt, Given, Task, Trajectory
 from expel.core.text import digest
+from expel.retry.memory import Memory, Trials, blind
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class TrialLoop:
     evaluator: Evaluator
     reflector: Reflector | None = None
     max_trials: int = 1
-    memory: int = 3
-    """How many of the newest reflections a trial is shown."""
+    memory: Memory = field(default_factory=Memory)
+    gives_up: Callable[[Trials], bool] = lambda failed: False
 
     async def run(
         self,
@@ -42,18 +42,19 @@ class TrialLoop:
         return trials
 
     def is_over(self, task: Task, trials: Sequence[Trajectory]) -> bool:
-        no_choice_left = bool(task.choices) and set(task.choices) <= set(_tried_choices(trials))
-        return len(trials) >= self.max_trials or no_choice_left or any(trial.success for trial in trials)
+        no_choice_left = bool(task.choices) and set(task.choices) <= set(self.memory.ruled_out(trials))
+        solved = any(trial.success for trial in trials)
+        return solved or len(trials) >= self.max_trials or no_choice_left or self.gives_up(trials)
 
     async def _try(self, task: Task, failed: list[Trajectory], guidance: Guidance) -> Trajectory:
         number = failed[-1].trial + 1 if failed else 0  # Not their count, since one may have been deleted.
         with scope.at(task.key, number) as here:
-            attempt = await act(self.agent, task, self._with_memory(guidance, failed))
+            attempt = await act(self.agent, task, self.memory.added_to(guidance, failed))
             verdict = as_verdict(await call(self.evaluator, task, attempt))
         given = Given(
             insights=tuple(insight.id for insight in guidance.insights),
             examples=tuple(example.id for example in guidance.examples),
-            reflections=tuple(trial.id for trial in self._remembered(failed)),
+            reflections=tuple(trial.id for trial in self.memory.reflected(failed)),
         )
         return Trajectory(
             id=digest(here.place),
@@ -67,25 +68,12 @@ class TrialLoop:
 
     async def _reflect(self, reflector: Reflector, trials: list[Trajectory], guidance: Guidance) -> Trajectory:
         *before, failure = trials
-        blind = failure.replace(task=failure.task.replace(expected=None))
         with scope.at(failure.task.key, failure.trial, "reflect") as here:
-            reflection = await reflector(blind, self._with_memory(guidance, before))
+            reflection = await reflector(blind(failure), self.memory.added_to(guidance, before))
         return failure.replace(reflection=reflection, usage=failure.usage + here.usage)
-
-    def _remembered(self, failed: Sequence[Trajectory]) -> list[Trajectory]:
-        return [trial for trial in failed if trial.reflection][-self.memory :]
-
-    def _with_memory(self, guidance: Guidance, failed: Sequence[Trajectory]) -> Guidance:
-        reflections = [trial.reflection for trial in self._remembered(failed)]
-        return guidance.replace(reflections=reflections, ruled_out=_tried_choices(failed))
 
 
 async def act(agent: Agent, task: Task, guidance: Guidance) -> Attempt:
     """One attempt. The agent sees neither the expected answer nor the choices that are ruled out."""
     open_choices = [choice for choice in task.choices if choice not in guidance.ruled_out]
     return as_attempt(await call(agent, task.replace(expected=None, choices=open_choices), guidance))
-
-
-def _tried_choices(trials: Sequence[Trajectory]) -> list[str]:
-    named = (find_choice(trial.answer, trial.task.choices) for trial in trials)
-    return list(dict.fromkeys(choice for choice in named if choice))

@@ -1,30 +1,44 @@
 """Estimates a command's calls, tokens and cost from its settings, without calling anything."""
 
-from collections.abc import Iterator, Sequence
-from itertools import cycle, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import cycle, islice, product
 from typing import Literal
 
-from expel.core.records import Task, Usage
+from expel.core.records import Task, Trajectory, Usage
 from expel.core.text import estimate_tokens
-from expel.evidence.arms import kind_of
+from expel.evidence.arms import LISTING, kind_of
 from expel.evidence.validation import hold_back
 from expel.learning import estimates
 from expel.learning.batches import lone_failures, new_batches
 from expel.learning.ledger import Ledger
+from expel.retry.critic import SEARCHES
+from expel.settings import methods
+from expel.settings.actors import STEPPING, actor_name
 from expel.settings.models import price_of
-from expel.settings.parts import actor_name
+from expel.settings.resources import examples_of
 from expel.settings.stores import Store
+from expel.settings.tasks import sample
 from expel.settings.values import Part, Settings
+from expel.tasks.examples import Examples
 
-Command = Literal["gather", "extract", "learn", "validate", "eval", "audit", "judge", "run"]
+Command = Literal["gather", "extract", "learn", "validate", "eval", "audit", "judge", "check-judge", "run"]
 _Share = tuple[Part | None, Usage]
 _INSIGHT_TOKENS = 30
 
 
 def estimate(command: Command, tasks: Sequence[Task], settings: Settings, store: Store | None) -> Usage:
     """The worst case of the work that is left. Calls that a user's own agent makes are unknown to us."""
-    steps = {"react": settings.max_steps, "tools": settings.max_steps, None: 0}.get(actor_name(settings, tasks), 1)
-    shares = _shares(command, tasks, steps, settings, store)
+    name = actor_name(settings, tasks)
+    return _total(
+        _shares(command, tasks, settings.max_steps if name in STEPPING else int(bool(name)), settings, store), settings
+    )
+
+
+def judging(trajectories: Sequence[Trajectory], settings: Settings) -> Usage:
+    return _total(_judging(sample(trajectories, settings), settings), settings)
+
+
+def _total(shares: Iterable[_Share], settings: Settings) -> Usage:
     totals: dict[Part | None, Usage] = {}
     for model, usage in shares:
         totals[model] = totals.get(model, Usage()) + usage
@@ -45,16 +59,10 @@ def _shares(
     if command == "eval" and settings.folds:
         yield from _gathering(tasks, steps, settings, None, extractions=settings.folds - 1)
     if command == "eval":
-        yield from _attempts(
-            tasks,
-            steps,
-            settings,
-            None if settings.folds else store,
-            settings.arms * settings.repeats * settings.test_trials,
-        )
+        arms = settings.arms * settings.repeats
+        yield from _attempts(tasks, steps, settings, None if settings.folds else store, arms, settings.test_trials)
     if command == "judge" and store:
-        waiting = store.pool.select(waiting=True, limit=settings.limit)
-        yield from ((settings.judge_model or settings.model, estimates.batch([t.transcript()], 0)) for t in waiting)
+        yield from _judging(store.pool.select(waiting=True, limit=settings.limit), settings)
     if command in ("audit", "run"):
         dealt = list(islice(cycle(tasks), settings.rollouts)) if command == "audit" else tasks
         yield from _attempts(dealt, steps, settings, store, ["expel"])
@@ -63,16 +71,13 @@ def _shares(
 def _gathering(
     tasks: Sequence[Task], steps: int, settings: Settings, store: Store | None, extractions: int
 ) -> Iterator[_Share]:
-    unsolved = []
-    for task in tasks:
+    unsolved, fixed = [], examples_of(settings)
+    for task in () if settings.examples_only else tasks:
         earlier = store.pool.trials(task.key) if store else []
         if any(trial.success for trial in earlier) or len(earlier) >= settings.max_trials:
             continue
         unsolved.append((task, settings.max_trials))
-        for trial in range(len(earlier), settings.max_trials):
-            yield settings.model, estimates.attempt(task, steps, 0)
-            if trial:
-                yield settings.reflection_model or settings.model, estimates.reflection(task, steps)
+        yield from _trials(task, steps, _fixed_tokens(task, fixed), range(len(earlier), settings.max_trials), settings)
     usage = estimates.extraction(unsolved, steps, settings.chunk_size, settings.insight_cap * _INSIGHT_TOKENS)
     yield from [(settings.insight_model or settings.model, usage)] * extractions
 
@@ -90,7 +95,7 @@ def _pending_batches(settings: Settings, store: Store) -> Iterator[_Share]:
 
 
 def _attempts(
-    tasks: Sequence[Task], steps: int, settings: Settings, store: Store | None, arms: Sequence[str]
+    tasks: Sequence[Task], steps: int, settings: Settings, store: Store | None, arms: Sequence[str], trials: int = 1
 ) -> Iterator[_Share]:
     """Without a store, the guidance is yet to be learned: a full list, and examples like the tasks."""
     if store:
@@ -99,8 +104,38 @@ def _attempts(
     else:
         listed, sizes = settings.insight_cap * _INSIGHT_TOKENS, [estimates.transcript(task, steps) for task in tasks]
     listed, shown = min(listed, settings.insight_tokens), settings.k * sum(sizes) // max(1, len(sizes))
-    told = {"none": 0, "insights": listed, "retrieval": shown, "random": shown, "expel": listed + shown}
-    return ((settings.model, estimates.attempt(task, steps, told[kind_of(arm)])) for task in tasks for arm in arms)
+    fixed, unrevised = examples_of(settings), settings.model_copy(update={"revise": "none"})
+    for task, kind in product(tasks, map(kind_of, arms)):
+        examples = _fixed_tokens(task, fixed) if kind in ("none", "draft", "insights") else shown
+        told = examples + listed * (kind in LISTING)
+        yield from _trials(task, steps, told, range(trials), unrevised if kind == "draft" else settings)
+
+
+def _trials(task: Task, steps: int, told: int, numbers: range, settings: Settings) -> Iterator[_Share]:
+    reviewer, review = settings.reflection_model or settings.model, estimates.reflection(task, steps)
+    rounds, searches = 1 + methods.revisions(settings), str(settings.critic_tool).startswith("search")
+    reviews = {
+        "self-refine": rounds,
+        "critic": rounds * (1 + SEARCHES * searches),
+        "critic:oracle": rounds * (1 + SEARCHES * searches),
+        "critic:no-tool": rounds,
+        "self-tests": rounds + 1,
+        "self-tests:no-tests": rounds - 1,
+        "self-tests:no-reflection": 2,
+    }.get(settings.revise, 0)
+    for number in numbers:
+        yield from [(settings.model, estimates.attempt(task, steps, told))] * rounds
+        yield from [(reviewer, review)] * (reviews + bool(number and methods.memory(settings).reflections))
+        yield from [(settings.judge_model or settings.model, review)] * ("judge" in settings.evaluators)
+
+
+def _judging(trajectories: Sequence[Trajectory], settings: Settings) -> Iterator[_Share]:
+    for trajectory in trajectories if {"auto", "judge"} & {*map(str, settings.evaluators)} else ():
+        yield settings.judge_model or settings.model, estimates.batch([trajectory.transcript()], 0)
+
+
+def _fixed_tokens(task: Task, fixed: Examples) -> int:
+    return sum(estimate_tokens(example.transcript()) for example in fixed.for_task(task))
 
 
 def _priced(usage: Usage, model: Part | None, settings: Settings) -> Usage:

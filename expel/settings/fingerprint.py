@@ -8,13 +8,15 @@ from expel.core.text import digest
 from expel.settings.values import Settings
 
 _FREE_TO_CHANGE = {
-    *("store", "base_url", "api_key", "chroma_url", "timeout", "retries", "redact", "learn_every"),
-    *("evaluator", "concurrency", "max_calls", "max_tokens", "max_cost", "price"),
+    *("store", "base_url", "api_key", "chroma_url", "timeout", "retries", "redact", "learn_every", "data"),
+    *("evaluator", "concurrency", "max_calls", "max_tokens", "max_cost", "price", "sandbox", "webshop_url"),
 }
 
 
 def fingerprint(settings: Settings, tasks: Sequence[Task]) -> str:
-    values = {name: _stable(value) for name, value in settings if name not in _FREE_TO_CHANGE}
+    """Defaults are left out, so that a release with a new setting still resumes the runs of the one before."""
+    given = settings.model_dump(exclude_defaults=True).keys() - _FREE_TO_CHANGE
+    values = {name: _stable(getattr(settings, name)) for name in given}
     templates = sorted(settings.prompts.glob("*.j2")) if settings.prompts else []
     return digest(values, [path.read_bytes().hex() for path in templates], [task.key for task in tasks])
 

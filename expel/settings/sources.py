@@ -11,13 +11,16 @@ from typing import Any
 from pydantic import ValidationError
 
 from expel.core.errors import InputError
-from expel.settings.values import Settings
+from expel.settings.values import Settings, alternatives
 from expel.tasks.rows import read_toml
 from expel.tasks.suites import read_suite
 
 log = logging.getLogger(__name__)
 
 CONFIG = Path("expel.toml")
+_PATHS = ("store", "data", "examples", "prompts", "insight_file")
+_FILES = dict.fromkeys(("agent", "environment", "critic_tool"), r"(?!shell:).*\.py:") | {"corpus": r"(?!https?:).*\."}
+"""Settings that are a path only if they match."""
 
 
 def load(config: Path | None, arguments: Mapping[str, Any], suite: Path | None = None) -> Settings:
@@ -63,9 +66,9 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def _suite_settings(path: Path) -> dict[str, Any]:
-    """A suite may come from anyone, so it cannot say where the key or the data goes."""
+    """A suite may come from anyone, so it cannot say where the key or the data goes, or lower the sandbox."""
     given = _anchored(read_suite(path).settings, path)
-    if barred := given.keys() & {"store", "embedder", "chroma_url", "redact", "base_url", "api_key"}:
+    if barred := given.keys() & {"store", "embedder", "chroma_url", "redact", "base_url", "api_key", "data", "sandbox"}:
         raise InputError(f"{path}: a suite cannot set {min(barred)}. Give it as an option, or in expel.toml.")
     return given
 
@@ -76,9 +79,13 @@ def _anchored(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
     def anchored(name: str, value: Any) -> Any:
         if name == "tools" and isinstance(value, list | str):
             return [anchored("agent", tool) for tool in (value.split(",") if isinstance(value, str) else value)]
-        is_path = name in ("store", "examples", "prompts") or (
-            name in ("agent", "evaluator") and re.match(r"(?!shell:).*\.py:", str(value))
-        )
-        return str(path.parent / Path(value.strip()).expanduser()) if is_path and isinstance(value, str) else value
+        if name == "evaluator":
+            return [[anchored("agent", one) for one in group] for group in alternatives(value)]
+        if not isinstance(value, str):
+            return value
+        if name == "critic_tool" and value.startswith("search:"):
+            return "search:" + str(anchored("agent", value.removeprefix("search:")))
+        is_path = name in _PATHS or (name in _FILES and re.match(_FILES[name], value))
+        return str(path.parent / Path(value.strip()).expanduser()) if is_path else value
 
     return {name: anchored(name, value) for name, value in table.items()}

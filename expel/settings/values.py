@@ -1,14 +1,15 @@
 """Every setting, with the sentence that `--help` and the docs show for it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
-from expel.evidence.arms import ARMS, checked
+from expel.evidence.arms import ABLATIONS, ARMS, checked
 from expel.learning.batches import LoneFailures
+from expel.tasks.benchmarks.catalogue import BENCHMARKS, known
 
 Part = str | Callable[..., Any]
 """A name, or in Python the function itself."""
@@ -18,6 +19,16 @@ DEFAULT_EMBEDDER = "all-MiniLM-L6-v2"
 
 def _split(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def alternatives(value: Any) -> list[Sequence[Any]]:
+    """`a,b|c` is a and either of b and c. So is `["a", ["b", "c"]]`."""
+
+    def either(item: Any) -> Sequence[Any]:
+        listed = [name.strip() for name in item.split("|")] if isinstance(item, str) else item
+        return listed if isinstance(listed, list | tuple) else [listed]
+
+    return list(map(either, _split(value) if isinstance(value, str | list | tuple) else [value]))
 
 
 def _arms(value: Any) -> Any:
@@ -62,6 +73,12 @@ def _about(description: str, **limits: Any) -> Any:
 
 
 _Dollars = Annotated[float, Field(ge=0)]
+_Revise = Literal[
+    "none",
+    "self-refine", "self-refine:generic", "self-refine:no-feedback",
+    "critic", "critic:no-tool", "critic:oracle",
+    "self-tests", "self-tests:no-tests", "self-tests:no-reflection",
+]  # fmt: skip
 _Url = Annotated[str | None, AfterValidator(_url)]
 
 
@@ -78,7 +95,9 @@ class Settings(BaseModel):
     model: Annotated[
         Part | None, _about("The endpoint's model, or local:NAME for a Hugging Face model in process.")
     ] = None
-    reflection_model: Annotated[Part | None, _about("Writes reflections. By default, the model.")] = None
+    reflection_model: Annotated[
+        Part | None, _about("Writes reflections, feedback and critiques. By default, the model.")
+    ] = None
     insight_model: Annotated[Part | None, _about("Writes insights; use your strongest. By default, the model.")] = None
     judge_model: Annotated[Part | None, _about("Gives verdicts as the evaluator judge. By default, the model.")] = None
     base_url: Annotated[_Url, _about("Any OpenAI-compatible server. By default OPENAI_BASE_URL, else OpenAI.")] = None
@@ -91,9 +110,23 @@ class Settings(BaseModel):
     retries: Annotated[int, _about("How often a failed request is sent again.", ge=0)] = 6
 
     agent: Annotated[
-        Part, _about("auto, react, tools, cot, choose, or yours as module:function, file.py:function or shell:COMMAND.")
+        Part,
+        _about(
+            "auto, react, act, tools, cot, choose, write, code, program, "
+            "or yours as module:function, file.py:function or shell:COMMAND."
+        ),
     ] = "auto"
-    evaluator: Annotated[Part, _about("exact, judge, or yours as module:function or file.py:function.")] = "exact"
+    evaluator: Annotated[
+        tuple[Annotated[tuple[Part, ...], Field(min_length=1)], ...],
+        BeforeValidator(alternatives),
+        _about(
+            "auto, exact, f1, number, tests, reward, heuristics, judge, or yours as file.py:function. "
+            "With a,b both must pass; with 'a|b' one is enough.",
+            min_length=1,
+        ),
+    ] = (("auto",),)
+    pass_score: Annotated[float, _about("The F1 or the reward from which an attempt is a success.", gt=0)] = 1
+    tolerance: Annotated[float, _about("How far a number may be off, as a share of the expected one.", ge=0)] = 1e-6
     rubric: Annotated[str, _about("What the judge should count as a success.")] = ""
     instructions: Annotated[str, _about("What the tasks are about, for the built-in prompts.")] = ""
     tools: Annotated[
@@ -102,9 +135,38 @@ class Settings(BaseModel):
         _about("Functions that react and tools may call, as file.py:one,file.py:two."),
     ] = ()
     max_steps: Annotated[int, _about("Actions in one attempt with tools.", ge=1)] = 7
+    max_repeats: Annotated[
+        int | None, _about("An attempt is stuck once an action gets the same result more often in a row.", ge=1)
+    ] = None
     examples: Annotated[Path | None, _about("A file of worked examples, shown where none is retrieved.")] = None
     prompts: Annotated[Path | None, _about("A folder of templates that replace ours.")] = None
 
+    environment: Annotated[
+        Part | None, _about("wiki, alfworld, webshop, gym:ID, or file.py:function that makes a Gymnasium-style one.")
+    ] = None
+    corpus: Annotated[
+        str | None,
+        BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value),
+        _about("What Search reads: wikipedia, a MediaWiki's api.php, or a file. By default the benchmark's pages."),
+    ] = None
+    webshop_url: Annotated[str, AfterValidator(_url), _about("Your WebShop server.")] = "http://127.0.0.1:3000"
+    sandbox: Annotated[
+        Literal["bubblewrap", "subprocess"],
+        _about("Where a model's code runs: bubblewrap, or a subprocess, which can reach your files and the network."),
+    ] = "bubblewrap"
+    code_seconds: Annotated[
+        float | None,
+        _about(
+            "For one run of code. By default 10 for hidden tests, 5 for a model's own, 3 for a program.", gt=0, le=1e6
+        ),
+    ] = None
+    code_memory: Annotated[int, _about("Megabytes for one run of code.", ge=64, le=2**20)] = 1024
+
+    data: Annotated[Path, AfterValidator(Path.expanduser), _about("The folder of benchmark files.")] = Path("data")
+    benchmark: Annotated[
+        Annotated[str, AfterValidator(known)] | None, _about(f"Read the official format of {', '.join(BENCHMARKS)}.")
+    ] = None
+    split: Annotated[str | None, _about("Which of a benchmark's files, such as train. By default the papers'.")] = None
     choices: Annotated[
         tuple[str, ...],
         BeforeValidator(_split),
@@ -114,11 +176,37 @@ class Settings(BaseModel):
     id_column: Annotated[str | None, _about("The column of a task's id.")] = None
     instruction_column: Annotated[str | None, _about("The column of a task's instruction.")] = None
     expected_column: Annotated[str | None, _about("The column of a task's expected answer.")] = None
+    context_column: Annotated[str | None, _about("A column of text that is shown below the instruction.")] = None
+    group_by: Annotated[str | None, _about("A column: examples come only from tasks with the same value.")] = None
+    first: Annotated[int | None, _about("Take only the first so many tasks.", ge=1)] = None
     limit: Annotated[int | None, _about("Take a seeded sample of this many tasks.", ge=1)] = None
     seed: Annotated[int, _about("For samples. A new seed also gets new replies rather than journalled ones.")] = 0
 
     max_trials: Annotated[int, _about("Attempts at one task, the first included.", ge=1)] = 4
     memory: Annotated[int, _about("How many of the newest reflections a retry sees.", ge=1)] = 3
+    strategy: Annotated[
+        Literal["none", "last-attempt", "reflection", "both"],
+        _about("What a retry is told: none, last-attempt, reflection or both."),
+    ] = "reflection"
+    keep_choices: Annotated[bool, _about("A retry is still offered the choices that failed.")] = False
+
+    revise: Annotated[
+        _Revise,
+        _about(
+            "The agent revises its answer within each attempt: self-refine, critic or self-tests. Ablations: "
+            "self-refine:generic, :no-feedback; critic:no-tool, :oracle; self-tests:no-tests, :no-reflection."
+        ),
+    ] = "none"
+    revisions: Annotated[int | None, _about("The most revisions after the draft. By default the paper's.", ge=0)] = None
+    aspects: Annotated[
+        tuple[str, ...],
+        BeforeValidator(_split),
+        AfterValidator(_distinct),
+        _about("What self-refine scores, as a,b,c. It then keeps the best draft."),
+    ] = ()
+    critic_tool: Annotated[
+        Part | None, _about("search, python, file.py:function that reads the answer, or search:file.py:function.")
+    ] = None
 
     writer: Annotated[
         Literal["auto", "open", "fill-in"],
@@ -131,6 +219,8 @@ class Settings(BaseModel):
         LoneFailures,
         _about("A failure of a task never solved: wait; pair it with the nearest success; or learn from its feedback."),
     ] = "wait"
+    examples_only: Annotated[bool, _about("An ablation: try no task, and learn from the --examples alone.")] = False
+    extract_reflections: Annotated[bool, _about("An ablation: the insight writer reads the reflections too.")] = False
     learn_every: Annotated[
         int | None, _about("While serving, extract in the background after this many new verdicts.", ge=1)
     ] = None
@@ -152,10 +242,11 @@ class Settings(BaseModel):
         AfterValidator(_distinct),
         _about(
             f"Some of {','.join(ARMS)}, or all. The verdict sets the last against the first. "
-            "expel@12 or insights@12 shows version 12 of the list.",
+            f"expel@12 or insights@12 shows version 12 of the list. For ablations: {', '.join(ABLATIONS)}.",
             min_length=1,
         ),
     ] = ("none", "expel")
+    insight_file: Annotated[Path | None, _about("Test this list of insights in place of the learned one.")] = None
     test_trials: Annotated[int, _about("Attempts at a test task. Retries are reported apart.", ge=1)] = 1
     repeats: Annotated[int, _about("Attempts at each task in each arm.", ge=1)] = 1
     metric: Annotated[
@@ -176,3 +267,21 @@ class Settings(BaseModel):
         BeforeValidator(_prices),
         _about("Dollars per million tokens, as IN/OUT or MODEL=IN/OUT, where the list price is unknown or wrong."),
     ] = {}
+
+    @property
+    def evaluators(self) -> list[Part]:
+        return [one for group in self.evaluator for one in group]
+
+    @property
+    def method(self) -> str:
+        """`revise` without its ablation, or empty."""
+        return self.revise.partition(":")[0].replace("none", "")
+
+    @property
+    def plays(self) -> bool:
+        """Whether there is an environment that gives a reward."""
+        return self.environment not in (None, "wiki")
+
+    @property
+    def writes_programs(self) -> bool:
+        return self.agent == "program" or (self.agent, self.method, self.critic_tool) == ("auto", "critic", "python")

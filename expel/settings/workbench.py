@@ -4,28 +4,39 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from uuid import uuid4
 
 from expel.core import scope
 from expel.core.calling import in_thread
+from expel.core.errors import InputError
 from expel.core.guidance import Guidance
 from expel.core.insights import Insight
 from expel.core.protocols import Writer
-from expel.core.records import Task
-from expel.core.reports import ExtractReport, GatherReport, JudgeReport
-from expel.evidence import arms, metrics
+from expel.core.records import Attempt, Task, Trajectory
+from expel.core.reports import ExtractReport, GatherReport, JudgeReport, Problem, RunReport
+from expel.evidence import agreement, arms, metrics
+from expel.evidence.agreement import Agreement
 from expel.evidence.comparison import Comparison, compare
 from expel.evidence.rollouts import Results, Rollout, roll_out
 from expel.learning import recording
 from expel.learning.batches import lone_batches
 from expel.learning.extract import Extraction
 from expel.learning.gather import gather
+from expel.learning.insight_files import read_insights
 from expel.learning.ledger import Ledger
 from expel.learning.recall import Recall
-from expel.retry.trials import TrialLoop
+from expel.learning.thoughts import ThoughtIndex
+from expel.learning.transfer import Transfer
+from expel.retry import memory
+from expel.retry.trials import TrialLoop, act
+from expel.settings.actors import agent_code
+from expel.settings.evaluators import evaluator, evaluator_code
 from expel.settings.fingerprint import fingerprint
 from expel.settings.parts import Parts, voting
 from expel.settings.stores import Store, store_of
+from expel.settings.tasks import sample
 from expel.settings.values import Settings
 from expel.stores.runs import SqlRun as SqlRun
 
@@ -33,7 +44,8 @@ log = logging.getLogger(__name__)
 
 
 def recall_of(store: Store, insights: Sequence[Insight], settings: Settings) -> Recall:
-    return Recall(insights, store.pool, store.index, settings.k, settings.insight_tokens, settings.example_tokens)
+    budgets = (settings.k, settings.insight_tokens, settings.example_tokens)
+    return Recall(insights, store.pool, store.index, *budgets, settings.group_by)
 
 
 @dataclass(frozen=True)
@@ -45,13 +57,15 @@ class Workbench:
 
     async def gather(self, tasks: Sequence[Task]) -> GatherReport:
         parts, settings = self.parts, self.settings
-        loop, examples = parts.trial_loop(tasks, max_trials=settings.max_trials), parts.examples
+        loop, examples = parts.trial_loop(tasks, max_trials=settings.max_trials), parts.shared.examples
+        if settings.examples_only and not examples.solved:
+            raise InputError("--examples-only needs --examples.")
         self.store.index.adopt_embedder()
         run = self.store.runs.resume("gather", fingerprint(settings, tasks))
         with scope.at("gather", settings.seed, run=scope.current().run or run.id):
             runner = parts.meter.start("gather", settings.concurrency)
-            report = await gather(tasks, loop, self.store.pool, runner, examples)
-        return run.end(report.replace(usage=parts.meter.usage))
+            report = await gather([] if settings.examples_only else tasks, loop, self.store.pool, runner, examples)
+        return run.end(report.replace(usage=parts.meter.usage, notes=list(parts.shared.notes)))
 
     async def extract(self, writer: Writer) -> ExtractReport:
         store, settings, meter = self.store, self.settings, self.parts.meter
@@ -67,12 +81,55 @@ class Workbench:
         return run.end(report.replace(usage=meter.usage))
 
     async def judge(self) -> JudgeReport:
-        store, meter, evaluator = self.store, self.parts.meter, self.parts.judge()
+        store, meter = self.store, self.parts.meter
         waiting = store.pool.select(waiting=True, limit=self.settings.limit)
+        judge = evaluator(self.parts.shared, [trajectory.task for trajectory in waiting], recorded=True)
         with scope.at("judge", self.settings.seed):
             runner = meter.start("judge", self.settings.concurrency)
-            report = await recording.judge_waiting(waiting, evaluator, store.pool, store.log, runner)
+            report = await recording.judge_waiting(waiting, judge, store.pool, store.log, runner)
         return report.replace(usage=meter.usage)
+
+    async def check_judge(self, trajectories: Sequence[Trajectory], *, blind: bool) -> Agreement:
+        known = sample(trajectories, self.settings)
+        known = list(map(memory.blind, known)) if blind else known
+        judge, meter = evaluator(self.parts.shared, [trial.task for trial in known], recorded=True), self.parts.meter
+        with scope.at("judge", self.settings.seed):
+            report = await agreement.measure(known, judge, meter.start("judge", self.settings.concurrency))
+        return report.replace(usage=meter.usage)
+
+    async def transfer(self, source: Path, about: str, *, with_examples: bool) -> ExtractReport:
+        parts, settings = self.parts, self.settings
+        insights, examples = self._insights_of(source), parts.shared.examples.solved if with_examples else ()
+        if not settings.instructions:
+            raise InputError("Say what the new tasks are, with --instructions or with their suite after --to.")
+        transfer = Transfer(parts.insight_model(), parts.shared.prompts, self.ledger, voting(settings))
+        with scope.at(settings.seed):
+            report = await transfer.run(insights, about, examples, parts.meter.start("transfer"))
+        return report.replace(usage=parts.meter.usage)
+
+    async def run(self, task: Task) -> RunReport:
+        parts, agent, attempts = self.parts, self.parts.agent([task]), []
+        self.warn_if_new()
+        guidance = await in_thread(self.recall(self.ledger.current()).guidance, task)
+        guidance = guidance.replace(examples=guidance.examples or parts.shared.examples.for_task(task))
+
+        async def attempt(task: Task) -> None:
+            attempts.append(await act(agent, task, guidance))
+
+        with scope.at("run", uuid4().hex):
+            outcome = await parts.meter.start("run")([task], attempt)
+        return RunReport(
+            attempt=attempts[0] if attempts else Attempt(),
+            guidance=guidance,
+            usage=parts.meter.usage,
+            problems=tuple(Problem(id=task.id, message=message) for task, message in outcome.errors),
+            stopped=outcome.stopped,
+        )
+
+    def own_list(self) -> list[Insight]:
+        """From the `insight_file`, if one is to stand in for the learned list."""
+        listed = self._insights_of(self.settings.insight_file) if self.settings.insight_file else []
+        return [insight.replace(id=f"file-{number}") for number, insight in enumerate(listed, 1)]
 
     def recall(self, insights: Sequence[Insight]) -> Recall:
         return recall_of(self.store, insights, self.settings)
@@ -87,15 +144,25 @@ class Workbench:
 
     def plan(self, tasks: Sequence[Task], lessons: Mapping[str, Guidance], repeats: int | None = None) -> list[Rollout]:
         seed, repeats = self.settings.seed, repeats or self.settings.repeats
-        return list(arms.plan(tasks, lessons, self.recall(()), self.parts.examples, seed=seed, repeats=repeats))
+        parts, recall = self.parts, self.recall(())
+        thoughts = ThoughtIndex(recall) if "thought" in map(arms.kind_of, lessons) else None
+
+        def staffed(rollout: Rollout) -> Rollout:
+            if thoughts and arms.kind_of(rollout.arm) == "thought":
+                return replace(rollout, agent=parts.retrieving(rollout.task, partial(thoughts.nearest, rollout.task)))
+            return replace(rollout, agent=parts.drafter(tasks)) if rollout.arm == "draft" else rollout
+
+        return list(map(staffed, arms.plan(tasks, lessons, recall, parts.shared.examples, seed=seed, repeats=repeats)))
 
     def resume(self, command: str, tasks: Sequence[Task]) -> SqlRun:
         """The unfinished run of the same command, tasks and agent, or a new one."""
-        return self.store.runs.resume(command, fingerprint(self.settings, tasks) + self.parts.agent_code())
+        return self.store.runs.resume(command, fingerprint(self.settings, tasks) + agent_code(self.settings))
 
     async def roll_out(self, phase: str, run: SqlRun, plan: Sequence[Rollout], loop: TrialLoop) -> Results:
         with scope.at(phase, self.settings.seed, run=run.id):
-            return await roll_out(plan, loop, run, self.parts.meter.start(phase, self.settings.concurrency))
+            runner = self.parts.meter.start(phase, self.settings.concurrency)
+            results = await roll_out(plan, loop, run, runner, evaluator_code(self.settings))
+        return replace(results, notes=[*self.parts.shared.notes, *results.notes])
 
     async def compare(
         self, phase: str, run: SqlRun, plan: Sequence[Rollout], loop: TrialLoop, names: Sequence[str]
@@ -107,7 +174,7 @@ class Workbench:
     @contextmanager
     def apart(self, folder: Path) -> Iterator["Workbench"]:
         """The same parts, budget and journal, on another store."""
-        embedder = self.settings.embedder or self.store.vectors.embedder
+        embedder = self.settings.embedder or (self.store.vectors.embedder if self.store.exists() else None)
         changes = {"store": folder, "embedder": embedder, "chroma_url": None, "review": False}
         settings = self.settings.model_copy(update=changes)
         with closing(store_of(settings)) as store:
@@ -116,3 +183,16 @@ class Workbench:
     def warn_if_new(self) -> None:
         if not self.store.exists():
             log.warning("There was no store at %s, so nothing has been learned. Check --store.", self.settings.store)
+
+    def _insights_of(self, source: Path) -> list[Insight]:
+        """Of another store, or of a file that `insights import` would read."""
+        if not source.is_dir():
+            listed = read_insights(source)
+        elif source.resolve() == self.store.folder.resolve():
+            raise InputError(f"{source} is this command's own store. Name a new one with --store.")
+        else:
+            with self.apart(source) as other:
+                listed = other.ledger.current() if other.store.exists() else []
+        if not listed:
+            raise InputError(f"{source} holds no insights.")
+        return listed

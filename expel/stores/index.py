@@ -35,11 +35,15 @@ class TaskIndex:
         if not self._catch_up():
             return
         self._hint(text)
-        query = self._embedder.load(self._name)([text])[0]
+        query = self.embed([text])[0]
         with self._lock:
             first = self._cache.nearest(query, _FROM_CACHE)
         yield from first
         yield from (key for key in self._vectors.ranked(query) if key not in first)
+
+    @property
+    def embed(self) -> Embedder:
+        return self._embedder.load(self._name)
 
     def adopt_embedder(self) -> None:
         """Has the store remember the wanted embedder. Raises if it holds the vectors of another."""
@@ -48,7 +52,7 @@ class TaskIndex:
 
     def rebuild(self) -> int:
         """Embeds every solved task anew, and returns how many there are."""
-        self._embedder.load(self._name)(["The new embedder must work before the old vectors go."])
+        self.embed(["The new embedder must work before the old vectors go."])
         with self._lock:
             self._vectors.reset(self._name)
             return self._catch_up()

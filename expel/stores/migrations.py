@@ -103,4 +103,5 @@ MIGRATIONS: tuple[str, ...] = (
     CREATE INDEX turns_by_request ON turns (asked);
     CREATE INDEX turns_by_trajectory ON turns (trajectory)
     """,
+    "-- An attempt may hold a reward and drafts, which a reader of format 2 would refuse.",
 )

@@ -16,7 +16,6 @@ from expel.core.choices import find_choice
 from expel.core.errors import InputError
 from expel.core.records import Task
 from expel.tasks.rows import Row, parse_json, read_rows
-from expel.tasks.suites import is_suite, read_suite
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +25,7 @@ _NAMES = {
     "id": ("id", "task_id"),
     "instruction": ("instruction", "question", "input", "prompt", "task", "text"),
     "expected": ("expected", "answer", "output", "target", "label", "category"),
+    "context": (),
     "choices": ("choices",),
     "metadata": ("metadata",),
 }
@@ -34,21 +34,21 @@ _NAMES = {
 @dataclass(frozen=True)
 class TaskReader:
     columns: Mapping[str, str | None]
-    """The column of `id`, `instruction` or `expected`, where it has none of the usual names."""
+    """The column of `id`, `instruction` or `expected`, if it has none of the usual names; and of any `context`."""
     choices: Sequence[str] = ()
     """For tasks without their own. `["auto"]` stands for all the expected answers."""
 
     def read(self, source: TaskSource) -> list[Task]:
         if isinstance(source, str | PathLike):
-            rows = list(self._rows(Path(source)))
-        elif isinstance(source, Task | Mapping) or hasattr(source, "columns") or not isinstance(source, Iterable):
+            rows = read_rows(Path(source), lambda cells: bool(self._find("instruction", cells)))
+            return self.from_rows(list(rows), Path(source))
+        if isinstance(source, Task | Mapping) or hasattr(source, "columns") or not isinstance(source, Iterable):
             raise InputError(f"Tasks are a path, or a list of Tasks, dicts or strings; not {type(source).__name__}.")
-        else:
-            rows = [(f"Task {number}", row) for number, row in enumerate(source, 1)]
+        return self.from_rows([(f"Task {number}", row) for number, row in enumerate(source, 1)], None)
+
+    def from_rows(self, rows: Sequence[Row], path: Path | None) -> list[Task]:
         if not rows:
-            raise InputError(
-                f"{source} holds no tasks." if isinstance(source, str | PathLike) else "There are no tasks."
-            )
+            raise InputError(f"{path} holds no tasks." if path else "There are no tasks.")
         self._warn_of_rivals(rows[0])
         tasks = self._with_unique_ids([(where, *self._task(where, row)) for where, row in rows])
         shared = self.choices
@@ -58,14 +58,6 @@ class TaskReader:
 
     def one(self, row: object, where: str = "The task") -> Task:
         return _with_choices(where, self._task(where, row)[0], [] if list(self.choices) == ["auto"] else self.choices)
-
-    def _rows(self, path: Path) -> Iterable[Row]:
-        listed = read_suite(path).tasks if is_suite(path) else path
-        return (
-            read_rows(listed, lambda cells: bool(self._find("instruction", cells)))
-            if isinstance(listed, Path)
-            else listed
-        )
 
     def _task(self, where: str, row: object) -> tuple[Task, bool]:
         """A row's task, and whether the row gave its id."""
@@ -89,6 +81,8 @@ class TaskReader:
         )
         if texts["instruction"] is None:
             raise InputError(f"{where}: the instruction is empty.")
+        if context := _text(values.get("context"), where, "context"):
+            texts["instruction"] += f"\n\nContext:\n{context}"
         metadata = {str(name): value for name, value in row.items() if name not in columns.values()}
         if given := values.get("metadata"):
             metadata |= given if isinstance(given, dict) else {"metadata": given}

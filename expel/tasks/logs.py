@@ -101,7 +101,8 @@ def _from_steps(fields: Mapping[str, Any]) -> tuple[str, Attempt]:
     except InputError as error:
         raise InputError("steps must be a list of {thought, action, observation}.") from error
     answer = attempt.answer if answer is None else text_of(answer)
-    return instruction, attempt.replace(answer=answer, unparsable=fields.get("unparsable", 0))
+    ours = {name: fields[name] for name in ("reward", "drafts") if name in fields and "expel_id" in fields}
+    return instruction, attempt.replace(answer=answer, unparsable=fields.get("unparsable", 0), **ours)
 
 
 def _verdict(fields: Mapping[str, Any]) -> Verdict | None:

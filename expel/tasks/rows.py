@@ -2,11 +2,13 @@
 
 import codecs
 import csv
+import gzip
 import io
 import json
 import logging
 import re
 import tomllib
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -23,7 +25,7 @@ Row = tuple[str, Any]
 
 
 def read_rows(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Iterator[Row]:
-    text, kind = read_text(path), path.suffix.lower()
+    text, kind = read_text(path), Path(path.name.lower().removesuffix(".gz")).suffix
     if kind in (".csv", ".tsv"):
         return _table_rows(text, path, is_header)
     if kind not in (".jsonl", ".ndjson", ".json"):
@@ -64,12 +66,14 @@ def plain_names(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
 
 
 def read_text(path: Path) -> str:
-    """UTF-8; UTF-16 with its mark; or else Windows-1252, as spreadsheets save it."""
+    """UTF-8; UTF-16 with its mark; or else Windows-1252, as spreadsheets save it. A `.gz` file is unpacked."""
     try:
         limits.check_size(path.stat().st_size, limits.FILE_BYTES, str(path))
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            data = file.read(limits.FILE_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+    limits.check_size(len(data), limits.FILE_BYTES, str(path))
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252"]:
         try:

@@ -11,7 +11,8 @@ from expel.tasks.rows import Row, plain_names, read_toml
 
 @dataclass(frozen=True)
 class Suite:
-    tasks: Path | list[Row]
+    tasks: Path | list[Row] | None
+    """None for a benchmark's own file."""
     settings: dict[str, Any]
 
 
@@ -19,18 +20,23 @@ def is_suite(path: Path) -> bool:
     return path.suffix.lower() == ".toml"
 
 
-def read_suite(path: Path) -> Suite:
-    """Settings stand at the top, or under `[settings]`. `name` and `description` are for people."""
+def read_suite(path: Path, data: Path | None = None) -> Suite:
+    """Settings stand at the top, or under `[settings]`. A task file lies beside the suite, or else under `data`."""
     table = read_toml(path)
     sources = [table.pop(name) for name in ("tasks", "task", "data") if name in table]
-    if len(sources) != 1 or not isinstance(sources[0], str | list):
-        raise InputError(f'{path}: a suite needs either [[tasks]] tables, or data = "FILE" with its tasks.')
     if not isinstance(nested := table.pop("settings", {}), dict):
         raise InputError(f"{path}: settings must be a table, [settings].")
     settings = {name: value for name, value in table.items() if name not in ("name", "description")}
     settings |= plain_names(nested, path)
+    if not sources and "benchmark" in settings:
+        return Suite(None, settings)
+    if len(sources) != 1 or not isinstance(sources[0], str | list):
+        raise InputError(
+            f'{path}: a suite needs either [[tasks]] tables, or data = "FILE", or a benchmark.'
+        )
     if isinstance(sources[0], str):
-        return Suite(path.parent / Path(sources[0]).expanduser(), settings)
+        places = [folder / Path(sources[0]).expanduser() for folder in (path.parent, data) if folder]
+        return Suite(next(filter(Path.exists, places), places[0]), settings)
     return Suite([(f"{path}, task {number}", _dated(row)) for number, row in enumerate(sources[0], 1)], settings)
 
 

@@ -1,0 +1,64 @@
+"""What an actor acts in, and what it can look things up in."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Protocol
+
+from expel.core.records import Step, Task
+
+
+@dataclass(frozen=True)
+class Observation:
+    text: str
+    reward: float | None = None
+    """Of the whole episode so far."""
+    done: bool = False
+    """The episode is over, won or not."""
+
+
+@dataclass(frozen=True)
+class Episode:
+    """One attempt's own copy of the world."""
+
+    step: Callable[[str, str], Awaitable[Observation | None]]
+    """Takes a tool's name in lower case and its argument, or "" and a command. None means an unknown tool."""
+    opening: str = ""
+
+
+@dataclass(frozen=True)
+class Environment:
+    start: Callable[[Task], AbstractAsyncContextManager[Episode]]
+    tools: Mapping[str, str] = field(default_factory=dict)
+    """By name, what each does. They are written `Name[argument]`."""
+    manual: str = ""
+    rewards: bool = False
+    """Whether it ends the episode itself, with a reward. Otherwise the actor does, with `Finish[answer]`."""
+
+    @property
+    def takes_commands(self) -> bool:
+        """Whether an action is a plain line, as in a text game."""
+        return self.rewards and not self.tools
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    sentences: Sequence[str]
+
+
+class Corpus(Protocol):
+    async def page(self, title: str) -> Page | None: ...
+
+    async def titles(self, query: str, limit: int) -> list[str]:
+        """Of the pages that fit best."""
+
+    async def snippets(self, query: str, limit: int) -> list[str]:
+        """From the pages that fit best, the part that does, after the page's title."""
+
+
+def longest_repeat(steps: Sequence[Step]) -> int:
+    """The most times in a row that one action got one observation."""
+    cycles = ((step.action.casefold(), step.observation) for step in steps if step.action)
+    return max((len(list(run)) for _, run in groupby(cycles)), default=0)

@@ -1,0 +1,75 @@
+"""Model-written Python: finding it in a reply, and what comes of running it."""
+
+import ast
+import re
+import textwrap
+import warnings
+from dataclasses import dataclass
+from typing import Protocol
+
+_FENCED = re.compile(r"^[ \t]*```+[ \t]*(?P<language>[\w+-]*)[^\n]*\n(?P<code>.*?)(?:^[ \t]*```|\Z)", re.M | re.S)
+_DEFINES = re.compile(r"^\s*(?:async def|def|class) \w", re.MULTILINE)
+_RUN = "Python["
+
+
+@dataclass(frozen=True)
+class Execution:
+    error: str | None = None
+    """Why the program did not reach its end: an exception, a limit or an early exit. None if it did."""
+    output: str = ""
+    answer: str | None = None
+    """The value of its variable `answer`."""
+    check_failed: bool = False
+    """Whether the error came from an assertion of the checks, and so may quote them."""
+
+    @property
+    def result(self) -> str | None:
+        """Its `answer`, or else the last line that it printed."""
+        printed = self.output.strip().rpartition("\n")[2]
+        return None if self.error else self.answer or printed or None
+
+    def __str__(self) -> str:
+        ending = f"Error: {self.error}" if self.error else f"answer = {self.answer}" if self.answer else "It ran."
+        return "\n".join(filter(None, [self.output.strip()[-1000:], ending]))
+
+
+class Sandbox(Protocol):
+    async def __call__(self, code: str, checks: str | None = None, *, seconds: float) -> Execution:
+        """Runs `code` as a script in a fresh process; or with `checks` as a module, and then those beside it."""
+
+
+def code_in(reply: str) -> str:
+    """The last fenced block that defines something, or else the first; without a fence, the whole reply."""
+    fenced = [
+        found for found in _FENCED.finditer(reply) if found["language"].lower() in ("", "py", "python", "python3")
+    ]
+    blocks = [found["code"].rstrip() for found in fenced] or [reply]
+    return next((block for block in reversed(blocks) if _DEFINES.search(block)), blocks[0])
+
+
+def parsed(code: str) -> ast.Module | None:
+    """None if Python would not compile it. Nothing is run."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compile(code, "<code>", "exec", dont_inherit=True)
+            return ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def completed(instruction: str, answer: str) -> str:
+    """The program of an answer. If the instruction is a function's stub, that comes first, so a body is enough."""
+    code, stub = code_in(answer), parsed(instruction)
+    if not (stub and stub.body and isinstance(stub.body[-1], ast.FunctionDef)):
+        return code
+    # A reply loses the indentation of its first line, and a model may leave out that of all.
+    forms = [f"{instruction}\n{body}" for body in (code, f"    {code}", textwrap.indent(code, "    "))]
+    return next((program for program in (*forms, code) if parsed(program)), forms[0])
+
+
+def as_action(code: str) -> str:
+    return f"{_RUN}\n{code}\n]"
+
+
+def code_of_action(action: str) -> str | None:
+    return action[len(_RUN) : -1].strip("\n") if action.startswith(_RUN) else None

@@ -1,0 +1,73 @@
+"""Transfer: one call rewrites the insights of one domain for another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from expel.core import scope
+from expel.core.chat import ask
+from expel.core.errors import ModelError
+from expel.core.insights import Insight, Revision
+from expel.core.protocols import ChatModel, Prompts
+from expel.core.records import Trajectory
+from expel.core.reports import ExtractReport, Problem
+from expel.core.text import one_line, plural
+from expel.learning.copying import copied_task
+from expel.learning.ledger import Ledger
+from expel.learning.proposals import Proposal, declines, is_placeholder, list_items, parse
+from expel.learning.votes import DUPLICATE, Voting, judge
+from expel.runners.concurrent import Runner
+
+_TRIES = 3
+
+
+@dataclass(frozen=True)
+class Transfer:
+    model: ChatModel
+    prompts: Prompts
+    ledger: Ledger
+    voting: Voting
+
+    async def run(
+        self, insights: Sequence[Insight], about: str, examples: Sequence[Trajectory], run: Runner
+    ) -> ExtractReport:
+        """`about` describes the source's tasks. What comes back meets the rules of any ADD, but for their number."""
+        logged: list[Revision] = []
+
+        async def rewrite(name: str) -> None:
+            texts = await self._rewritten(insights, about, examples)
+            additions, voting = [Proposal("ADD", text=t) for t in texts], replace(self.voting, at_most=len(texts))
+            revision = self.ledger.revise(
+                lambda state: judge(additions, (), state, voting, lambda text: copied_task(text, examples)),
+                source="model",
+                model=self.model.name,
+                note=f"Transferred from {plural(len(insights), 'insight')} of another domain.",
+            )
+            logged.append(revision)
+
+        outcome = await run(["the transfer"], rewrite)
+        operations = [operation for revision in logged for operation in revision.operations]
+        return ExtractReport(
+            batches=len(logged),
+            failed_batches=len(outcome.errors),
+            applied=sum(len(revision.applied) for revision in logged),
+            rejected=sum(bool(operation.rejected) for operation in operations),
+            merged=sum(operation.rejected == DUPLICATE for operation in operations),
+            held=sum(bool(operation.held) for operation in operations),
+            insights=len(self.ledger.current()),
+            problems=tuple(Problem(id=name, message=message) for name, message in outcome.errors),
+            stopped=outcome.stopped,
+        )
+
+    async def _rewritten(self, insights: Sequence[Insight], about: str, examples: Sequence[Trajectory]) -> list[str]:
+        """As ADD lines, as a list, or as one paragraph, which is what the paper got."""
+        user = self.prompts("transfer", insights=insights, about=about, examples=examples)
+        with scope.at("transfer"):
+            for _ in range(_TRIES):
+                reply = await self.model.reply(ask(self.prompts("transfer_system"), user))
+                added = [proposal.text for proposal in parse(reply.text) if proposal.verb == "ADD"]
+                if not added and declines(reply.text):
+                    return []
+                texts = list(map(one_line, added or list_items(reply.text) or [reply.text]))
+                if reply.finished and any(text and not is_placeholder(text) for text in texts):
+                    return texts
+        raise ModelError(f"No usable reply in {_TRIES} tries. Use a stronger --insight-model, or a new --seed.")

@@ -1,0 +1,64 @@
+"""Self-Refine: a model gives feedback on its own output, and rewrites it from all the feedback so far."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from expel.core.chat import ask
+from expel.core.guidance import Guidance
+from expel.core.protocols import Agent, ChatModel, Evaluator, Prompts
+from expel.core.records import Attempt, Task, Verdict
+from expel.core.text import verdict_in
+from expel.retry.memory import Memory, every_attempt
+from expel.retry.revising import revise
+from expel.retry.trials import TrialLoop
+
+_FULL_MARKS = 5
+
+
+@dataclass(frozen=True)
+class SelfRefine:
+    agent: Agent
+    feedback: Evaluator
+    revisions: int
+
+    async def __call__(self, task: Task, guidance: Guidance) -> Attempt:
+        loop = TrialLoop(self.agent, self.feedback, None, 1 + self.revisions, Memory(attempts=every_attempt))
+        return await revise(loop, task, guidance)
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """It is done if the model says so in a line of its own, or gives every aspect full marks."""
+
+    model: ChatModel
+    prompts: Prompts
+    aspects: Sequence[str] = ()
+
+    async def __call__(self, task: Task, attempt: Attempt) -> Verdict:
+        system = self.prompts("feedback_system", aspects=self.aspects, full_marks=_FULL_MARKS)
+        reply = await self.model.reply(
+            ask(system, self.prompts("feedback", task=task, work=attempt.work()), tokens=200)
+        )
+        word, feedback = verdict_in(reply.text, "done", "revise")
+        done = word == "done" and bool(attempt.answer)
+        if not self.aspects:
+            return Verdict(success=done, feedback=feedback)
+        score = sum(marks(aspect, feedback) for aspect in self.aspects) / (_FULL_MARKS * len(self.aspects))
+        return Verdict(success=done or score == 1, score=score, feedback=feedback)
+
+
+def marks(aspect: str, feedback: str) -> float:
+    """From the aspect's line, as in `Clarity: 4/5`. One that is missing or off the scale gets none."""
+    line = rf"^[\W\d_]*{re.escape(aspect)}[*_ ]*:.*?(?<![\d.])(\d(?:\.\d)?)[* ]*(?:/|out of) *{_FULL_MARKS}(?!\d)"
+    found = re.search(line, feedback, re.IGNORECASE | re.MULTILINE)
+    return float(found[1]) if found and float(found[1]) <= _FULL_MARKS else 0
+
+
+def generic_feedback(task: Task, attempt: Attempt) -> Verdict:
+    """An ablation: it names no fault and no change."""
+    return Verdict(success=False, feedback="This could be better. Improve it.")
+
+
+def no_feedback(task: Task, attempt: Attempt) -> Verdict:
+    return Verdict(success=False)

@@ -1,0 +1,107 @@
+"""The agent that the settings name."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from expel.agents.one_turn import ChainOfThought, Choose
+from expel.agents.own import OwnAgent
+from expel.agents.react import ReAct
+from expel.agents.shell import PREFIX as SHELL
+from expel.agents.shell import ShellAgent
+from expel.agents.tool_calling import ToolCalling
+from expel.agents.tools import Tool, by_name, toolbox
+from expel.agents.writing import Code, Program, Write
+from expel.core.errors import InputError
+from expel.core.identity import file_source_of
+from expel.core.protocols import Agent
+from expel.core.records import Task
+from expel.core.text import digest
+from expel.settings import models
+from expel.settings.functions import resolve
+from expel.settings.resources import Resources
+from expel.settings.values import Settings
+
+log = logging.getLogger(__name__)
+
+STEPPING = ("react", "act", "tools")
+ACTORS = ("auto", *STEPPING, "cot", "choose", "write", "code", "program")
+PROGRAM_SECONDS = 3
+
+
+def actor_name(settings: Settings, tasks: Sequence[Task]) -> str | None:
+    """Which built-in actor the settings come to. None for a user's own agent."""
+    if settings.agent != "auto":
+        return str(settings.agent) if settings.agent in ACTORS else None
+    fits = {
+        "react": settings.tools or settings.environment,
+        "code": settings.method == "self-tests" or "tests" in settings.evaluators,
+        "program": settings.writes_programs,
+        "choose": all(task.choices for task in tasks),
+        "write": settings.method == "self-refine" and settings.aspects,
+    }
+    return next((name for name, holds in fits.items() if holds), "cot")
+
+
+def actor(resources: Resources, tasks: Sequence[Task]) -> Agent:
+    settings, prompts, name = resources.settings, resources.prompts, actor_name(resources.settings, tasks)
+    if name is None:
+        if settings.plays:
+            log.warning("Only react and act play in an --environment. Your agent must return Attempt(reward=) itself.")
+        return OwnAgent(_own_agent(settings), resources.journal)
+    _check(name, settings, tasks)
+    model = resources.model(settings.model, "The built-in agent needs a model. Give --model, or your own --agent.")
+    if name in ("react", "act"):
+        world = resources.environment or toolbox(_tools(settings))
+        return ReAct(model, prompts, world, settings.max_steps, settings.max_repeats, thinks=name == "react")
+    if name == "tools":
+        return ToolCalling(model, prompts, _tools(settings), settings.max_steps)
+    if name == "program":
+        return Program(model, prompts, resources.sandbox, settings.code_seconds or PROGRAM_SECONDS)
+    one_reply: dict[str, type[ChainOfThought | Choose | Write | Code]]
+    one_reply = {"cot": ChainOfThought, "choose": Choose, "write": Write, "code": Code}
+    return one_reply[name](model, prompts)
+
+
+def agent_code(settings: Settings) -> str:
+    """A digest of the user's files that act."""
+    if command := _shell_command(settings):
+        named = [word.strip("\"'") for word in command.split()]
+        return digest([(word, Path(word).stat().st_mtime_ns) for word in named if os.path.isfile(word)])  # noqa: PTH113
+    own = [] if settings.agent in ACTORS else [_own_agent(settings)]
+    return digest([file_source_of(function) for function in (*own, *(t.function for t in _tools(settings).values()))])
+
+
+def _check(name: str, settings: Settings, tasks: Sequence[Task]) -> None:
+    """An actor without steps may still answer the questions of a wiki suite, from what it knows."""
+    needs_steps = settings.plays or (settings.environment and name == "tools")
+    faults = {
+        "Give --tools or an --environment, not both.": settings.tools and settings.environment,
+        f"The agent {name} uses no tools. Use --agent react, or --agent tools.": settings.tools
+        and name not in STEPPING,
+        f"The agent {name} cannot act in an environment. Use react or act.": needs_steps and name not in STEPPING[:2],
+        "The agent tools needs a model behind an API. With this one, use --agent react.": (
+            name == "tools" and (callable(settings.model) or models.is_local(settings.model))
+        ),
+        "The agent choose needs tasks with choices. Give them with --choices.": (
+            name == "choose" and not all(task.choices for task in tasks)
+        ),
+    }
+    for message in filter(faults.get, faults):
+        raise InputError(message)
+
+
+def _own_agent(settings: Settings) -> Agent:
+    if command := _shell_command(settings):
+        return ShellAgent(command, settings.timeout)
+    return resolve(settings.agent, "agent", ["task", "guidance"], [*ACTORS, f"{SHELL}COMMAND"])
+
+
+def _tools(settings: Settings) -> dict[str, Tool]:
+    return by_name(resolve(tool, "tool") for tool in settings.tools)
+
+
+def _shell_command(settings: Settings) -> str:
+    agent = settings.agent
+    return agent.removeprefix(SHELL).strip() if isinstance(agent, str) and agent.startswith(SHELL) else ""

@@ -1,0 +1,89 @@
+"""The evaluator that the settings name."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from expel.core.errors import InputError
+from expel.core.identity import file_source_of, name_of
+from expel.core.protocols import Evaluator
+from expel.core.records import Task
+from expel.core.text import digest
+from expel.evaluators.combined import all_of, any_of
+from expel.evaluators.episodes import heuristics, reward
+from expel.evaluators.f1 import f1
+from expel.evaluators.judge import Judge
+from expel.evaluators.match import exact_match, hinges_on_punctuation
+from expel.evaluators.number import last_number, number
+from expel.evaluators.unit_tests import UnitTests, can_fail
+from expel.settings.functions import resolve
+from expel.settings.resources import Resources
+from expel.settings.values import Part, Settings
+
+log = logging.getLogger(__name__)
+
+_HIDDEN_TEST_SECONDS = 10
+_BUILT_IN: dict[Part, Callable[[Resources, Settings], Evaluator]] = {
+    "exact": lambda shared, settings: exact_match,
+    "f1": lambda shared, settings: partial(f1, pass_score=settings.pass_score),
+    "number": lambda shared, settings: partial(number, tolerance=settings.tolerance),
+    "tests": lambda shared, settings: UnitTests(shared.sandbox, settings.code_seconds or _HIDDEN_TEST_SECONDS),
+    "reward": lambda shared, settings: partial(reward, pass_score=settings.pass_score),
+    "heuristics": lambda shared, settings: partial(
+        heuristics, max_steps=settings.max_steps, max_repeats=settings.max_repeats
+    ),
+    "judge": lambda shared, settings: Judge(
+        shared.model(settings.judge_model or settings.model, "The judge needs a model. Give --judge-model."),
+        shared.prompts,
+        settings.rubric,
+    ),
+}
+_NEEDS: dict[Part, tuple[str, Callable[[str], object]]] = {
+    "exact": ("expected answer to match", bool),
+    "f1": ("expected answer to match", bool),
+    "number": ("number in its expected answer", lambda expected: last_number(expected) is not None),
+    "tests": ("Python in its expected answer that runs a test", can_fail),
+}
+
+
+def evaluator(resources: Resources, tasks: Sequence[Task], *, recorded: bool = False) -> Evaluator:
+    """Work that was `recorded` elsewhere seldom has an expected answer, so there `auto` is the judge."""
+    settings = resources.settings
+    automatic = "judge" if recorded else "reward" if settings.plays else "exact"
+
+    def one(name: Part) -> Evaluator:
+        name = automatic if name == "auto" else name
+        _check(name, tasks)
+        return _BUILT_IN[name](resources, settings) if _is_ours(name) else _own(name)
+
+    return all_of([any_of(list(map(one, alternatives))) for alternatives in settings.evaluator])
+
+
+def evaluator_code(settings: Settings) -> str:
+    """Changes whenever the verdicts might."""
+    own = [_own(name) for name in settings.evaluators if name != "auto" and not _is_ours(name)]
+    names = [[name if isinstance(name, str) else name_of(name) for name in group] for group in settings.evaluator]
+    return digest(names, list(map(file_source_of, own)))
+
+
+def _is_ours(name: Part) -> bool:
+    return isinstance(name, str) and name in _BUILT_IN
+
+
+def _own(name: Part) -> Evaluator:
+    return resolve(name, "evaluator", ["task", "attempt"], list(map(str, _BUILT_IN)))
+
+
+def _check(name: Part, tasks: Sequence[Task]) -> None:
+    if not (isinstance(name, str) and name in _NEEDS):
+        return
+    what, has = _NEEDS[name]
+    for task in tasks:
+        if task.expected is None or not has(task.expected):
+            raise InputError(
+                f"Task {task.id} ({task.instruction!r:.50}) has no {what}. "
+                "Add one, pick its column with --expected-column, or give --evaluator judge or your own."
+            )
+    risky = [task.expected for task in tasks if not task.choices and hinges_on_punctuation(str(task.expected))]
+    if risky and name == "exact":
+        log.warning("Exact match ignores punctuation, even in %r. For numbers, use --evaluator number.", risky[0])

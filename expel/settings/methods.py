@@ -1,0 +1,105 @@
+"""The papers' methods and their ablations, each as parts for the one trial loop."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from expel.core.calling import call
+from expel.core.dialects import as_text
+from expel.core.errors import InputError, Stop
+from expel.core.guidance import Guidance
+from expel.core.protocols import Agent, ChatModel, Evaluator, Reflector
+from expel.core.records import Task, Trajectory
+from expel.retry.critic import SEARCHES, Critic, Critiques, Oracle, best_unrun
+from expel.retry.memory import Memory, last_attempt, no_attempt
+from expel.retry.reflexion import Reflexion
+from expel.retry.self_refine import Feedback, SelfRefine, generic_feedback, no_feedback
+from expel.retry.self_tests import SelfTests, no_tests, write_tests
+from expel.settings.actors import PROGRAM_SECONDS
+from expel.settings.evaluators import evaluator
+from expel.settings.functions import resolve
+from expel.settings.resources import Resources
+from expel.settings.values import Settings
+
+_ASSERTION_SECONDS = 5
+_OWN_SEARCH = "search:"
+_ORACLE = "Oracle: only answers known to be wrong were corrected. This is an upper bound, not a score."
+
+
+def memory(settings: Settings) -> Memory:
+    """Reflexion's four strategies."""
+    reflections, attempts = {
+        "none": (0, no_attempt),
+        "last-attempt": (0, last_attempt),
+        "reflection": (settings.memory, no_attempt),
+        "both": (1, last_attempt),
+    }[settings.strategy]
+    return Memory(reflections, attempts, rules_out=not settings.keep_choices)
+
+
+def reflector(resources: Resources) -> Reflector:
+    """Without a model, the run stops only if a reflection is ever needed."""
+    if resources.settings.reflection_model or resources.settings.model:
+        return Reflexion(_reviewer(resources), resources.prompts, resources.examples.reflected)
+
+    async def missing(failure: Trajectory, guidance: Guidance) -> str:
+        raise Stop("A retry needs a model to reflect. Give --model, or --max-trials 1 for no retries.")
+
+    return missing
+
+
+def revisions(settings: Settings) -> int:
+    """By default, the paper's limit."""
+    if settings.revisions is not None and settings.method:
+        return settings.revisions
+    searches = str(settings.critic_tool).partition(":")[0] == "search"
+    return {"": 0, "self-refine": 4, "critic": 3 if searches else 4, "self-tests": 9}[settings.method]
+
+
+def revising(agent: Agent, resources: Resources, tasks: Sequence[Task]) -> Agent:
+    settings, prompts, limit = resources.settings, resources.prompts, revisions(resources.settings)
+    match settings.revise:
+        case "self-refine":
+            return SelfRefine(agent, Feedback(_reviewer(resources), prompts, settings.aspects), limit)
+        case "self-refine:generic":
+            return SelfRefine(agent, generic_feedback, limit)
+        case "self-refine:no-feedback":
+            return SelfRefine(agent, no_feedback, limit)
+        case "critic":
+            return Critic(agent, _critique(resources), limit)
+        case "critic:no-tool":
+            return Critic(agent, Critiques(_reviewer(resources), prompts).unaided, limit, best_unrun)
+        case "critic:oracle":
+            resources.notes[_ORACLE] = None
+            by_id = {task.id: task for task in tasks}
+            return Critic(agent, Oracle(_critique(resources), evaluator(resources, tasks), by_id), limit)
+        case "self-tests" | "self-tests:no-tests" | "self-tests:no-reflection":
+            model, seconds = _reviewer(resources), settings.code_seconds or _ASSERTION_SECONDS
+            tests = no_tests if settings.revise == "self-tests:no-tests" else partial(write_tests, model, prompts)
+            reflect = None if settings.revise == "self-tests:no-reflection" else Reflexion(model, prompts)
+            return SelfTests(agent, tests, reflect, resources.sandbox, seconds, limit)
+    return agent
+
+
+def _reviewer(resources: Resources) -> ChatModel:
+    settings = resources.settings
+    return resources.model(settings.reflection_model or settings.model, "--revise needs a model. Give --model.")
+
+
+def _critique(resources: Resources) -> Evaluator:
+    settings, tool = resources.settings, resources.settings.critic_tool
+    critiques = Critiques(_reviewer(resources), resources.prompts)
+    if tool is None:
+        raise InputError("CRITIC needs a --critic-tool: search, python, or a function of yours from text to text.")
+    if tool == "python":
+        return partial(critiques.by_interpreter, resources.sandbox, settings.code_seconds or PROGRAM_SECONDS)
+    if tool == "search":
+        return partial(critiques.by_search, partial(resources.corpus.snippets, limit=SEARCHES))
+    if not (isinstance(tool, str) and tool.startswith(_OWN_SEARCH)):
+        return partial(critiques.by_function, resolve(tool, "critic tool", ["text"], ["search", "python"]))
+    engine = resolve(tool.removeprefix(_OWN_SEARCH), "search function", ["query"])
+
+    async def search(query: str) -> list[str]:
+        results = await call(engine, query)
+        return list(map(as_text, results if isinstance(results, list | tuple) else filter(None, [results])))
+
+    return partial(critiques.by_search, search)

@@ -1,0 +1,97 @@
+"""What one command's parts share. Each thing is made when first needed, and making it calls nothing."""
+
+from contextlib import AsyncExitStack
+from functools import cached_property
+from pathlib import Path
+
+from expel.core.environments import Corpus, Environment
+from expel.core.errors import InputError
+from expel.core.programs import Sandbox
+from expel.core.protocols import ChatModel, Journal
+from expel.models.budget import Budget
+from expel.sandbox.process import ProcessSandbox
+from expel.settings import models
+from expel.settings.functions import resolve
+from expel.settings.prompts import load_prompts
+from expel.settings.values import Part, Settings
+from expel.tasks.benchmarks.catalogue import BENCHMARKS, found
+from expel.tasks.environments import gym
+from expel.tasks.environments.alfworld import AlfWorld
+from expel.tasks.environments.corpus import LocalCorpus
+from expel.tasks.environments.mediawiki import WIKIPEDIA, MediaWiki
+from expel.tasks.environments.web import Site
+from expel.tasks.environments.wiki import wiki
+from expel.tasks.examples import Examples, read_examples
+
+ENVIRONMENTS = ("wiki", "alfworld", "webshop", f"{gym.PREFIX}ID")
+
+
+def examples_of(settings: Settings) -> Examples:
+    path, programs = settings.examples, settings.writes_programs
+    return read_examples(path, settings.group_by, settings.context_column, as_programs=programs) if path else Examples()
+
+
+class Resources:
+    def __init__(self, settings: Settings, journal: Journal, budget: Budget) -> None:
+        self.settings, self.journal, self.budget = settings, journal, budget
+        self.prompts = load_prompts(settings.prompts, settings.instructions)
+        self.notes: dict[str, None] = {}
+        """What a reader of the result must know about how it came about."""
+        self._models: dict[Part, ChatModel] = {}
+        self._opened = AsyncExitStack()
+
+    def model(self, model: Part | None, if_missing: str) -> ChatModel:
+        if not model:
+            raise InputError(if_missing)
+        if model not in self._models:
+            self._models[model] = models.chat_model(model, self.settings, self.journal, self.budget)
+            self._opened.push_async_callback(self._models[model].close)
+        return self._models[model]
+
+    @cached_property
+    def examples(self) -> Examples:
+        return examples_of(self.settings)
+
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        return ProcessSandbox(walled=self.settings.sandbox == "bubblewrap", megabytes=self.settings.code_memory)
+
+    @cached_property
+    def environment(self) -> Environment | None:
+        settings, name = self.settings, self.settings.environment
+        if name == "wiki":
+            return wiki(self.corpus)
+        if name == "alfworld":
+            engine = AlfWorld(settings.data, settings.concurrency)
+            self._opened.push_async_callback(engine.close)
+            return engine.environment
+        if name == "webshop":
+            from expel.tasks.environments.webshop import webshop
+
+            return webshop(self._site(settings.webshop_url))
+        if isinstance(name, str) and name.startswith(gym.PREFIX):
+            return gym.gym(gym.registered(name.removeprefix(gym.PREFIX)))
+        return gym.gym(resolve(name, "environment", built_in=ENVIRONMENTS)) if name else None
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        """The network is used only if a setting names it."""
+        name, benchmark = self.settings.corpus, self.settings.benchmark
+        if name and (name == "wikipedia" or name.startswith(("http://", "https://"))):
+            return MediaWiki(self._site(WIKIPEDIA if name == "wikipedia" else name))
+        path = Path(name) if name else benchmark and found(benchmark, BENCHMARKS[benchmark].pages, self.settings.data)
+        if not path:
+            raise InputError("Searching needs pages. Give --corpus: wikipedia, a MediaWiki's api.php, or a file.")
+        if not name:
+            self.notes[f"Search read {path.name}. The papers search Wikipedia, so scores are not comparable."] = None
+        local = LocalCorpus(path.expanduser())
+        self._opened.callback(local.close)
+        return local
+
+    async def close(self) -> None:
+        await self._opened.aclose()
+
+    def _site(self, url: str) -> Site:
+        site = Site(url, timeout=self.settings.timeout, retries=self.settings.retries)
+        self._opened.push_async_callback(site.close)
+        return site

@@ -1,0 +1,1 @@
+"""The papers' benchmarks: where their files come from, and how they are read."""

@@ -1,0 +1,64 @@
+"""Any text environment with Gymnasium's `reset` and `step`."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+from expel.core.calling import call
+from expel.core.dialects import as_text
+from expel.core.environments import Environment, Episode, Observation
+from expel.core.errors import InputError
+from expel.core.records import Task
+from expel.core.text import digest
+
+PREFIX = "gym:"
+_WIN_FLAGS = ("won", "success", "is_success")
+
+
+def gym(make: Callable[..., Any]) -> Environment:
+    """`make` gives a new environment for each attempt. It gets the task, if it takes an argument."""
+    return Environment(partial(_start, make), rewards=True)
+
+
+def registered(name: str) -> Callable[[], Any]:
+    """By its id, which may begin with `module:` to import what registers it."""
+    try:
+        import gymnasium
+    except ImportError as error:
+        raise InputError(f"{PREFIX}{name} needs Gymnasium. Install it with: pip install gymnasium") from error
+    try:
+        gymnasium.make(name).close()
+    except (gymnasium.error.Error, ImportError) as error:
+        raise InputError(f"Cannot make {PREFIX}{name}. {error}") from error
+    return lambda: gymnasium.make(name)
+
+
+@asynccontextmanager
+async def _start(make: Callable[..., Any], task: Task) -> AsyncIterator[Episode]:
+    """Every trial of a task gets the same seed: that of its metadata, or else one from its id."""
+    needs_task = any(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in _parameters(make).values())
+    world, total = await (call(make, task) if needs_task else call(make)), 0.0
+
+    async def step(tool: str, command: str) -> Observation:
+        nonlocal total
+        seen, reward, *ends, info = await call(world.step, command)
+        total += float(reward)
+        flags = [info[name] for name in _WIN_FLAGS if isinstance(info, Mapping) and name in info]
+        return Observation(as_text(seen), float(bool(flags[0])) if flags else total, done=any(ends))
+
+    try:
+        given = {"seed": int(str(task.metadata.get("seed", int(digest(task.id)[:7], 16))))}
+        given |= {"options": task.metadata["options"]} if "options" in task.metadata else {}  # type: ignore[dict-item]
+        takes = _parameters(world.reset)
+        open_ended = any(p.kind == p.VAR_KEYWORD for p in takes.values())
+        opening = await call(world.reset, **{name: v for name, v in given.items() if open_ended or name in takes})
+        yield Episode(step, as_text(opening[0] if isinstance(opening, tuple) else opening))
+    finally:
+        if hasattr(world, "close"):
+            await call(world.close)
+
+
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(function).parameters

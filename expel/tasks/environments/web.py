@@ -1,0 +1,49 @@
+"""GET requests to a site that an environment rests on."""
+
+import asyncio
+from collections.abc import Mapping
+from importlib.metadata import version
+
+import httpx2
+
+from expel.core.errors import ExpelError, Stop
+
+_LONGEST_WAIT = 30
+
+
+def user_agent() -> dict[str, str]:
+    return {"User-Agent": f"expel/{version('expel')} (LLM agent benchmarks) httpx/{httpx2.__version__}"}
+
+
+class Site:
+    """A failure that may pass is tried again, but not for ever. It never reaches the actor as an observation."""
+
+    def __init__(self, url: str, *, timeout: float, retries: int, at_once: int = 4) -> None:
+        self.url, self._retries = url.rstrip("/"), retries
+        self._client = httpx2.AsyncClient(headers=user_agent(), timeout=timeout, follow_redirects=True)
+        self._turns = asyncio.Semaphore(at_once)
+
+    async def get(self, path: str = "", query: Mapping[str, str | int] | None = None) -> httpx2.Response:
+        host = httpx2.URL(self.url).netloc.decode()
+        for failures in range(self._retries + 1):
+            wait, error = 0.5 * 2**failures, ExpelError()
+            try:
+                async with self._turns:
+                    response = await self._client.get(self.url + path, params=query)
+            except (httpx2.ConnectError, httpx2.ConnectTimeout):
+                error = Stop(f"Could not connect to {host}. Is it running, and is the address right?")
+            except httpx2.HTTPError as broken:
+                error = ExpelError(f"{host} gave no whole reply ({type(broken).__name__}).")
+            else:
+                if response.is_success:
+                    return response
+                error = ExpelError(f"{host} answered HTTP {response.status_code}.")
+                if response.status_code != 429 and response.status_code < 500:
+                    break
+                asked = response.headers.get("retry-after", "")
+                wait = int(asked) if asked.isdecimal() else wait
+            await asyncio.sleep(min(wait, _LONGEST_WAIT) if failures < self._retries else 0)
+        raise error
+
+    async def close(self) -> None:
+        await self._client.aclose()
