@@ -16,9 +16,17 @@ def parcels(count, start=0):
     ]
 
 
+ROLES = {
+    "list of insights": "writer",
+    "and failed": "reflector",
+    "You review": "feedback",
+    "You verify": "critic",
+    "Do not write it": "tester",
+}
+
+
 def role(request):
-    system = request["messages"][0]["content"]
-    return "writer" if "list of insights" in system else "reflector" if "and failed" in system else "actor"
+    return next((name for words, name in ROLES.items() if words in request["messages"][0]["content"]), "actor")
 
 
 def depot(request):

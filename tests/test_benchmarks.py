@@ -64,7 +64,7 @@ def test_what_the_formats_hold(experience, data):
     with_context = read("hotpotqa-cot", context_column="supporting")[0].instruction
     assert "Context:\nVIVA Media: " in with_context
     assert "Constantin" not in with_context
-    with pytest.raises(InputError, match="no split 'dev'. It has test, train"):
+    with pytest.raises(InputError, match=r"no split 'dev'. It has test, train"):
         read("gsm8k", split="dev")
 
 

@@ -11,9 +11,9 @@ from expel.tasks.examples import Examples
 
 ARMS = ("none", "insights", "retrieval", "random", "expel")
 """What `all` stands for."""
-ABLATIONS = ("thought", "draft")
-"""`expel` with examples by the latest thought; `none` without the agent's revising."""
-LISTING = ("insights", "expel", "thought")
+ABLATIONS = ("shuffled", "thought", "draft")
+"""`expel` with random examples, or with examples by the latest thought; `none` without the agent's revising."""
+LISTING = ("insights", "expel", "shuffled", "thought")
 """The arms that show the list. `expel@12` shows it as it was at version 12."""
 
 
@@ -44,8 +44,8 @@ def plan(
     kinds = set(map(kind_of, lessons))
     for task in tasks:
         similar = recall.similar(task) if kinds & {"retrieval", "expel", "thought"} else []
-        drawn = recall.at_random(task, f"{seed} {task.key}") if "random" in kinds else []
-        examples = {"retrieval": similar, "expel": similar, "thought": similar, "random": drawn}
+        drawn = recall.at_random(task, f"{seed} {task.key}") if kinds & {"random", "shuffled"} else []
+        examples = {"retrieval": similar, "expel": similar, "thought": similar, "random": drawn, "shuffled": drawn}
         for arm, told in lessons.items():
             guidance = told.replace(examples=examples.get(kind_of(arm)) or fixed.for_task(task))
             # The version is no part of the place, so replies that were paid for under that list are found again.

@@ -1,7 +1,7 @@
 """The result of an evaluation."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import fmean
+from statistics import fmean, stdev
 
 from expel.core.records import Record, Text, Trajectory, Usage, unparsable_share
 from expel.core.reports import Report
@@ -20,6 +20,8 @@ class ArmResult(Contrast):
     """Attempts: tasks times repeats."""
     score: float = 0
     """The mean."""
+    score_error: float = 0
+    """Its standard error, over the attempts."""
     fixed: int
     broken: int
     usage: Usage
@@ -157,6 +159,7 @@ def _summary(
         solved=sum(bool(trial.success) for trial in trials),
         total=len(trials),
         score=fmean([trial.score for trial in trials] or [0]),
+        score_error=stdev(trial.score for trial in trials) / len(trials) ** 0.5 if trials[1:] else 0,
         unparsable=unparsable_share(trials),
         solved_by_trial=tuple(curve) if curve[1:] else (),
         guidance_tokens=sum(estimate_tokens(str(rollout.guidance)) for rollout in rollouts),

@@ -6,7 +6,7 @@ from expel.core.calling import in_thread
 from expel.core.guidance import left_out_note
 from expel.core.records import Task
 from expel.evidence import leaks
-from expel.evidence.arms import ABLATIONS, kind_of
+from expel.evidence.arms import kind_of
 from expel.evidence.comparison import Comparison
 from expel.evidence.rollouts import Rollout
 from expel.settings.workbench import Workbench
@@ -34,7 +34,7 @@ def guidance_notes(plan: Sequence[Rollout]) -> Iterator[str]:
     told: dict[str, list[str]] = {}
     for rollout in plan:
         told.setdefault(rollout.arm, []).append(str(rollout.guidance))
-    arms = [arm for arm in told if arm not in ABLATIONS]
+    arms = [arm for arm in told if kind_of(arm) not in ("thought", "draft")]
     if idle := [arm for arm in arms if kind_of(arm) != "none" and not any(told[arm])]:
         yield f"There was no guidance to give in: {', '.join(idle)}. Any difference there is noise."
     elif len(arms) > 1 and told[arms[0]] == told[arms[-1]]:

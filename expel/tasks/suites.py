@@ -31,9 +31,7 @@ def read_suite(path: Path, data: Path | None = None) -> Suite:
     if not sources and "benchmark" in settings:
         return Suite(None, settings)
     if len(sources) != 1 or not isinstance(sources[0], str | list):
-        raise InputError(
-            f'{path}: a suite needs either [[tasks]] tables, or data = "FILE", or a benchmark.'
-        )
+        raise InputError(f'{path}: a suite needs either [[tasks]] tables, or data = "FILE", or a benchmark.')
     if isinstance(sources[0], str):
         places = [folder / Path(sources[0]).expanduser() for folder in (path.parent, data) if folder]
         return Suite(next(filter(Path.exists, places), places[0]), settings)

@@ -1,0 +1,78 @@
+"""Our figures beside the published ones, as Markdown and as plots."""
+
+from itertools import groupby
+from pathlib import Path
+
+from reproduction.experiments import SOURCES, Experiment
+from scipy.special import stdtrit
+
+from expel.evidence.paired import share_interval
+
+
+def table(paper: str, experiments: list[Experiment], reasons: dict[str, str]) -> str:
+    lines = [f"## {paper}", "", "| Benchmark | Method | Ours, % | 95% interval | Paired change | Tasks | Published |"]
+    lines, notes = [*lines, "|---" * 7 + "|"], {f"Published: {SOURCES[paper]}": None}
+    for title, group in groupby(experiments, lambda experiment: experiment.entry["table"]):
+        for number, (experiment, row) in enumerate((e, row) for e in group for row in e.entry["rows"]):
+            result = experiment.result
+            cells = _cells(result, row) if result else ["not run", "", "", ""]
+            lines.append(f"| {' | '.join(['' if number else title, row['label'], *cells, row.get('published', '')])} |")
+            told = result["notes"] if result else [f"Not run: {reasons.get(experiment.name, 'it stopped early.')}"]
+            notes |= {f"{title}. {note}": None for note in told if not note.startswith(_SHOWN_OTHERWISE)}
+    return "\n".join([*lines, "", *(f"- {note}" for note in notes)])
+
+
+_SHOWN_OTHERWISE = ("Cross-validated", "After retries", "Kept from")
+
+
+def _cells(result: dict, row: dict) -> list[str]:
+    name = row.get("arm", "none")
+    arm, total = result["arms"][name], result["arms"][name]["total"]
+    if row.get("score"):
+        reach = stdtrit(total - 1, 0.975) * arm["score_error"] if arm["score_error"] else 1
+        share, (low, high) = arm["score"], (max(0, arm["score"] - reach), min(1, arm["score"] + reach))
+    else:
+        solved = _curve(arm)[-1] if row.get("retried") else arm["solved"]
+        share, (low, high) = solved / total, share_interval(solved, total)
+    paired = name != next(iter(result["arms"])) and bool(row.get("score")) == (result["metric"] == "score")
+    change = "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * n for n in (arm["difference"], *arm["interval"])))
+    return [f"{100 * share:.1f}", f"{100 * low:.1f} to {100 * high:.1f}", change if paired else "", str(total)]
+
+
+def _curve(arm: dict) -> list[int]:
+    return arm["solved_by_trial"] or [arm["solved"]]
+
+
+def plot(experiments: list[Experiment], title: str, path: Path) -> bool:
+    """A panel for each table with retries. Returns whether there was one."""
+    from matplotlib.figure import Figure
+
+    panels: dict[str, list[Experiment]] = {}
+    for experiment in experiments:
+        if "curve" in experiment.entry and experiment.result:
+            panels.setdefault(experiment.entry["table"], []).append(experiment)
+    if not panels:
+        return False
+    columns = min(len(panels), 3)
+    figure = Figure(figsize=(max(6, 4.2 * columns), 0.6 + 3.6 * -(-len(panels) // columns)), layout="constrained")
+    figure.suptitle(f"{title}\nSolid: ours, with a 95% interval. Dashed: published.", fontsize=10)
+    for number, (name, members) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(-(-len(panels) // columns), columns, number)
+        longest = max(_draw(axes, experiment, f"C{colour}") for colour, experiment in enumerate(members))
+        axes.set(xlabel="Trial", ylabel="Solved so far, %", ylim=(-2, 102), xticks=range(longest))
+        axes.set_title(name, fontsize=10)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(frameon=False, fontsize=9)
+    figure.savefig(path, dpi=120)
+    return True
+
+
+def _draw(axes, experiment: Experiment, colour: str) -> int:
+    row, published = experiment.entry["rows"][-1], experiment.entry["curve"]
+    arm = experiment.result["arms"][row.get("arm", "none")]
+    curve, total = _curve(arm), arm["total"]
+    low, high = zip(*([100 * limit for limit in share_interval(solved, total)] for solved in curve), strict=True)
+    axes.plot([100 * solved / total for solved in curve], "o-", color=colour, markersize=4, label=row["label"])
+    axes.fill_between(range(len(curve)), low, high, color=colour, alpha=0.1, linewidth=0)
+    axes.plot([100 * solved / published["of"] for solved in published["solved"]], "--", color=colour, linewidth=1)
+    return max(len(curve), len(published["solved"]))
