@@ -21,8 +21,9 @@ def stock(item):
 
 @pytest.fixture
 def replay(server):
+    """Plays the replies with these names. Any other text is played as it is."""
     replies = json.loads((Path(__file__).parent / "fixtures" / "capable_reader.json").read_text(encoding="utf-8"))
-    return lambda *names: server.play(*(replies[name] for name in names))
+    return lambda *names: server.play(*(replies.get(name, name) for name in names))
 
 
 def test_a_reflection_is_a_short_plan(experience, replay):
@@ -94,3 +95,55 @@ def test_a_failure_without_a_retry_gives_a_general_lesson(experience, replay, re
     replay(reply)
     assert experience.extract(lone_failures="feedback").applied == 1
     assert "subtract any reserved" in experience.insights.get("i1").text
+
+
+JARS = Task(instruction="A crate holds 14 jars. 9 jars of 6 crates break. How many are whole?", expected="75")
+
+
+def revised(experience, task, first, **settings):
+    """The one trial, whose first draft we scripted."""
+    experience.gather([task], max_trials=1, sandbox="subprocess", **settings)
+    [trial] = experience.trajectories
+    assert trial.attempt.drafts[0].answer == first
+    return trial
+
+
+def test_a_program_computes_the_answer(experience, replay):
+    replay("program")
+    assert experience.gather([JARS], agent="program", evaluator="number", sandbox="subprocess").solved == 1
+
+
+def test_a_critique_of_a_program_leads_to_its_correction(experience, replay):
+    replay("answer = 6 * (14 - 9)", "critique_program", "correction", "Verdict: correct")
+    assert revised(experience, JARS, "30", revise="critic", critic_tool="python").success
+
+
+def test_a_critic_asks_a_query(experience, replay, jsonl):
+    replay("Finish[Aare]", "critique_search", "Verdict: incorrect")
+    pages = jsonl("pages.jsonl", [{"title": "Basel", "text": "Basel lies on the Rhine."}])
+    task = Task(instruction="Which river flows through Basel?", expected="Rhine")
+    trial = revised(experience, task, "Aare", revise="critic", critic_tool="search", corpus=pages, revisions=0)
+    assert "Evidence: Basel: Basel lies on the Rhine." in trial.attempt.drafts[0].feedback
+
+
+def test_feedback_scores_each_aspect(experience, replay):
+    replay("EWFO", "feedback")
+    task = Task(instruction="Early Warning of Frost in Orchards", expected="none")
+    settings = {"revise": "self-refine", "aspects": "ease of saying,fit to the title", "revisions": 0}
+    assert 0 < revised(experience, task, "EWFO", **settings).attempt.drafts[0].score < 1
+
+
+def test_its_own_tests_catch_a_fault_and_pass_the_rewrite(experience, replay):
+    faulty = "def clamp(x, low, high):\n    return min(x, high)"
+    replay("self_tests", faulty, "I forgot the lower bound.", "rewrite")
+    task = Task(instruction="def clamp(x, low, high): ...", expected="assert clamp(0, 1, 3) == 1")
+    trial = revised(experience, task, faulty, revise="self-tests", evaluator="tests")
+    assert (trial.success, trial.attempt.drafts[1].feedback.count("Passed")) == (True, 6)
+
+
+def test_a_transfer_speaks_of_the_new_tasks(experience, replay):
+    replay("transfer")
+    root = Path(__file__).parent.parent / "tasks"
+    report = experience.transfer(root / "examples/hotpotqa-insights.md", to=root / "fever.toml")
+    assert (report.applied > 2, report.rejected) == (True, 0)
+    assert any("claim" in insight.text for insight in experience.insights)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from scripted import depot, parcels
 
-from expel import Attempt, Task
+from expel import Attempt, Task, Verdict
 
 ROOT = Path(__file__).parent.parent
 
@@ -40,13 +40,21 @@ def test_the_readme_in_a_shell(cli):
 
 def test_the_tool_the_evaluator_and_the_worked_example(experience, server):
     names = {"WAREHOUSE": {"lamps": 12}}
-    for code in blocks("docs/agents.md", "python"):
+    for code in blocks("docs/agents.md", "python") + blocks("docs/evaluators.md", "python"):
         exec(code, names)
     Path("examples.jsonl").write_text(blocks("docs/tasks.md", "json")[0])
     server.play("Action: stock[lamps]", "Action: Finish[012]")
     task = Task(instruction="Lamps?", expected="12")
     assert experience.gather([task], tools=[names["stock"]], evaluator=names["judge"], examples="examples.jsonl").solved
     assert not names["judge"](task, Attempt()).success
+
+
+def test_the_text_game_and_the_classifier(experience, server, capsys):
+    server.play("Action: turn knob", "NONE", "You fool.", "Sorry.")
+    exec(blocks("docs/benchmarks.md", "python")[0], {"experience": experience})
+    names = {"experience": experience, "Verdict": Verdict, "classify": lambda text: ("insult", 0.9 * ("fool" in text))}
+    exec(blocks("docs/papers.md", "python")[0], names)
+    assert (experience.status().solved, capsys.readouterr().out) == (1, "Sorry.\n")
 
 
 def test_the_settings_page_is_current():

@@ -297,4 +297,6 @@ def test_a_success_in_a_world_is_an_example_and_feeds_extraction(experience, ser
     server.script = lambda request: "ADD: Keep going east." if role(request) == "writer" else "Action: east"
     assert experience.learn(["Leave the hall."], environment=Corridor).extract.applied == 1
     assert str(experience.run("Get out.", environment=Corridor)) == "Reward: 1"
-    assert "Action: east\nObservation: You are at 2.\n\nGet out." in text_of(server.requests[-1])
+    assert "Action: east\nObservation: You are at 2.\n\nThat task is over. The next one:\n\nGet out." in text_of(
+        server.requests[-1]
+    )

@@ -35,8 +35,10 @@ def turns(steps: Iterable[Step]) -> list[Message]:
 
 def all_turns(attempt: Attempt) -> list[Message]:
     """An answer ends in `Finish`, also in work that a user's agent did."""
-    ended = attempt.reward is not None or (attempt.steps and attempt.steps[-1].finishes)
-    return turns(attempt.steps if ended else [*attempt.steps, Step(action=f"Finish[{attempt}]")])
+    if attempt.reward is not None:
+        return [*turns(attempt.steps), Message(role="user", content="That task is over. The next one:")]
+    finished = attempt.steps and attempt.steps[-1].finishes
+    return turns(attempt.steps if finished else [*attempt.steps, Step(action=f"Finish[{attempt}]")])
 
 
 def alternating(messages: Iterable[Message]) -> tuple[Message, ...]:
