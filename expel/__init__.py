@@ -4,6 +4,7 @@ from expel.core.errors import ExpelError, InputError, StaleError
 from expel.core.guidance import Guidance
 from expel.core.insights import Insight
 from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
+from expel.core.skills import Skill
 from expel.experience import Experience
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Guidance",
     "InputError",
     "Insight",
+    "Skill",
     "StaleError",
     "Step",
     "Task",

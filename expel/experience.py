@@ -38,6 +38,8 @@ from expel.settings.stores import STORE_SETTINGS, store_of
 from expel.settings.tasks import read_task, read_tasks
 from expel.settings.values import Settings
 from expel.settings.workbench import Workbench, recall_of
+from expel.skills.front import Skills
+from expel.skills.library import Library
 from expel.tasks.benchmarks.fetching import fetch
 from expel.tasks.files import TaskSource
 from expel.tasks.log_files import read_log
@@ -75,6 +77,7 @@ class Experience:
             self._ledger, self._store.pool, self._store.runs, voting(self._settings), self._settings.insight_tokens
         )
         self.trajectories = Trajectories(self._store.pool, self._store.index, self._ledger, self._store.erase)
+        self.skills = Skills(Library(self._store.skills, self._settings.retire_after), self._bench)
         recall = partial(recall_of, self._store, settings=self._settings)
         conversations = Conversations(self._store.pool, self._store.turns, self._ledger, recall)
         self._proxying = Proxying(conversations, *endpoint_of(self._settings))
@@ -170,7 +173,7 @@ class Experience:
             return await bench.run(read_task(task, bench.settings))
 
     def recall(self, task: str | Task, **settings: Any) -> Guidance:
-        """The insights, and the `k` most similar successes. No chat model is called."""
+        """The insights, the skills that fit, and the `k` most similar successes. No chat model is called."""
         chosen = self._with(settings)
         return recall_of(self._store, self._ledger.current(), chosen).guidance(read_task(task, chosen))
 
@@ -214,7 +217,7 @@ class Experience:
         """
         chosen = self._with({**settings, "learn_every": every})
         if count := chosen.learn_every:
-            parts = Parts(chosen, self._store.journal, Meter(None))
+            parts = Parts(chosen, self._store, Meter(None))
             extract = partial(Workbench(self._store, self._ledger, parts, chosen).extract, parts.writer())
             self._background.enter_context(
                 in_background(keep_learning(count, self._store.online, extract), parts.close)
@@ -230,6 +233,7 @@ class Experience:
         return Status(
             **store.pool.counts(),
             insights=len(self.insights),
+            skills=sum(not skill.retired for skill in self.skills),
             held_changes=len(self.insights.waiting()),
             pending_batches=len(waiting) + len(new_batches(store.batches, self._settings.chunk_size)) + lone,
             lone_failures=len(store.batches.unbatched_failures(with_feedback=False)) - lone,
@@ -257,7 +261,7 @@ class Experience:
         if command == "check-judge":
             log = tasks if isinstance(tasks, str | PathLike) else None
             return dry_run.judging(self._known(log), self._with(settings))
-        chosen = [] if command in ("extract", "judge") else self.read_tasks(tasks, **settings)
+        chosen = [] if command in ("extract", "judge", "voyager", "skillweaver") else self.read_tasks(tasks, **settings)
         return dry_run.estimate(
             command, chosen, self._with(settings, tasks), self._store if self._store.exists() else None
         )
@@ -296,7 +300,7 @@ class Experience:
 
     @asynccontextmanager
     async def _bench(self, settings: Mapping[str, Any], tasks: TaskSource = ()) -> AsyncIterator[Workbench]:
-        parts = Parts(self._with(settings, tasks), self._store.journal, Meter(self._on_progress))
+        parts = Parts(self._with(settings, tasks), self._store, Meter(self._on_progress))
         try:
             yield Workbench(self._store, self._ledger, parts, parts.settings)
         finally:

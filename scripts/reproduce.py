@@ -112,7 +112,7 @@ def main() -> int:
             experience.fetch_tasks(name)
     ready = estimate(experiments, reasons)
     if options.dry_run:
-        return 0
+        return 0 if len(reasons) < len(experiments) else 2
     if ready and not options.yes and not (sys.stdin.isatty() and input("Go on? [y/N] ").lower().startswith("y")):
         say("Nothing was run. To go on without the question, pass --yes.")
         return 2

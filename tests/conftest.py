@@ -4,12 +4,14 @@ import re
 import signal
 import subprocess
 import sys
+from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from loopback import Server, Site
+from loopback import Server, Site, text_of
+from scripted import role
 from typer.testing import CliRunner
 
 from expel import Experience
@@ -77,6 +79,23 @@ def cli(server, monkeypatch):
         return json.loads(result.stdout) if "--json" in words else result.output
 
     return run
+
+
+@pytest.fixture
+def cast(server):
+    """Gives each role its replies in turn, the last one from then on. Returns the prompts that each role got."""
+
+    def play(**replies):
+        prompts = defaultdict(list)
+
+        def script(request):
+            prompts[name := role(request)].append(text_of(request))
+            return replies[name][min(len(prompts[name]), len(replies[name])) - 1]
+
+        server.script = script
+        return prompts
+
+    return play
 
 
 @pytest.fixture

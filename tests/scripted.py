@@ -22,6 +22,13 @@ ROLES = {
     "You review": "feedback",
     "You verify": "critic",
     "Do not write it": "tester",
+    "should learn next": "curriculum",
+    "into sub-goals": "planner",
+    "You advise": "adviser",
+    "by writing a Python function": "coder",
+    "text world has done its task": "world critic",
+    "Describe what": "describer",
+    "You write a skill": "builder",
 }
 
 

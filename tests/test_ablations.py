@@ -51,6 +51,7 @@ def test_retries_at_test_time_keep_the_insights_and_examples(experience, server)
     server.script = depot
     result = experience.evaluate(parcels(2), arms="expel", test_trials=3)
     assert (result.arms["expel"].solved, result.arms["expel"].solved_by_trial) == (0, (0, 2, 2))
+    assert (result.arms["expel"].usage.calls, "by trial: 0, 2, 2" in str(result)) == (2, True)
     assert all("Read the label." in text and "the yard" in text for text in prompts(server, "actor"))
 
 
@@ -129,14 +130,14 @@ def test_transfer_rewrites_a_list_for_another_suite(cli, server, source):
 @pytest.mark.parametrize(
     ("reply", "texts"),
     [
-        ("Look up one name.\nThen read on.", ["Look up one name. Then read on."]),
+        ("Search each name.\nThen read on.", ["Search each name. Then read on."]),
         ("Here they are:\n1. Look up one name.\n2. Mind the dates.", ["Look up one name.", "Mind the dates."]),
         ("NONE", []),
     ],
 )
 def test_transfer_takes_a_paragraph_or_a_list(experience, server, reply, texts):
     Path("old.md").write_text("- Search for one name at a time.")
-    server.play("ADD: <the insight>", reply)
+    server.play("ADD: <the insight>", "I am sorry, but I cannot help with that.", reply)
     assert experience.transfer("old.md", instructions="Check claims.").complete
     assert [insight.text for insight in experience.insights] == texts
 

@@ -300,3 +300,9 @@ def test_a_success_in_a_world_is_an_example_and_feeds_extraction(experience, ser
     assert "Action: east\nObservation: You are at 2.\n\nThat task is over. The next one:\n\nGet out." in text_of(
         server.requests[-1]
     )
+
+
+def test_another_site_than_webshop_stops_the_run(experience, server, site):
+    site.script = lambda path, query: "<html>Please log in</html>"
+    report = experience.gather([Task(id="fixed_0", instruction="Shoes")], environment="webshop", webshop_url=site.url)
+    assert ("Is it a WebShop server?" in report.stopped, server.requests) == (True, [])

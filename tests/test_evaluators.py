@@ -62,6 +62,8 @@ def test_f1_passes_from_the_pass_score(verdict):
         ("12,3456", "3456"),
         ("25%", "25"),
         ("5/0", "0"),
+        (r"\boxed{1{,}200} m^2", "1200"),
+        ("\N{EN DASH}1 1/2", "-3/2"),
     ],
 )
 def test_the_last_number(text, value):
@@ -91,6 +93,7 @@ def test_number(verdict):
         "y = 2 * x\n    return y",
         "y = 2 * x\nreturn y",
         "Sure:\n```python\ndef double(x):\n    return 2 * x\n```\nUse it so:\n```python\nprint(double(1 / 0))\n```",
+        "```python\ndef double(x):\n    return 2 * x\n```\n```python\ndef test_it(): pass\n```",
         "```py\ndef double(x):\n    return 2 * x\n",
         "from __future__ import annotations\ndef double(x): return 2 * x",
         "def double(x): return 2 * x\nif __name__ == '__main__':\n    double(input())",
@@ -113,10 +116,13 @@ def test_feedback_never_quotes_a_hidden_test(verdict):
         "import unittest\nunittest.TestCase().assertEqual(double(1), 42)",
     ):
         assert verdict("return 0", tests, **settings).feedback == "A hidden test failed (AssertionError)."
-    assert "NameError: name 'y'" in verdict("return y", "assert double(21) == 42", **settings).feedback
+    assert (
+        verdict("return int(x)", "assert double('lilac')", **settings).feedback == "A hidden test failed (ValueError)."
+    )
+    assert "No module named 'lost'" in verdict("import lost", "assert double(21) == 42", **settings).feedback
 
 
-@pytest.mark.parametrize("tests", ["def check(f):\n    assert f(1)", "4", "if __name__ == '__main__':\n    assert 0"])
+@pytest.mark.parametrize("tests", ["def check(f):\n    assert f(1)", "4", "assert True", "print(double(1) == 2)"])
 def test_tests_that_cannot_fail_are_refused(verdict, tests):
     with pytest.raises(InputError, match="no Python in its expected answer that runs a test"):
         verdict("pass", tests, evaluator="tests", sandbox="subprocess")

@@ -1,13 +1,10 @@
 """Reflexion's strategies, Self-Refine, CRITIC and the programming loop, with scripted models: mechanics only."""
 
-from collections import defaultdict
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from loopback import text_of
-from scripted import role
 
 from expel import Attempt, Experience, InputError, Step, Task, Verdict
 from expel.core.guidance import without_guidance
@@ -18,23 +15,6 @@ QUESTION = Task(id="q", instruction="Which river flows through Basel?", expected
 SUM = Task(id="s", instruction="What are three dozen?", expected="36")
 CODE = Task(id="c", instruction='def double(x):\n    """Twice x."""', expected="assert double(50) == 100")
 RIGHT, WRONG = "def double(x):\n    return 2 * x", "def double(x):\n    return x + 2"
-
-
-@pytest.fixture
-def cast(server):
-    """Gives each role its replies in turn, the last one from then on. Returns the prompts that each role got."""
-
-    def play(**replies):
-        prompts = defaultdict(list)
-
-        def script(request):
-            prompts[name := role(request)].append(text_of(request))
-            return replies[name][min(len(prompts[name]), len(replies[name])) - 1]
-
-        server.script = script
-        return prompts
-
-    return play
 
 
 def only_trial(experience, task, **settings):
@@ -125,7 +105,7 @@ def test_self_refine_is_scored_on_its_last_draft_not_on_a_right_one_before(exper
 def test_self_refine_with_aspects_keeps_the_best_draft(experience, cast):
     scores = [
         "Sound: 2/5\nFit: 2/5",
-        "1. **Sound**: easy, 5/5\n- fit: 4 out of 5",
+        "1. **Sound** - easy, 5/5\n- fit: 4 out of 5",
         "Sound: 9/5\nFit: 3/5\nVerdict: done",
     ]
     prompts = cast(actor=["RVR", "RIVER", "RHINOCEROS"], feedback=scores)
@@ -184,7 +164,7 @@ def pages(jsonl):
 
 def test_critic_searches_and_a_repeated_query_gets_the_next_result(experience, cast, pages):
     critiques = ["Plausible.\nSearch[Basel]\nEvidence: made up", "Search[Basel]", "It is not.\nVerdict: incorrect"]
-    prompts = cast(actor=finishing("Aare", "Rhine"), critic=[*critiques, "Verdict: correct"])
+    prompts = cast(actor=finishing("Aare", "Rhine"), critic=[*critiques, "It holds. Verdict: correct"])
     trial = only_trial(experience, QUESTION, revise="critic", critic_tool="search", corpus=pages)
     evidence = [line for line in trial.attempt.drafts[0].feedback.splitlines() if line.startswith("Evidence")]
     assert [line[:16] for line in evidence] == ["Evidence: Basel:", "Evidence: Birs: "]

@@ -53,7 +53,7 @@ def press(page, keys, then):
 
 def test_an_empty_store_says_what_to_do_on_every_page(page):
     page.goto("/")
-    for name in ("Insights", "Review", "History", "Trajectories", "Runs"):
+    for name in ("Insights", "Review", "History", "Trajectories", "Runs", "Skills"):
         page.get_by_role("link", name=name, exact=True).click()
         expect(page.get_by_role("heading", level=1)).to_have_text(name)
         expect(page.locator(".empty")).to_be_visible()
@@ -264,3 +264,22 @@ def test_a_person_gives_a_verdict_and_a_deleted_attempt_leaves_its_page_whole(pa
     experience.trajectories.delete(waiting.id)
     page.goto("/insights/i1")
     expect(page.locator("main")).to_contain_text("1 attempt has been deleted")
+
+
+def test_skills_are_shown_as_data_and_can_be_retired(page, experience):
+    Path("skills.py").write_text(
+        'def dig():\n    """Dig <img src=x onerror=alert(1)>."""\n    act("get 1 sand")\n'
+        'def dig_twice():\n    """Dig more."""\n    dig()\n    dig()'
+    )
+    experience.skills.add("skills.py")
+    experience.skills.run("dig", world="textcraft")
+    page.goto("/skills")
+    expect(page.get_by_role("row", name="onerror")).to_contain_text("verified")
+    page.get_by_role("link", name="dig", exact=True).click()
+    expect(page.locator("pre")).to_contain_text('act("get 1 sand")')
+    page.get_by_role("button", name="Retire").click()
+    expect(page.get_by_role("button", name="Restore")).to_be_visible()
+    assert experience.skills.get("dig").retired
+    page.get_by_role("link", name="dig_twice").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("dig_twice")
+    assert page.goto("/skills/none").status == 404

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from expel import InputError, Task
+from expel.evaluators.unit_tests import can_fail
 from expel.sandbox.process import ProcessSandbox
 
 needs_walls = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
@@ -83,10 +84,15 @@ def test_a_child_does_not_outlive_its_run():
     [
         "def test_it():\n    assert double(2) == 4",
         "import unittest\nclass DoubleTest(unittest.TestCase):\n    def test_it(self): self.assertEqual(double(2), 4)",
+        "async def test_it():\n    assert double(2) == 4",
+        "def check():\n    assert double(2) == 4\nif __name__ == '__main__':\n    check()",
+        "import unittest as u\nclass C(u.TestCase):\n  def test_a(s): assert double(2) == 4\n"
+        "  @u.skip('later')\n  def test_b(s): assert 0\nu.main()",
         "class TestDouble:\n    def test_it(self): assert double(2) == 4",
     ],
 )
 def test_test_functions_and_classes_are_run(checks):
+    assert can_fail(checks)
     assert run("double = lambda x: 2 * x", checks, walled=False).error is None
     assert run("double = lambda x: 3 * x", checks, walled=False).check_failed
 

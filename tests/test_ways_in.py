@@ -206,13 +206,24 @@ def test_chinese_works_throughout_with_a_hint_about_the_embedder(experience, ser
     assert ("multilingual" in caplog.text, len(experience.trajectories.select(containing="首都"))) == (True, 1)
 
 
+TOOLS = ["recall", "record", "list_insights", "list_skills", "use_skill"]
+
+
 def test_mcp_over_stdio(experience, server):
+    Path("maps").mkdir()
+    Path("maps/SKILL.md").write_text("---\nname: maps\ndescription: For maps.\n---\nRoll them up.")
+    Path("maps/sizes.txt").write_text("A0")
+    experience.skills.add("maps")
     server.script = depot
     words = ["-m", "expel", "mcp", "--store", "store", "--model", "m", "--base-url", server.url, "--learn-every", "1"]
 
     async def session():
         async with Client(StdioServerParameters(command=sys.executable, args=words, env=dict(os.environ))) as client:
-            assert [tool.name for tool in (await client.list_tools()).tools] == ["recall", "record", "list_insights"]
+            assert [tool.name for tool in (await client.list_tools()).tools] == TOOLS
+            assert (await client.call_tool("list_skills")).structured_content["result"][0]["name"] == "maps"
+            used = await client.call_tool("use_skill", {"name": "maps"})
+            assert used.content[0].text == "maps: For maps.\nRoll them up.\n\nIts files: sizes.txt"
+            assert (await client.call_tool("use_skill", {"name": "maps", "file": "sizes.txt"})).content[0].text == "A0"
             refused = await client.call_tool("record", {"task": " ", "answer": "x"})
             assert (refused.is_error, "instruction is empty" in refused.content[0].text) == (True, True)
             await client.call_tool("record", {"task": "Where do maps go?", "answer": "north", "success": True})
@@ -224,6 +235,7 @@ def test_mcp_over_stdio(experience, server):
     listed, guidance = asyncio.run(session())
     assert ([insight["text"] for insight in listed], guidance) == ([LESSON], str(experience.recall("Lamps?")))
     assert "Where do maps go?" in text_of(server.requests[0])
+    assert ("Roll them up." in guidance, experience.skills.get("maps").uses) == (True, 1)
 
 
 @pytest.mark.parametrize(

@@ -33,16 +33,17 @@ class ReAct:
         async with self.environment.start(task) as episode:
             steps = [Step(observation=episode.opening)] if episode.opening else []
             reward = 0.0 if self.environment.rewards else None
+            seen = Observation(episode.opening, image=episode.image)
             actions = thoughts_in_a_row = unparsable = 0
             while actions < self.max_steps and not (self.max_repeats and longest_repeat(steps) > self.max_repeats):
-                turn = await self._next_turn(task, guidance, steps)
+                turn = await self._next_turn(task, guidance, steps, seen.image)
                 thought = turn.thought if self.thinks else ""
                 if turn.finishes and not self.environment.rewards:
                     steps.append(Step(thought=thought, action=turn.action))
                     return Attempt(answer=turn.argument, steps=tuple(steps), unparsable=unparsable)
                 thoughts_in_a_row = thoughts_in_a_row + 1 if turn.tool is None and not turn.problem else 0
                 if thought and 0 < thoughts_in_a_row <= _FREE_THOUGHTS:
-                    seen = Observation("Noted. Now give an action.")
+                    seen = Observation("Noted. Now give an action.", image=seen.image)
                 else:
                     seen = await self._perform(turn, episode)
                     actions, unparsable = actions + 1, unparsable + (turn.tool is None)
@@ -56,12 +57,13 @@ class ReAct:
                     )
         return Attempt(steps=tuple(steps), unparsable=unparsable, reward=reward)
 
-    async def _next_turn(self, task: Task, guidance: Guidance, steps: Sequence[Step]) -> Turn:
+    async def _next_turn(self, task: Task, guidance: Guidance, steps: Sequence[Step], image: str) -> Turn:
         world = self.environment
         about = {"environment": world, "tools": world.tools, "max_steps": self.max_steps, "thinks": self.thinks}
         system = self.prompts("react", task=task, guidance=guidance, **about)
         messages = alternating([*opening(self.prompts, system, task, guidance, self._replay), *turns(steps)])
-        reply = await self.model.reply(Request(messages=messages, stop=("\nObservation:",), enough_tokens=256))
+        request = Request(messages=messages, stop=("\nObservation:",), enough_tokens=256)
+        reply = await self.model.reply(request.showing(image))
         native = [Turn(reply.text, call.function.name, call.function.arguments) for call in reply.tool_calls]
         parse = parse_command if world.takes_commands else parse_turn if world.tools else parse_answer
         return native[0] if native else parse(reply.text)
@@ -71,7 +73,8 @@ class ReAct:
         return all_turns(example if self.thinks else example.replace(steps=acts))
 
     async def _perform(self, turn: Turn, episode: Episode) -> Observation:
-        if turn.tool is not None and (seen := await episode.step(turn.tool.lower(), turn.argument)):
+        fits = turn.tool is not None and self.environment.takes_commands == (not turn.tool)
+        if fits and (seen := await episode.step(str(turn.tool).lower(), turn.argument)):
             return seen
         problem = turn.problem or (f"There is no tool {turn.tool}." if turn.tool else "No action was given.")
         names = [*self.environment.tools, *([] if self.environment.rewards else ["Finish"])]

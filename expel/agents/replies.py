@@ -3,7 +3,7 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from expel.core.chat import CHOICE_FIELD
 
@@ -81,7 +81,10 @@ def parse_command(reply: str) -> Turn:
     if label is None and _THOUGHT.match(reply):
         return Turn(_THOUGHT.sub("", reply))
     thought = _THOUGHT.sub("", reply[: label.start() if label else 0]).strip()
-    command = reply[label.end() if label else 0 :].partition("\n")[0].strip().strip('`*"').strip()
+    rest = reply[label.end() if label else 0 :]
+    command = re.sub(r'^"([^"]*)"$', r"\1", rest.partition("\n")[0].strip().strip("`*").strip())
+    if command.lower().startswith("finish["):
+        return replace(parse_turn(f"Action: {rest}"), thought=thought)
     if musing := _MUSING.fullmatch(command):
         return Turn(f"{thought} {musing[1] or musing[2]}".strip())
     wrapped = _WRAPPED.fullmatch(command)

@@ -22,7 +22,7 @@ class ToolCalling:
     max_steps: int = 7
 
     async def __call__(self, task: Task, guidance: Guidance) -> Attempt:
-        stable = Guidance(insights=guidance.insights, examples=guidance.examples)
+        stable = Guidance(insights=guidance.insights, skills=guidance.skills, examples=guidance.examples)
         messages = [
             Message(role="system", content=self.prompts("tools", task=task, guidance=stable, max_steps=self.max_steps)),
             Message(role="user", content=self.prompts("task", task=task, guidance=guidance)),

@@ -14,6 +14,8 @@ from expel.cli import (
     learning,
     review,
     serving,
+    skill_methods,
+    skills,
     starting,
     store,
     trajectories,
@@ -27,6 +29,8 @@ for module in (demo, starting, learning, inference, evidence, serving, store):
 for commands in (evidence.insights_app, learning.insights_app, history.app, review.app):
     insights.app.add_typer(commands)
 app.add_typer(insights.app, name="insights", rich_help_panel="Inspect and curate")
+skills.app.add_typer(skill_methods.app)
+app.add_typer(skills.app, name="skills", rich_help_panel="Inspect and curate")
 app.add_typer(trajectories.app, name="trajectories", rich_help_panel="Inspect and curate")
 app.add_typer(starting.tasks_app, name="tasks", rich_help_panel="Inspect and curate")
 

@@ -17,6 +17,8 @@ PANELS = {
     "Agent": ("agent", "instructions", "tools", "max_steps", "max_repeats", "examples", "prompts"),
     "Evaluator": ("evaluator", "rubric", "pass_score", "tolerance"),
     "Environment": ("environment", "corpus", "webshop_url", "sandbox", "code_seconds", "code_memory"),
+    "World": ("world", "origins", "screenshots", "skill_calls", "retire_after"),
+    "Skill methods": ("iterations", "alternate", "frontier", "parent", "train_share", "validation_share"),
     "Retries": ("max_trials", "strategy", "memory", "keep_choices"),
     "Revising": ("revise", "revisions", "aspects", "critic_tool"),
     "Extraction": (
@@ -30,7 +32,16 @@ PANELS = {
         "learn_every",
         "review",
     ),
-    "Guidance": ("k", "insight_tokens", "example_tokens", "embedder", "chroma_url"),
+    "Guidance": (
+        "k",
+        "insight_tokens",
+        "example_tokens",
+        "skill_count",
+        "skill_tokens",
+        "unverified",
+        "embedder",
+        "chroma_url",
+    ),
     "Evidence": ("arms", "insight_file", "repeats", "test_trials", "metric", "folds", "rollouts", "holdout"),
     "Models": (
         *("model", "reflection_model", "insight_model", "judge_model", "base_url"),
@@ -41,7 +52,7 @@ PANELS = {
 """Every setting but `api_key`, which would show in process lists and shell history."""
 
 _CALLING = {*PANELS["Options"], *PANELS["Models"], *PANELS["Limits"], "instructions", "prompts"}
-_AGENT = {*PANELS["Agent"], *PANELS["Environment"], *PANELS["Revising"]}
+_AGENT = {*PANELS["Agent"], *PANELS["Environment"], *PANELS["Revising"], *PANELS["World"]} - {"retire_after"}
 _ACTING = (_CALLING | _AGENT | {*PANELS["Evaluator"], *PANELS["Tasks"]}) - {"insight_model"}
 RECALL = {"store", *PANELS["Guidance"]}
 GATHER = _ACTING | {*PANELS["Retries"], "embedder"}
@@ -53,13 +64,18 @@ AUDIT = _ACTING | RECALL | {"rollouts", "metric"}
 RUN = ((_CALLING | _AGENT | RECALL) - {"insight_model", "judge_model", "concurrency"}) | {"choices"}
 JUDGE = (_CALLING - {"reflection_model", "insight_model"}) | {*PANELS["Evaluator"], "limit", "seed"}
 TRANSFER = _WRITING | {"examples", "review", "seed"}
+RUN_SKILL = {"store", *PANELS["World"], "code_seconds", "code_memory"} - {"screenshots"}
+_PRACTISING = (_CALLING | RUN_SKILL | {"iterations", "seed", "skill_count", "skill_tokens"}) - {"concurrency"}
+VOYAGER = _PRACTISING - {"insight_model", "origins"}
+SKILLWEAVER = (_PRACTISING | {"screenshots", "alternate", "unverified"}) - {"reflection_model"}
+EVOSKILL = (_ACTING | {*PANELS["Skill methods"], "insight_model", "skill_count", "skill_tokens"}) - {"alternate"}
 SERVE = RECALL | EXTRACT | {"learn_every"}
 
 _PLACEHOLDERS = {
     "DIR": ("store", "prompts", "data"),
     "FILE": ("examples", "insight_file"),
     "URL": ("base_url", "chroma_url", "webshop_url"),
-    "A,B": ("choices", "tools", "arms", "aspects"),
+    "A,B": ("choices", "tools", "arms", "aspects", "origins"),
     "USD": ("max_cost",),
     "IN/OUT": ("price",),
     "TEXT": ("instructions", "rubric"),

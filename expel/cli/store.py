@@ -33,6 +33,7 @@ def status(call: Call) -> Output:
         ("Tasks", f"{status.tasks:,} ({status.solved:,} solved)"),
         ("Trajectories", f"{status.trajectories:,} ({status.successes:,} succeeded, {status.failures:,} failed)"),
         ("Insights", f"{status.insights:,}"),
+        *[("Skills", f"{status.skills:,}")] * bool(status.skills),
         ("Embedder", status.embedder or "none used yet"),
         ("Pending", ", ".join(filter(None, pending)) or "nothing"),
         *(("Unfinished", f"{run.command}, begun {run.started:%Y-%m-%d %H:%M} UTC") for run in unfinished),
@@ -57,7 +58,7 @@ def reindex(call: Call) -> Output:
 def export(
     call: Call, file: Annotated[Path, typer.Argument(help="A new .jsonl or .jsonl.gz file.")], force: Force = False
 ) -> Output:
-    """Write the whole store to one portable file: trajectories, insights with their history, runs and the journal.
+    """Write the whole store to one portable file: trajectories, insights, skills, runs and the journal.
 
     Example: `expel export support.jsonl.gz`
     """

@@ -31,6 +31,12 @@ class Message(Record):
     content: Text
     tool_calls: tuple[ToolCall, ...] = _only_if_given(())
     tool_call_id: str = _only_if_given("")
+    image: str = Field("", exclude=True)
+    """A data URL. The journal does not go by it, since no two screenshots are quite the same."""
+
+    def as_sent(self) -> dict[str, Any]:
+        parts = [{"type": "text", "text": self.content}, {"type": "image_url", "image_url": {"url": self.image}}]
+        return self.model_dump(mode="json") | ({"content": parts} if self.image else {})
 
 
 class Request(Record):
@@ -44,6 +50,10 @@ class Request(Record):
     tools: tuple[dict[str, Any], ...] = _only_if_given(())
     """Functions that the model may call, in OpenAI's form."""
 
+    def showing(self, image: str) -> "Request":
+        """With a picture in its last message, if there is one."""
+        return self.replace(messages=(*self.messages[:-1], self.messages[-1].replace(image=image))) if image else self
+
     @property
     def estimated_tokens(self) -> int:
         return sum(estimate_tokens(message.content) for message in self.messages)
@@ -53,6 +63,11 @@ def ask(system: str, *turns: str, tokens: int = 512) -> Request:
     """The turns are the user's and the assistant's by turns, the user's first."""
     said = (Message(role="assistant" if number % 2 else "user", content=turn) for number, turn in enumerate(turns))
     return Request(messages=(Message(role="system", content=system), *said), enough_tokens=tokens)
+
+
+def dialogue(text: str, tokens: int = 512) -> Request:
+    """From a template whose first line of `---` ends the system message."""
+    return ask(*text.split("\n---\n", 1), tokens=tokens)
 
 
 class Reply(Record):

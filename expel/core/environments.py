@@ -16,6 +16,8 @@ class Observation:
     """Of the whole episode so far."""
     done: bool = False
     """The episode is over, won or not."""
+    image: str = ""
+    """A screenshot, as a data URL."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Episode:
     step: Callable[[str, str], Awaitable[Observation | None]]
     """Takes a tool's name in lower case and its argument, or "" and a command. None means an unknown tool."""
     opening: str = ""
+    image: str = ""
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,8 @@ class Environment:
     manual: str = ""
     rewards: bool = False
     """Whether it ends the episode itself, with a reward. Otherwise the actor does, with `Finish[answer]`."""
-
-    @property
-    def takes_commands(self) -> bool:
-        """Whether an action is a plain line, as in a text game."""
-        return self.rewards and not self.tools
+    takes_commands: bool = False
+    """Whether an action is a plain line, as in a text game."""
 
 
 @dataclass(frozen=True)

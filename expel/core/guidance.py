@@ -5,11 +5,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from expel.core.insights import Insight
-from expel.core.records import Record, Trajectory
+from expel.core.records import Given, Record, Trajectory
+from expel.core.skills import Skill
 from expel.core.text import estimate_tokens, quote, some
 
 _HEADINGS = (
     "Lessons from earlier tasks:",
+    "Skills that you can use where they fit:",
     "Tasks that were solved before:",
     "Your earlier attempts at this task. Do better than they did:",
     "Your notes on failed attempts at this task:",
@@ -23,6 +25,8 @@ class Guidance(Record):
     """`str()` gives a block for a prompt, stable parts first. It is empty if there is nothing to tell."""
 
     insights: tuple[Insight, ...] = ()
+    skills: tuple[Skill, ...] = ()
+    """One that is too long for the budget comes without its body."""
     examples: tuple[Trajectory, ...] = ()
     """Successes on other tasks, the most similar first. Prompts show them in reverse."""
     attempts: tuple[Trajectory, ...] = ()
@@ -38,7 +42,8 @@ class Guidance(Record):
         insights = [f"{number}. {insight.text}" for number, insight in enumerate(self.insights, 1)]
         examples = [quote(example.transcript()) for example in reversed(self.examples)]
         notes, wrong = "\n\n".join(map(quote, self.reflections)), "\n".join(map(quote, self.ruled_out))
-        bodies = ("\n".join(insights), "\n\n".join(examples), self.earlier_work, notes, wrong)
+        skills = "\n\n".join(quote(str(skill)) for skill in self.skills)
+        bodies = ("\n".join(insights), skills, "\n\n".join(examples), self.earlier_work, notes, wrong)
         return "\n\n".join(f"{heading}\n{body}" for heading, body in zip(_HEADINGS, bodies, strict=True) if body)
 
     @property
@@ -47,11 +52,19 @@ class Guidance(Record):
         told = [(trial.attempt.work(), trial.verdict and trial.verdict.feedback) for trial in self.attempts]
         return "\n\n".join(quote(f"{work}\nFeedback: {feedback}" if feedback else work) for work, feedback in told)
 
+    def given(self) -> Given:
+        return Given(
+            insights=tuple(insight.id for insight in self.insights),
+            examples=tuple(example.id for example in self.examples),
+            skills=tuple(skill.id for skill in self.skills),
+        )
+
     def summary(self) -> dict[str, Any]:
         """The prompt block and what is in it, as JSON."""
         return {
             "text": str(self),
             "insights": [{"id": insight.id, "text": insight.text} for insight in self.insights],
+            "skills": [{"name": skill.name, "description": skill.description} for skill in self.skills],
             "examples": [{"id": example.id, "task": example.task.instruction} for example in self.examples],
             "left_out": [{"id": insight.id, "text": insight.text} for insight in self.left_out],
         }

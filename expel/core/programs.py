@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 _FENCED = re.compile(r"^[ \t]*```+[ \t]*(?P<language>[\w+-]*)[^\n]*\n(?P<code>.*?)(?:^[ \t]*```|\Z)", re.M | re.S)
-_DEFINES = re.compile(r"^\s*(?:async def|def|class) \w", re.MULTILINE)
+_DEFINES = re.compile(r"^\s*(?:async def|def|class) (?![Tt]est)\w", re.MULTILINE)
 _RUN = "Python["
 
 
@@ -20,7 +20,7 @@ class Execution:
     answer: str | None = None
     """The value of its variable `answer`."""
     check_failed: bool = False
-    """Whether the error came from an assertion of the checks, and so may quote them."""
+    """Whether the error came while the checks ran, and so may quote them."""
 
     @property
     def result(self) -> str | None:
@@ -39,7 +39,7 @@ class Sandbox(Protocol):
 
 
 def code_in(reply: str) -> str:
-    """The last fenced block that defines something, or else the first; without a fence, the whole reply."""
+    """The last fenced block that defines more than tests, or else the first; without a fence, the whole reply."""
     fenced = [
         found for found in _FENCED.finditer(reply) if found["language"].lower() in ("", "py", "python", "python3")
     ]

@@ -9,6 +9,7 @@ from expel.core.guidance import Guidance
 from expel.core.insights import Batch, Revision
 from expel.core.records import Attempt, Record, Task, Trajectory, Turn, Usage, Verdict
 from expel.core.reports import Run
+from expel.core.skills import Skill
 
 if TYPE_CHECKING:
     import numpy as np
@@ -112,7 +113,8 @@ class Pool(Protocol):
     def tried(self) -> list[tuple[str, str]]:
         """The id and instruction of every task with a trial."""
 
-    def set_aside(self, tasks: Iterable[Task], purpose: Purpose) -> None: ...
+    def set_aside(self, wordings: Iterable[str], purpose: Purpose) -> None:
+        """By each task's `wording`."""
 
     def aside(self, purpose: Purpose) -> set[str]:
         """The `wording` of each task that was set aside for this."""
@@ -162,6 +164,21 @@ class Batches(Protocol):
 
     def settle(self, batch: Batch) -> None:
         """Saves the result of a try. A batch without a `problem` is done."""
+
+
+class SkillStore(Protocol):
+    def transaction(self) -> AbstractContextManager[object]: ...
+
+    def current(self) -> list[Skill]:
+        """The newest version of each, by name."""
+
+    def versions(self, name: str) -> list[Skill]: ...
+
+    def save(self, skill: Skill) -> Skill:
+        """Writes that version, and gives it as it is stored."""
+
+    def ranked(self, texts: Sequence[str], query: str) -> list[int]:
+        """Their positions, the nearest to the query first."""
 
 
 class Turns(Protocol):

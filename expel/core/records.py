@@ -177,6 +177,7 @@ class Given(Record):
     insights: tuple[str, ...] = ()
     examples: tuple[str, ...] = ()
     reflections: tuple[str, ...] = ()
+    skills: tuple[str, ...] = ()
 
 
 class Trajectory(Record):

@@ -85,7 +85,8 @@ class GatherReport(Report):
             lines.append(f"Replies that could not be read: {self.unparsable:.1%}.")
         if self.already_done:
             advice = " Raise --max-trials to go on with the unsolved." if self.solved < self.already_done else ""
-            lines.append(f"Skipped {plural(self.already_done, 'task')} that an earlier run had finished.{advice}")
+            skipped = plural(self.already_done, "task")
+            lines.append(f"Skipped {skipped} that an earlier run had finished, with its settings.{advice}")
         return "\n".join([*lines, *self.notes, *self.troubles()])
 
 
@@ -194,6 +195,7 @@ class Status(Record):
     lone_failures: int
     """Failures of tasks never solved, which `extract` takes only with the option of that name."""
     insights: int
+    skills: int
     held_changes: int
     """Operations of a model that wait for review."""
     pending_tasks: int

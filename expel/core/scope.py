@@ -6,7 +6,7 @@ retry or another arm with the very same prompt gets a new sample.
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -23,6 +23,11 @@ class Scope:
     """What the calls in this scope used, and in those that have ended inside it, journalled ones too."""
     _asked: Counter[str] = field(default_factory=Counter)
 
+    @property
+    def calls(self) -> int:
+        """How many requests were made directly here."""
+        return self._asked.total()
+
     def key(self, *request: object) -> str:
         """The journal key of a request made here. Asking the same again gives a new key."""
         asked = digest(*request)
@@ -37,11 +42,16 @@ def current() -> Scope:
     return _current.get() or Scope()
 
 
-@contextmanager
-def at(*place: str | int, run: int | None = None) -> Iterator[Scope]:
+def at(*place: str | int, run: int | None = None) -> AbstractContextManager[Scope]:
     """Goes one level deeper into the run."""
+    return anew(*current().place, *place, run=run)
+
+
+@contextmanager
+def anew(*place: str | int, run: int | None = None) -> Iterator[Scope]:
+    """Goes to a place from the top, for work that is the same wherever it is needed."""
     outer = current()
-    scope = Scope((*outer.place, *place), run or outer.run)
+    scope = Scope(place, run or outer.run)
     token = _current.set(scope)
     try:
         yield scope

@@ -66,9 +66,12 @@ def without_reasoning(reply: str) -> str:
 
 
 def verdict_in(reply: str, *words: str) -> tuple[str | None, str]:
-    """The word of the last line `Verdict: word`, and the reply without such lines. A word in a sentence is none."""
-    line = re.compile(rf"^[^\w>\n]*verdict[\W_]*({'|'.join(words)})[^\w\n]*$", re.IGNORECASE | re.MULTILINE)
-    return next(map(str.lower, reversed(line.findall(reply))), None), line.sub("", reply).strip()
+    """The word of the last `Verdict: word` that ends a line, and the reply without it. Quoted lines have none."""
+    line = re.compile(
+        rf"(?:^[^\w>\n]*|(?<=[.!] )\**)verdict[\W_]*({'|'.join(words)})[^\w\n]*$", re.IGNORECASE | re.MULTILINE
+    )
+    own = re.sub(r"(?m)^\s*>.*", "", reply)
+    return next(map(str.lower, reversed(line.findall(own))), None), line.sub("", reply).strip()
 
 
 def cut(text: str, width: int) -> str:

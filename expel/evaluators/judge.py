@@ -19,6 +19,8 @@ class Judge:
     model: ChatModel
     prompts: Prompts
     rubric: str
+    for_a_person: bool = False
+    """Then it always gives its reason."""
 
     async def __call__(self, task: Task, attempt: Attempt) -> Verdict:
         transcript = shorten(
@@ -32,6 +34,6 @@ class Judge:
             if word:
                 if word == "unclear":
                     raise Undecided(f"{self.model.name} could not tell whether it succeeded. Give it a --rubric.")
-                feedback = reason if task.expected is None else ""
+                feedback = reason if task.expected is None or self.for_a_person else ""
                 return Verdict(success=word == "success", feedback=feedback, judge=self.model.name)
         raise ModelError(f"{self.model.name} gave no verdict line. Use a stronger --judge-model, or a new --seed.")

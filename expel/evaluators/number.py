@@ -7,19 +7,23 @@ from expel.core.records import Attempt, Task, Verdict
 
 _NUMBER = re.compile(
     r"""
-    (?: (?<![\w)]) (?P<minus>[-\u2212]) [$\u20ac\u00a3]? )?   # In "3-4" the dash is no sign.
+    (?: (?<![\w)]) (?P<minus>[-\u2212\u2013]) [$\u20ac\u00a3]? )?   # In "3-4" the dash is no sign.
     (?P<value> (?: \d{1,3} (?:,\d{3}(?!\d))+ | \d+ ) (?:\.\d+)? | (?<![\w.]) \.\d+ )
     (?: [eE] (?P<power>[-+]?\d{1,3}) | / (?P<divisor>0*[1-9]\d*) )?
     """,
     re.VERBOSE | re.ASCII,
 )
 _LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}")
+_MIXED = re.compile(r"(?<![\d.,/])(\d{1,9}) (\d{1,9})/([1-9]\d{0,8})(?!\d)", re.ASCII)
+_POWER_OF_A_UNIT = re.compile(r"(?<=[A-Za-z}])\^\{?\d\}?")
 _LONGEST = 1000
 
 
 def last_number(text: str) -> Fraction | None:
-    """Reads 1,200.50, -$3, 3/4 and 1e3. Units and a percent sign are ignored."""
-    *_, found = [None, *_NUMBER.finditer(_LATEX_FRACTION.sub(r"\1/\2", text))]
+    """Reads 1,200.50, -$3, 1 3/4 and 1e3. Units and a percent sign are ignored."""
+    text = _LATEX_FRACTION.sub(r"\1/\2", _POWER_OF_A_UNIT.sub("", text).replace("{,}", ","))
+    text = _MIXED.sub(lambda n: f"{int(n[1]) * int(n[3]) + int(n[2])}/{n[3]}", text)
+    *_, found = [None, *_NUMBER.finditer(text)]
     if found is None or len(found[0]) > _LONGEST:
         return None
     size = Fraction(f"{found['value'].replace(',', '')}e{found['power'] or 0}") / int(found["divisor"] or 1)
@@ -33,3 +37,10 @@ def number(task: Task, attempt: Attempt, *, tolerance: float) -> Verdict:
         return Verdict(success=False, feedback="The answer holds no number.")
     success = abs(given - wanted) <= Fraction(str(tolerance)) * (abs(wanted) or 1)
     return Verdict(success=success, feedback="" if success else "The number is wrong.")
+
+
+def near(task: Task, attempt: Attempt) -> Verdict:
+    """EvoSkill's graded score: passes at five tolerances, of which the tighter weigh more. Only exact is a success."""
+    weights = {tolerance: 1 / (1 + 20 * tolerance) for tolerance in (0, 0.01, 0.025, 0.05, 0.1)}
+    passed = sum(weight for share, weight in weights.items() if number(task, attempt, tolerance=share).success)
+    return number(task, attempt, tolerance=0).replace(score=passed / sum(weights.values()))

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from expel.core.programs import Sandbox, completed, parsed
 from expel.core.records import Attempt, Task, Verdict
 
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+
 
 @dataclass(frozen=True)
 class UnitTests:
@@ -25,17 +27,23 @@ class UnitTests:
 
 
 def can_fail(tests: str) -> bool:
-    """Tests that only define a `check`, and never call it, would pass any code."""
+    """Whether they reach an assertion. Tests that define a `check`, and never call it, would pass any code."""
     module = parsed(tests)
-    return any(map(_runs, module.body if module else ()))
+    statements = module.body if module else []
+    unused = {node.name: node for node in statements if isinstance(node, _Definition) and not _is_a_test(node)}
+    reached = [node for node in statements if node not in unused.values()]
+    for statement in reached:
+        reached += [unused.pop(n.id) for n in ast.walk(statement) if isinstance(n, ast.Name) and n.id in unused]
+    return any(_asserts(node) for statement in reached for node in ast.walk(statement))
 
 
-def _runs(statement: ast.stmt) -> bool:
-    if isinstance(statement, ast.FunctionDef):
-        return statement.name.startswith("test") and not statement.args.args
-    if isinstance(statement, ast.ClassDef):
-        return "test" in statement.name.lower()
-    if isinstance(statement, ast.If) and "__name__" in ast.unparse(statement.test):
-        return False
-    calls = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)
-    return calls or any(isinstance(node, ast.Assert | ast.Raise) for node in ast.walk(statement))
+def _is_a_test(node: _Definition) -> bool:
+    if isinstance(node, ast.ClassDef):
+        return node.name.startswith("Test") or any("TestCase" in ast.unparse(base) for base in node.bases)
+    return node.name.startswith("test") and not node.args.args
+
+
+def _asserts(node: ast.AST) -> bool:
+    if isinstance(node, ast.Assert):
+        return not (isinstance(node.test, ast.Constant) and node.test.value)
+    return isinstance(node, ast.Raise) or (isinstance(node, ast.Call) and "assert" in ast.unparse(node.func).lower())

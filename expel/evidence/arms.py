@@ -11,10 +11,14 @@ from expel.tasks.examples import Examples
 
 ARMS = ("none", "insights", "retrieval", "random", "expel")
 """What `all` stands for."""
-ABLATIONS = ("shuffled", "thought", "draft")
-"""`expel` with random examples, or with examples by the latest thought; `none` without the agent's revising."""
-LISTING = ("insights", "expel", "shuffled", "thought")
+ABLATIONS = ("skills", "no-skills", "shuffled", "thought", "draft")
+"""The skills alone. `expel` without skills, with random examples, or with examples by the latest thought.
+`none` without the agent's revising."""
+LISTING = ("insights", "expel", "no-skills", "shuffled", "thought")
 """The arms that show the list. `expel@12` shows it as it was at version 12."""
+RETRIEVING = ("retrieval", "expel", "no-skills", "thought")
+DRAWING = ("random", "shuffled")
+SKILLED = ("skills", "expel", "shuffled", "thought")
 
 
 def checked(arm: str) -> str:
@@ -43,12 +47,14 @@ def plan(
     """`lessons` has each arm's insights. Examples from the pool take the place of the fixed ones."""
     kinds = set(map(kind_of, lessons))
     for task in tasks:
-        similar = recall.similar(task) if kinds & {"retrieval", "expel", "thought"} else []
-        drawn = recall.at_random(task, f"{seed} {task.key}") if kinds & {"random", "shuffled"} else []
-        examples = {"retrieval": similar, "expel": similar, "thought": similar, "random": drawn, "shuffled": drawn}
+        similar = recall.similar(task) if kinds & {*RETRIEVING} else []
+        drawn = recall.at_random(task, f"{seed} {task.key}") if kinds & {*DRAWING} else []
+        skills = recall.skills(task.instruction) if kinds & {*SKILLED} else []
         for arm, told in lessons.items():
-            guidance = told.replace(examples=examples.get(kind_of(arm)) or fixed.for_task(task))
+            kind = kind_of(arm)
+            examples = similar if kind in RETRIEVING else drawn if kind in DRAWING else []
+            guidance = told.replace(examples=examples or fixed.for_task(task), skills=skills if kind in SKILLED else ())
             # The version is no part of the place, so replies that were paid for under that list are found again.
             # And `draft` is the very draft that `none` goes on to revise.
-            place = "none" if arm == "draft" else kind_of(arm)
+            place = "none" if arm == "draft" else kind
             yield from (Rollout(task, arm, (place, repeat), guidance) for repeat in range(repeats))

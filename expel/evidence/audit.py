@@ -6,10 +6,10 @@ from itertools import compress, cycle, islice
 
 from expel.core.calling import in_thread
 from expel.core.errors import InputError
-from expel.core.guidance import Guidance, left_out_note
+from expel.core.guidance import left_out_note
 from expel.core.insights import Insight, Operation
 from expel.core.records import Task
-from expel.core.text import some
+from expel.core.text import some, wording
 from expel.evidence import leaks, metrics, paired, regression
 from expel.evidence.effects import Audit, Effect
 from expel.evidence.paired import Contrast
@@ -65,7 +65,7 @@ def _pairs(guided: Sequence[Rollout], count: int, seed: int) -> Iterator[_Pair]:
 
 def _half(whole: Rollout, coins: Sequence[bool], place: tuple[int, int]) -> Rollout:
     shown = tuple(compress(whole.guidance.insights, coins))
-    return Rollout(whole.task, "audit", place, Guidance(insights=shown, examples=whole.guidance.examples))
+    return Rollout(whole.task, "audit", place, whole.guidance.replace(insights=shown, left_out=()))
 
 
 def _effects(
@@ -109,6 +109,6 @@ def _pruned(report: Audit, tasks: Sequence[Task], bench: Workbench, run_id: int)
     if doomed:
         operations = [Operation(verb="DELETE", insight=insight.id, delta=-insight.count) for insight in doomed]
         revision = bench.ledger.revise(lambda state: operations, source="audit", note=f"It hurt in run {run_id}.")
-        bench.store.pool.set_aside(tasks, "pruning")
+        bench.store.pool.set_aside([wording(task.instruction) for task in tasks], "pruning")
         notes.append(f"Pruned {some([i.id for i in doomed], 12)}. To undo: expel insights undo {revision.version}")
     return report.replace(pruned=[insight.id for insight in doomed], notes=notes)

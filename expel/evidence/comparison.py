@@ -170,9 +170,8 @@ def _summary(
 
 
 def _notes(arms: Mapping[str, ArmResult]) -> Iterator[str]:
-    if retried := [
-        f"{name} {arm.solved_by_trial[-1]}/{arm.total}" for name, arm in arms.items() if arm.solved_by_trial
-    ]:
+    curves = {name: ", ".join(map(str, arm.solved_by_trial)) for name, arm in arms.items() if arm.solved_by_trial}
+    if retried := [f"{n} {arms[n].solved_by_trial[-1]}/{arms[n].total} (by trial: {curves[n]})" for n in curves]:
         yield f"After retries, which used the evaluator's verdicts and so the expected answers: {', '.join(retried)}."
     if unread := [f"{name} {arm.unparsable:.1%}" for name, arm in arms.items() if arm.unparsable]:
         yield f"Replies that could not be read: {', '.join(unread)}."

@@ -32,9 +32,11 @@ def without_validation_tasks(tasks: Sequence[Task], pool: Pool) -> tuple[list[Ta
     used = pool.aside("validation")
     fresh = [task for task in tasks if wording(task.instruction) not in used]
     if not fresh:
-        raise InputError("`learn --validate` has used every one of these tasks to choose the list. Test on others.")
+        raise InputError("`learn --validate` or EvoSkill has used every one of these tasks. Test on others.")
     dropped = [task.id for task in tasks if wording(task.instruction) in used]
-    return fresh, [f"Not tested, since `learn --validate` has used them: {_named(dropped)}."] if dropped else []
+    return fresh, [
+        f"Not tested, since `learn --validate` or EvoSkill has used them: {_named(dropped)}."
+    ] if dropped else []
 
 
 def _named(task_ids: Sequence[str]) -> str:

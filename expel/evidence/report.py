@@ -9,6 +9,7 @@ from expel.evidence.comparison import Comparison
 from expel.evidence.effects import Audit
 from expel.evidence.validation import Validation
 from expel.learning.standing import Standing
+from expel.skills.reports import Evolution, Exploration
 
 _KINDS: dict[str, type[Report]] = {
     "gather": GatherReport,
@@ -16,6 +17,9 @@ _KINDS: dict[str, type[Report]] = {
     "eval": Comparison,
     "audit": Audit,
     "validate": Validation,
+    "voyager": Exploration,
+    "skillweaver": Exploration,
+    "evoskill": Evolution,
 }
 
 

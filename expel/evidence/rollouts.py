@@ -54,7 +54,7 @@ async def roll_out(plan: Sequence[Rollout], loop: TrialLoop, stored: Rollouts, r
                 tried = await replace(loop, agent=rollout.agent or loop.agent).run(
                     rollout.task, rollout.guidance, earlier, lambda t: stored.write(f"{key} {t.trial}", rollout.arm, t)
                 )
-        trials[rollout] = tried[0]
+        trials[rollout] = stored.find(f"{key} 0") or tried[0]  # As first written, before its reflection's cost.
         if tried[-1].success:
             solved_at[rollout] = tried[-1].trial
 

@@ -64,7 +64,9 @@ async def learn(tasks: Sequence[Task], bench: Workbench) -> LearnReport:
     writer = bench.parts.writer()
     held = bench.store.pool.aside("validation") if bench.store.exists() else set()
     if again := sum(wording(task.instruction) in held for task in tasks if held):
-        log.warning("Learning from %s that --validate held back. They can validate no more.", plural(again, "task"))
+        log.warning(
+            "Learning from %s that --validate or EvoSkill held back. They can validate no more.", plural(again, "task")
+        )
     gathered = await bench.gather(tasks)
     if gathered.stopped:
         unstarted = ExtractReport(insights=len(bench.ledger.current()), stopped="Extraction waits for gathering.")
@@ -79,7 +81,7 @@ async def learn_and_validate(tasks: Sequence[Task], bench: Workbench) -> LearnRe
     bench.parts.writer()
     loop = bench.parts.trial_loop(tasks, max_trials=1)
     train, held = hold_back(tasks, bench.settings.holdout, bench.store.pool if bench.store.exists() else None)
-    bench.store.pool.set_aside(held, "validation")
+    bench.store.pool.set_aside([wording(task.instruction) for task in held], "validation")
     run = bench.resume("validate", tasks)
     since = bench.store.runs.open_since("validate")
     learned = await learn(train, bench)

@@ -13,7 +13,7 @@ from expel.core.dialects import events, gist
 from expel.core.guidance import Guidance, without_guidance
 from expel.core.insights import Insight
 from expel.core.protocols import Pool, Turns
-from expel.core.records import Given, Task, Trajectory, Turn
+from expel.core.records import Task, Trajectory, Turn
 from expel.core.text import digest
 from expel.learning.ledger import Ledger
 from expel.learning.recall import Recall
@@ -52,7 +52,7 @@ class Conversations:
         instruction, attempt = conversation_of([*exchange.messages, reply])
         limits.check_size(len(attempt.model_dump_json()), limits.RECORD_BYTES, "The conversation")
         guidance = exchange.guidance
-        given = Given(insights=[i.id for i in guidance.insights], examples=[e.id for e in guidance.examples])
+        given = guidance.given()
         with self.ledger.log.transaction():
             if earlier := self.pool.find(exchange.trajectory):
                 self.pool.amend(earlier.replace(attempt=attempt))
@@ -82,6 +82,7 @@ class Conversations:
         listed = self.ledger.at(turn.version).insights
         guidance = Guidance(
             insights=tuple(insight for insight in listed if insight.id in earlier.given.insights),
+            skills=tuple(self.recall(()).skills(earlier.task.instruction)) if earlier.given.skills else (),
             examples=tuple(self.recall(()).by_id(earlier.given.examples)),
         )
         guided = replace(exchange, guidance=guidance, version=turn.version)

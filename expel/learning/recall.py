@@ -1,7 +1,7 @@
 """Inference: the insight list and the most similar successes, each within its budget."""
 
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -10,6 +10,7 @@ from expel.core.guidance import Guidance, within_budget
 from expel.core.insights import Insight
 from expel.core.protocols import Index, Pool
 from expel.core.records import Attempt, Task, Trajectory
+from expel.core.skills import Skill
 from expel.core.text import cut, estimate_tokens, wording
 
 _DRAWS_PER_EXAMPLE = 50
@@ -26,12 +27,13 @@ class Recall:
     k: int
     insight_tokens: int
     example_tokens: int
-    group_by: str | None = None
+    group_by: str | None
+    skills: Callable[[str], Sequence[Skill]]
 
     def guidance(self, task: Task) -> Guidance:
         """In use, an earlier success on the very same task is the best example."""
         examples = (e for e in self._examples(self.index.nearest(task.instruction)) if self._in_group(e, task))
-        return self.lessons.replace(examples=list(islice(examples, self.k)))
+        return self.lessons.replace(examples=list(islice(examples, self.k)), skills=self.skills(task.instruction))
 
     @cached_property
     def lessons(self) -> Guidance:

@@ -11,13 +11,15 @@ from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Trajectory
 from expel.core.reports import ExtractReport, Problem
 from expel.core.text import one_line, plural
-from expel.learning.copying import copied_task
 from expel.learning.ledger import Ledger
+from expel.learning.likeness import content_words
 from expel.learning.proposals import Proposal, declines, is_placeholder, list_items, parse
 from expel.learning.votes import DUPLICATE, Voting, judge
 from expel.runners.concurrent import Runner
 
 _TRIES = 3
+_SHARED_WORDS = 2
+"""With the old insights. That tells a paragraph of new ones from a refusal."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Transfer:
             texts = await self._rewritten(insights, about, examples)
             additions, voting = [Proposal("ADD", text=t) for t in texts], replace(self.voting, at_most=len(texts))
             revision = self.ledger.revise(
-                lambda state: judge(additions, (), state, voting, lambda text: copied_task(text, examples)),
+                lambda state: judge(additions, (), state, voting),
                 source="model",
                 model=self.model.name,
                 note=f"Transferred from {plural(len(insights), 'insight')} of another domain.",
@@ -61,13 +63,15 @@ class Transfer:
     async def _rewritten(self, insights: Sequence[Insight], about: str, examples: Sequence[Trajectory]) -> list[str]:
         """As ADD lines, as a list, or as one paragraph, which is what the paper got."""
         user = self.prompts("transfer", insights=insights, about=about, examples=examples)
+        told = " ".join(insight.text for insight in insights)
         with scope.at("transfer"):
             for _ in range(_TRIES):
                 reply = await self.model.reply(ask(self.prompts("transfer_system"), user))
                 added = [proposal.text for proposal in parse(reply.text) if proposal.verb == "ADD"]
                 if not added and declines(reply.text):
                     return []
-                texts = list(map(one_line, added or list_items(reply.text) or [reply.text]))
+                on_topic = len(content_words(reply.text) & content_words(told)) >= _SHARED_WORDS
+                texts = list(map(one_line, added or list_items(reply.text) or [reply.text] * on_topic))
                 if reply.finished and any(text and not is_placeholder(text) for text in texts):
                     return texts
         raise ModelError(f"No usable reply in {_TRIES} tries. Use a stronger --insight-model, or a new --seed.")

@@ -64,7 +64,7 @@ class Endpoint:
         await self._client.close()
 
     async def _ask(self, request: Request, fields: dict[str, Any]) -> Reply:
-        messages: Any = [message.model_dump(mode="json") for message in request.messages]
+        messages: Any = [message.as_sent() for message in request.messages]
         needed: dict[str, Any] = {"tools": request.tools} if request.tools else {}
         response = await self._client.chat.completions.with_raw_response.create(
             model=self.name, messages=messages, **needed, **fields

@@ -16,7 +16,7 @@ class FunctionModel:
         self._function = function
 
     async def reply(self, request: Request) -> Reply:
-        text = await call(self._function, [message.model_dump() for message in request.messages])
+        text = await call(self._function, [message.as_sent() for message in request.messages])
         if not isinstance(text, str):
             raise ModelError(f"The model {self.name} must return text, not {type(text).__name__}.")
         return Reply(text=text, usage=estimate_usage(request, text))

@@ -42,7 +42,7 @@ class Feedback:
         )
         word, feedback = verdict_in(reply.text, "done", "revise")
         done = word == "done" and bool(attempt.answer)
-        if not self.aspects:
+        if not any(marks(aspect, feedback) for aspect in self.aspects):
             return Verdict(success=done, feedback=feedback)
         score = sum(marks(aspect, feedback) for aspect in self.aspects) / (_FULL_MARKS * len(self.aspects))
         return Verdict(success=done or score == 1, score=score, feedback=feedback)
@@ -50,7 +50,7 @@ class Feedback:
 
 def marks(aspect: str, feedback: str) -> float:
     """From the aspect's line, as in `Clarity: 4/5`. One that is missing or off the scale gets none."""
-    line = rf"^[\W\d_]*{re.escape(aspect)}[*_ ]*:.*?(?<![\d.])(\d(?:\.\d)?)[* ]*(?:/|out of) *{_FULL_MARKS}(?!\d)"
+    line = rf"^[\W\d_]*{re.escape(aspect)}(?!\w).*?(?<![\d.])(\d(?:\.\d)?)[* ]*(?:/|out of) *{_FULL_MARKS}(?!\d)"
     found = re.search(line, feedback, re.IGNORECASE | re.MULTILINE)
     return float(found[1]) if found and float(found[1]) <= _FULL_MARKS else 0
 

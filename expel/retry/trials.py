@@ -8,7 +8,7 @@ from expel.core.calling import call
 from expel.core.coercion import as_attempt, as_verdict
 from expel.core.guidance import Guidance
 from expel.core.protocols import Agent, Evaluator, Reflector
-from expel.core.records import Attempt, Given, Task, Trajectory
+from expel.core.records import Attempt, Task, Trajectory
 from expel.core.text import digest
 from expel.retry.memory import Memory, Trials, blind
 
@@ -51,11 +51,7 @@ class TrialLoop:
         with scope.at(task.key, number) as here:
             attempt = await act(self.agent, task, self.memory.added_to(guidance, failed))
             verdict = as_verdict(await call(self.evaluator, task, attempt))
-        given = Given(
-            insights=tuple(insight.id for insight in guidance.insights),
-            examples=tuple(example.id for example in guidance.examples),
-            reflections=tuple(trial.id for trial in self.memory.reflected(failed)),
-        )
+        given = guidance.given().replace(reflections=[trial.id for trial in self.memory.reflected(failed)])
         return Trajectory(
             id=digest(here.place),
             task=task,

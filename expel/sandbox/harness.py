@@ -9,7 +9,7 @@ import json
 import os
 import sys
 from contextlib import suppress
-from types import ModuleType
+from types import CoroutineType, ModuleType
 from typing import Any
 
 _CODE, _CHECKS = "<code>", "<checks>"
@@ -42,37 +42,50 @@ def _limit(limits: dict[str, int]) -> None:
 
 def _run(code: str, checks: str | None) -> dict[str, Any]:
     module = ModuleType("__main__" if checks is None else "solution")
-    sys.modules[module.__name__], names = module, vars(module)
+    sys.modules[module.__name__], names, checking = module, vars(module), False
     try:
         tests = ast.parse(checks or "", _CHECKS)
         exec(compile(code, _CODE, "exec"), names)
+        checking = checks is not None
         _check(tests, names)
         return {"answer": None if names.get("answer") is None else str(names["answer"])[:_LONGEST]}
+    except SystemExit:
+        return {"error": "The program exited before its end."}
     except BaseException as error:
-        said = f"{type(error).__name__}: {error}".removesuffix(": ")[:_LONGEST]
-        exited = "The program exited before its end." if isinstance(error, SystemExit) else None
-        return {"error": exited or said, "check_failed": not (exited or _raised_by_code(error))}
+        return {"error": f"{type(error).__name__}: {error}".removesuffix(": ")[:_LONGEST], "check_failed": checking}
 
 
 def _check(tests: ast.Module, names: dict[str, Any]) -> None:
-    """Runs the checks, and then the test functions and `unittest` cases that they define."""
-    tests.body = [_with_actual_value(statement) for statement in tests.body]
+    """Runs the checks as a script, and then the test functions and classes that they define."""
+    if "unittest" in ast.dump(tests):
+        import unittest
+
+        vars(unittest)["main"] = lambda *given, **named: None  # It would exit, and its cases are run below.
+    tests.body, names["__name__"] = list(map(_with_actual_value, tests.body)), "__main__"
     exec(compile(ast.fix_missing_locations(tests), _CHECKS, "exec"), names)
-    for statement in tests.body:
-        if isinstance(statement, ast.FunctionDef) and statement.name.startswith("test") and not statement.args.args:
-            names[statement.name]()
-        elif isinstance(statement, ast.ClassDef) and statement.name.lower().count("test"):
-            _run_class(names[statement.name])
+    for node in tests.body:
+        if isinstance(node, ast.ClassDef):
+            _run_class(names[node.name])
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test"):
+            _finish(None if node.args.args else names[node.name]())
 
 
 def _run_class(case: Any) -> None:
     import unittest
 
     if issubclass(case, unittest.TestCase):
-        unittest.defaultTestLoader.loadTestsFromTestCase(case).debug()
-    else:
+        result = unittest.defaultTestLoader.loadTestsFromTestCase(case).run(unittest.TestResult())
+        assert result.wasSuccessful()
+    elif case.__name__.startswith("Test"):
         for name in filter(lambda name: name.startswith("test"), dir(case)):
-            getattr(case(), name)()
+            _finish(getattr(case(), name)())
+
+
+def _finish(result: Any) -> None:
+    if isinstance(result, CoroutineType):
+        import asyncio
+
+        asyncio.run(result)
 
 
 def _with_actual_value(statement: ast.stmt) -> ast.stmt:
@@ -81,13 +94,6 @@ def _with_actual_value(statement: ast.stmt) -> ast.stmt:
         statement.test.left = ast.NamedExpr(ast.Name("_actual", ast.Store()), statement.test.left)
         statement.msg = ast.parse("f'got {_actual!r}'", mode="eval").body
     return statement
-
-
-def _raised_by_code(error: BaseException) -> bool:
-    trace = error.__traceback__
-    while trace and trace.tb_frame.f_code.co_filename != _CODE:
-        trace = trace.tb_next
-    return trace is not None or (isinstance(error, SyntaxError) and error.filename == _CODE)
 
 
 if __name__ == "__main__":

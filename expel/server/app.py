@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 
 from expel.core.errors import ExpelError, InputError, NotFound, StaleError
 from expel.experience import Experience
-from expel.server import api, browsing, changing, curating, proxy
+from expel.server import api, browsing, changing, curating, proxy, skills
 from expel.server.guard import Access, Guard
 from expel.server.rendering import TEMPLATES, bare_page, local, refusal
 
@@ -24,7 +24,7 @@ def create_app(experience: Experience, access: Access) -> FastAPI:
     app.state.experience, app.state.access = experience, access
     app.include_router(api.router)
     app.include_router(proxy.router)
-    for module in (curating, changing, browsing):
+    for module in (curating, changing, browsing, skills):
         app.include_router(module.router, include_in_schema=False)
     for kind in (ExpelError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)

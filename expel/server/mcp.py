@@ -1,4 +1,4 @@
-"""Recall, record and the insight list as MCP tools."""
+"""Recall, record, the insights and the skills as MCP tools."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ def mcp_server(experience: Experience) -> MCPServer:
 
     @server.tool(annotations=_READS, structured_output=False)
     def recall(task: str) -> str:
-        """Get the lessons from earlier tasks, and the most similar ones that were solved.
+        """Get the lessons from earlier tasks, the skills that fit, and the most similar tasks that were solved.
 
         Give the task as it was put to you.
         """
@@ -51,6 +51,24 @@ def mcp_server(experience: Experience) -> MCPServer:
         """List all lessons, the most trusted first, with their measured effects where there are any."""
         with _explained():
             return [insight.model_dump(mode="json") for insight in experience.insights.overview()]
+
+    @server.tool(annotations=_READS)
+    def list_skills() -> list[dict[str, Any]]:
+        """List the reusable procedures, each with when to use it and how it has done in tests."""
+        with _explained():
+            return [skill.summary() for skill in experience.skills if not skill.retired]
+
+    @server.tool(annotations=ToolAnnotations(destructive_hint=False), structured_output=False)
+    def use_skill(name: str, file: str = "") -> str:
+        """Get a skill in full, to follow it. That counts as a use. With `file`, get one of the files that it lists."""
+        with _explained():
+            skill = experience.skills.get(name)
+            files = {one.path: one.text for one in skill.files if not one.base64}
+            if skill.retired or (file and file not in files):
+                raise ToolError(f"It is retired. {skill.retired}" if skill.retired else "It has no such text file.")
+            if not file:
+                experience.skills.used(skill.name)
+            return files[file] if file else str(skill) + f"\n\nIts files: {', '.join(files)}" * bool(files)
 
     return server
 

@@ -35,7 +35,7 @@ def actor_name(settings: Settings, tasks: Sequence[Task]) -> str | None:
     if settings.agent != "auto":
         return str(settings.agent) if settings.agent in ACTORS else None
     fits = {
-        "react": settings.tools or settings.environment,
+        "react": settings.tools or settings.environment or settings.world,
         "code": settings.method == "self-tests" or "tests" in settings.evaluators,
         "program": settings.writes_programs,
         "choose": all(task.choices for task in tasks),
@@ -75,9 +75,9 @@ def agent_code(settings: Settings) -> str:
 
 def _check(name: str, settings: Settings, tasks: Sequence[Task]) -> None:
     """An actor without steps may still answer the questions of a wiki suite, from what it knows."""
-    needs_steps = settings.plays or (settings.environment and name == "tools")
+    needs_steps = settings.plays or settings.world or (settings.environment and name == "tools")
     faults = {
-        "Give --tools or an --environment, not both.": settings.tools and settings.environment,
+        "Give --tools or an --environment, not both.": settings.tools and (settings.environment or settings.world),
         f"The agent {name} uses no tools. Use --agent react, or --agent tools.": settings.tools
         and name not in STEPPING,
         f"The agent {name} cannot act in an environment. Use react or act.": needs_steps and name not in STEPPING[:2],

@@ -6,7 +6,7 @@ from typing import Literal
 
 from expel.core.records import Task, Trajectory, Usage
 from expel.core.text import estimate_tokens
-from expel.evidence.arms import LISTING, kind_of
+from expel.evidence.arms import DRAWING, LISTING, RETRIEVING, kind_of
 from expel.evidence.validation import hold_back
 from expel.learning import estimates
 from expel.learning.batches import lone_failures, new_batches
@@ -19,9 +19,23 @@ from expel.settings.resources import examples_of
 from expel.settings.stores import Store
 from expel.settings.tasks import sample
 from expel.settings.values import Part, Settings
+from expel.skills.splits import split
 from expel.tasks.examples import Examples
 
-Command = Literal["gather", "extract", "learn", "validate", "eval", "audit", "judge", "check-judge", "run"]
+Command = Literal[
+    "gather",
+    "extract",
+    "learn",
+    "validate",
+    "eval",
+    "audit",
+    "judge",
+    "check-judge",
+    "run",
+    "voyager",
+    "skillweaver",
+    "evoskill",
+]
 _Share = tuple[Part | None, Usage]
 _INSIGHT_TOKENS = 30
 
@@ -63,6 +77,8 @@ def _shares(
         yield from _attempts(tasks, steps, settings, None if settings.folds else store, arms, settings.test_trials)
     if command == "judge" and store:
         yield from _judging(store.pool.select(waiting=True, limit=settings.limit), settings)
+    if command in ("voyager", "skillweaver", "evoskill"):
+        yield from _skill_method(command, tasks, steps, settings)
     if command in ("audit", "run"):
         dealt = list(islice(cycle(tasks), settings.rollouts)) if command == "audit" else tasks
         yield from _attempts(dealt, steps, settings, store, ["expel"])
@@ -106,7 +122,7 @@ def _attempts(
     listed, shown = min(listed, settings.insight_tokens), settings.k * sum(sizes) // max(1, len(sizes))
     fixed, unrevised = examples_of(settings), settings.model_copy(update={"revise": "none"})
     for task, kind in product(tasks, map(kind_of, arms)):
-        examples = _fixed_tokens(task, fixed) if kind in ("none", "draft", "insights") else shown
+        examples = _fixed_tokens(task, fixed) if kind not in RETRIEVING + DRAWING else shown
         told = examples + listed * (kind in LISTING)
         yield from _trials(task, steps, told, range(trials), unrevised if kind == "draft" else settings)
 
@@ -127,6 +143,22 @@ def _trials(task: Task, steps: int, told: int, numbers: range, settings: Setting
         yield from [(settings.model, estimates.attempt(task, steps, told))] * rounds
         yield from [(reviewer, review)] * (reviews + bool(number and methods.memory(settings).reflections))
         yield from [(settings.judge_model or settings.model, review)] * ("judge" in settings.evaluators)
+
+
+def _skill_method(command: Command, tasks: Sequence[Task], steps: int, settings: Settings) -> Iterator[_Share]:
+    """From the start, and with every reply usable at the first try."""
+    short, page = estimates.batch([], 1200), estimates.batch([], 12_000)
+    judge, writer = settings.judge_model or settings.model, settings.insight_model or settings.model
+    helper, count = settings.reflection_model or settings.model, methods.iterations(command, settings)
+    if command == "voyager":
+        yield from [(model, short) for model in (settings.model, settings.model, judge, helper, helper)] * count
+    elif command == "skillweaver":
+        yield from [*[(settings.model, page)] * 11, (judge, page), (judge, page), (writer, short)] * count
+    else:
+        splits = split(tasks, settings.group_by, settings.train_share, settings.validation_share)
+        tried = [*splits.training[:6] * count, *splits.validation * (count + 1), *splits.test * 2]
+        yield from (share for task in tried for share in _trials(task, steps, 600, range(1), settings))
+        yield from [(writer, page), (writer, short)] * count
 
 
 def _judging(trajectories: Sequence[Trajectory], settings: Settings) -> Iterator[_Share]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from expel.core.errors import InputError
@@ -14,8 +15,9 @@ from expel.evaluators.episodes import heuristics, reward
 from expel.evaluators.f1 import f1
 from expel.evaluators.judge import Judge
 from expel.evaluators.match import exact_match, hinges_on_punctuation
-from expel.evaluators.number import last_number, number
+from expel.evaluators.number import last_number, near, number
 from expel.evaluators.unit_tests import UnitTests, can_fail
+from expel.settings.actors import ACTORS
 from expel.settings.functions import resolve
 from expel.settings.resources import Resources
 from expel.settings.values import Part, Settings
@@ -27,6 +29,7 @@ _BUILT_IN: dict[Part, Callable[[Resources, Settings], Evaluator]] = {
     "exact": lambda shared, settings: exact_match,
     "f1": lambda shared, settings: partial(f1, pass_score=settings.pass_score),
     "number": lambda shared, settings: partial(number, tolerance=settings.tolerance),
+    "near": lambda shared, settings: near,
     "tests": lambda shared, settings: UnitTests(shared.sandbox, settings.code_seconds or _HIDDEN_TEST_SECONDS),
     "reward": lambda shared, settings: partial(reward, pass_score=settings.pass_score),
     "heuristics": lambda shared, settings: partial(
@@ -41,20 +44,27 @@ _BUILT_IN: dict[Part, Callable[[Resources, Settings], Evaluator]] = {
 _NEEDS: dict[Part, tuple[str, Callable[[str], object]]] = {
     "exact": ("expected answer to match", bool),
     "f1": ("expected answer to match", bool),
-    "number": ("number in its expected answer", lambda expected: last_number(expected) is not None),
+    **dict.fromkeys(("number", "near"), ("number in its expected answer", lambda text: last_number(text) is not None)),
     "tests": ("Python in its expected answer that runs a test", can_fail),
 }
 
 
-def evaluator(resources: Resources, tasks: Sequence[Task], *, recorded: bool = False) -> Evaluator:
+def evaluator(
+    resources: Resources, tasks: Sequence[Task], *, recorded: bool = False, for_a_person: bool = False
+) -> Evaluator:
     """Work that was `recorded` elsewhere seldom has an expected answer, so there `auto` is the judge."""
     settings = resources.settings
-    automatic = "judge" if recorded else "reward" if settings.plays else "exact"
+    automatic = "judge" if recorded else "reward" if settings.plays else "judge" if settings.world else "exact"
 
     def one(name: Part) -> Evaluator:
         name = automatic if name == "auto" else name
         _check(name, tasks)
-        return _BUILT_IN[name](resources, settings) if _is_ours(name) else _own(name)
+        if name == "f1" and settings.pass_score > 1:
+            raise InputError("An F1 is at most 1, and so must --pass-score be.")
+        if name == "reward" and settings.agent in ACTORS and not (settings.plays or recorded):
+            raise InputError("The evaluator reward needs an --environment that gives one.")
+        made = _BUILT_IN[name](resources, settings) if _is_ours(name) else _own(name)
+        return replace(made, for_a_person=for_a_person) if isinstance(made, Judge) else made
 
     return all_of([any_of(list(map(one, alternatives))) for alternatives in settings.evaluator])
 

@@ -55,6 +55,11 @@ def revisions(settings: Settings) -> int:
     return {"": 0, "self-refine": 4, "critic": 3 if searches else 4, "self-tests": 9}[settings.method]
 
 
+def iterations(method: str, settings: Settings) -> int:
+    """Of a skill method. By default, the paper's or its code's."""
+    return settings.iterations or {"voyager": 160, "solve": 50, "skillweaver": 10, "evoskill": 7}[method]
+
+
 def revising(agent: Agent, resources: Resources, tasks: Sequence[Task]) -> Agent:
     settings, prompts, limit = resources.settings, resources.prompts, revisions(resources.settings)
     match settings.revise:

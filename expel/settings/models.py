@@ -13,6 +13,8 @@ from expel.models.journalled import Journalled
 from expel.models.local.model import PREFIX as LOCAL
 from expel.models.local.model import LocalModel
 from expel.models.prices import Price, flat_price, list_price
+from expel.models.replay import PREFIX as REPLAY
+from expel.models.replay import ReplayModel
 from expel.settings.values import DEFAULT_EMBEDDER, Part, Settings
 
 
@@ -32,6 +34,8 @@ def chat_model(model: Part, settings: Settings, journal: Journal, budget: Budget
     if callable(model):
         bare = FunctionModel(name, model)
         sampling["source"] = source_of(model)
+    elif model.startswith(REPLAY):
+        bare = ReplayModel(name)
     elif is_local(model):
         bare = LocalModel(name, **sampling)
     else:
@@ -44,7 +48,7 @@ def chat_model(model: Part, settings: Settings, journal: Journal, budget: Budget
 
 
 def price_of(model: Part, settings: Settings) -> Price | None:
-    if is_local(model):
+    if is_local(model) or _name(model).startswith(REPLAY):
         return flat_price(0, 0)
     given = settings.price.get(_name(model)) or settings.price.get("*")
     return flat_price(*given) if given else list_price(_name(model))

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from expel.agents.react import ReAct
 from expel.core.errors import InputError
-from expel.core.protocols import Agent, ChatModel, Journal, Writer
+from expel.core.protocols import Agent, ChatModel, Writer
 from expel.core.records import Task, Trajectory, Usage
 from expel.learning.votes import Voting
 from expel.learning.writers import FillInWriter, OpenWriter
@@ -16,7 +17,10 @@ from expel.settings import methods, models
 from expel.settings.actors import actor, actor_name
 from expel.settings.evaluators import evaluator
 from expel.settings.resources import Resources
+from expel.settings.stores import Store
 from expel.settings.values import Settings
+from expel.skills.acting import Skilled
+from expel.skills.running import Outcome, SkillRunner
 
 
 def voting(settings: Settings) -> Voting:
@@ -26,9 +30,12 @@ def voting(settings: Settings) -> Voting:
 class Parts:
     """Making a part checks its settings and calls nothing. All the models share one budget."""
 
-    def __init__(self, settings: Settings, journal: Journal, meter: Meter) -> None:
+    def __init__(self, settings: Settings, store: Store, meter: Meter) -> None:
         budget = Budget(settings.max_calls, settings.max_tokens, settings.max_cost, meter.spend)
-        self.settings, self.meter, self.shared = settings, meter, Resources(settings, journal, budget)
+        self.settings, self.meter, self.shared = settings, meter, Resources(settings, store.journal, budget)
+        self.outcomes: list[Outcome] = []
+        """Of the skill code that this command has run."""
+        self._skills = store.skills
         self._actor: Agent | None = None
 
     @property
@@ -47,7 +54,11 @@ class Parts:
     def drafter(self, tasks: Sequence[Task]) -> Agent:
         """The agent without `revise`. It is chosen once, by all the command's tasks."""
         self._actor = self._actor or actor(self.shared, tasks)
-        return self._actor
+        return self._skilled(self._actor)
+
+    def runner(self) -> SkillRunner:
+        """With the skills as they are now."""
+        return SkillRunner(self.shared.interpreter, {s.name: s for s in self._skills.current()}, self.outcomes)
 
     def check_arms(self, tasks: Sequence[Task]) -> None:
         settings = self.settings
@@ -56,10 +67,9 @@ class Parts:
         if "thought" in settings.arms and (actor_name(settings, tasks) != "react" or settings.method):
             raise InputError("The arm thought needs the agent react, without --revise.")
 
-    def retrieving(self, task: Task, examples_for: Callable[[str], Sequence[Trajectory]]) -> Agent:
-        agent = self.drafter([task])
-        assert isinstance(agent, ReAct)
-        return replace(agent, examples_for=examples_for)
+    def retrieving(self, examples_for: Callable[[str], Sequence[Trajectory]]) -> Agent:
+        assert isinstance(self._actor, ReAct)
+        return self._skilled(replace(self._actor, examples_for=examples_for))
 
     def insight_model(self) -> ChatModel:
         name = self.settings.insight_model or self.settings.model
@@ -74,3 +84,6 @@ class Parts:
 
     async def close(self) -> None:
         await self.shared.close()
+
+    def _skilled(self, agent: Agent) -> Agent:
+        return Skilled(agent, cache(self.runner), self.shared.site) if isinstance(agent, ReAct) else agent

@@ -1,29 +1,36 @@
 """What one command's parts share. Each thing is made when first needed, and making it calls nothing."""
 
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from expel.core.environments import Corpus, Environment
 from expel.core.errors import InputError
 from expel.core.programs import Sandbox
 from expel.core.protocols import ChatModel, Journal
+from expel.core.worlds import Interpreter, Website
 from expel.models.budget import Budget
 from expel.sandbox.process import ProcessSandbox
 from expel.settings import models
 from expel.settings.functions import resolve
 from expel.settings.prompts import load_prompts
 from expel.settings.values import Part, Settings
+from expel.skills.acting import browsing, playing
+from expel.skills.running import SkillRunner
 from expel.tasks.benchmarks.catalogue import BENCHMARKS, found
 from expel.tasks.environments import gym
 from expel.tasks.environments.alfworld import AlfWorld
 from expel.tasks.environments.corpus import LocalCorpus
 from expel.tasks.environments.mediawiki import WIKIPEDIA, MediaWiki
+from expel.tasks.environments.textcraft import TextCraft
 from expel.tasks.environments.web import Site
 from expel.tasks.environments.wiki import wiki
 from expel.tasks.examples import Examples, read_examples
 
 ENVIRONMENTS = ("wiki", "alfworld", "webshop", f"{gym.PREFIX}ID")
+_SKILL_SECONDS = 5
 
 
 def examples_of(settings: Settings) -> Examples:
@@ -59,6 +66,13 @@ class Resources:
     @cached_property
     def environment(self) -> Environment | None:
         settings, name = self.settings, self.settings.environment
+        if name and settings.world:
+            raise InputError("Give an --environment or a --world, not both.")
+        if self.site:
+            return browsing(self.site, SkillRunner(self.interpreter, {}), self.prompts("page_api"))
+        if settings.world:
+            make = self.text_worlds[settings.world_name]
+            return playing(make, str(getattr(make, "manual", "")))
         if name == "wiki":
             return wiki(self.corpus)
         if name == "alfworld":
@@ -68,7 +82,7 @@ class Resources:
         if name == "webshop":
             from expel.tasks.environments.webshop import webshop
 
-            return webshop(self._site(settings.webshop_url))
+            return webshop(self._client(settings.webshop_url))
         if isinstance(name, str) and name.startswith(gym.PREFIX):
             return gym.gym(gym.registered(name.removeprefix(gym.PREFIX)))
         return gym.gym(resolve(name, "environment", built_in=ENVIRONMENTS)) if name else None
@@ -78,7 +92,7 @@ class Resources:
         """The network is used only if a setting names it."""
         name, benchmark = self.settings.corpus, self.settings.benchmark
         if name and (name == "wikipedia" or name.startswith(("http://", "https://"))):
-            return MediaWiki(self._site(WIKIPEDIA if name == "wikipedia" else name))
+            return MediaWiki(self._client(WIKIPEDIA if name == "wikipedia" else name))
         path = Path(name) if name else benchmark and found(benchmark, BENCHMARKS[benchmark].pages, self.settings.data)
         if not path:
             raise InputError("Searching needs pages. Give --corpus: wikipedia, a MediaWiki's api.php, or a file.")
@@ -88,10 +102,45 @@ class Resources:
         self._opened.callback(local.close)
         return local
 
+    @cached_property
+    def interpreter(self) -> Interpreter:
+        from expel.sandbox.monty import MontyInterpreter
+
+        settings = self.settings
+        return MontyInterpreter(settings.code_seconds or _SKILL_SECONDS, settings.code_memory, settings.skill_calls)
+
+    @cached_property
+    def text_worlds(self) -> dict[str, Callable[[], Any]]:
+        """What makes each, by name: ours, and the one that the settings name."""
+        settings, worlds = self.settings, dict[str, Callable[[], Any]](textcraft=TextCraft)
+        if settings.world and settings.world != "textcraft" and not settings.browses:
+            worlds[settings.world_name] = resolve(
+                settings.world, "world", built_in=("textcraft", "a URL", "miniwob:PAGE")
+            )
+        return worlds
+
+    @cached_property
+    def site(self) -> Website | None:
+        settings, address = self.settings, str(self.settings.world)
+        if not settings.browses:
+            return None
+        if settings.screenshots and models.is_local(settings.model):
+            raise InputError("A local: model takes no images. Leave out --screenshots.")
+        from expel.tasks.environments.browser import Browser
+        from expel.tasks.environments.miniwob import MiniWob
+
+        site: Browser | MiniWob
+        if "://" in address:
+            site = Browser(address, settings.origins, screenshots=settings.screenshots)
+        else:
+            site = MiniWob(address.partition(":")[2], screenshots=settings.screenshots)
+        self._opened.push_async_callback(site.close)
+        return site
+
     async def close(self) -> None:
         await self._opened.aclose()
 
-    def _site(self, url: str) -> Site:
+    def _client(self, url: str) -> Site:
         site = Site(url, timeout=self.settings.timeout, retries=self.settings.retries)
         self._opened.push_async_callback(site.close)
         return site

@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 
 CONFIG = Path("expel.toml")
 _PATHS = ("store", "data", "examples", "prompts", "insight_file")
-_FILES = dict.fromkeys(("agent", "environment", "critic_tool"), r"(?!shell:).*\.py:") | {"corpus": r"(?!https?:).*\."}
+_FILES = dict.fromkeys(("agent", "environment", "world", "critic_tool"), r"(?!shell:).*\.py:") | {
+    "corpus": r"(?!https?:).*\."
+}
 """Settings that are a path only if they match."""
 
 
@@ -68,7 +70,17 @@ def read_config(path: Path) -> dict[str, Any]:
 def _suite_settings(path: Path) -> dict[str, Any]:
     """A suite may come from anyone, so it cannot say where the key or the data goes, or lower the sandbox."""
     given = _anchored(read_suite(path).settings, path)
-    if barred := given.keys() & {"store", "embedder", "chroma_url", "redact", "base_url", "api_key", "data", "sandbox"}:
+    if barred := given.keys() & {
+        "store",
+        "embedder",
+        "chroma_url",
+        "redact",
+        "base_url",
+        "api_key",
+        "data",
+        "sandbox",
+        "origins",
+    }:
         raise InputError(f"{path}: a suite cannot set {min(barred)}. Give it as an option, or in expel.toml.")
     return given
 

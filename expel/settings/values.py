@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
+from expel.core.identity import name_of
 from expel.evidence.arms import ABLATIONS, ARMS, checked
 from expel.learning.batches import LoneFailures
 from expel.tasks.benchmarks.catalogue import BENCHMARKS, known
@@ -120,7 +121,7 @@ class Settings(BaseModel):
         tuple[Annotated[tuple[Part, ...], Field(min_length=1)], ...],
         BeforeValidator(alternatives),
         _about(
-            "auto, exact, f1, number, tests, reward, heuristics, judge, or yours as file.py:function. "
+            "auto, exact, f1, number, near, tests, reward, heuristics, judge, or yours as file.py:function. "
             "With a,b both must pass; with 'a|b' one is enough.",
             min_length=1,
         ),
@@ -150,6 +151,14 @@ class Settings(BaseModel):
         _about("What Search reads: wikipedia, a MediaWiki's api.php, or a file. By default the benchmark's pages."),
     ] = None
     webshop_url: Annotated[str, AfterValidator(_url), _about("Your WebShop server.")] = "http://127.0.0.1:3000"
+    world: Annotated[
+        Part | None, _about("Where skills work: textcraft, your own as file.py:Class, a site's URL, or miniwob:PAGE.")
+    ] = None
+    origins: Annotated[
+        tuple[str, ...], BeforeValidator(_split), _about("Further origins that the browser may reach, as URLs.")
+    ] = ()
+    screenshots: Annotated[bool, _about("Also show the model a picture of each page. It must take images.")] = False
+    skill_calls: Annotated[int, _about("Calls to the world or to skills in one run of a skill.", ge=2, le=10**6)] = 500
     sandbox: Annotated[
         Literal["bubblewrap", "subprocess"],
         _about("Where a model's code runs: bubblewrap, or a subprocess, which can reach your files and the network."),
@@ -157,7 +166,9 @@ class Settings(BaseModel):
     code_seconds: Annotated[
         float | None,
         _about(
-            "For one run of code. By default 10 for hidden tests, 5 for a model's own, 3 for a program.", gt=0, le=1e6
+            "For one run of code. By default 10 for hidden tests, 5 for own tests or a skill, 3 otherwise.",
+            gt=0,
+            le=1e6,
         ),
     ] = None
     code_memory: Annotated[int, _about("Megabytes for one run of code.", ge=64, le=2**20)] = 1024
@@ -229,6 +240,9 @@ class Settings(BaseModel):
     k: Annotated[int, _about("Examples in one prompt.", ge=0)] = 3
     insight_tokens: Annotated[int, _about("The token budget of the insight list.", ge=0)] = 2000
     example_tokens: Annotated[int, _about("The token budget of one example. Longer ones are passed over.", ge=1)] = 2000
+    skill_count: Annotated[int, _about("Skills in one prompt.", ge=0)] = 5
+    skill_tokens: Annotated[int, _about("The token budget of the skills in one prompt.", ge=0)] = 4000
+    unverified: Annotated[bool, _about("Also offer SkillWeaver's skills that have not passed a test.")] = False
     embedder: Annotated[
         str | None,
         AfterValidator(lambda name: name and name.removeprefix("sentence-transformers/")),
@@ -242,7 +256,7 @@ class Settings(BaseModel):
         AfterValidator(_distinct),
         _about(
             f"Some of {','.join(ARMS)}, or all. The verdict sets the last against the first. "
-            f"expel@12 or insights@12 shows version 12 of the list. For ablations: {', '.join(ABLATIONS)}.",
+            f"expel@12 or insights@12 shows version 12 of the list. Further: {', '.join(ABLATIONS)}.",
             min_length=1,
         ),
     ] = ("none", "expel")
@@ -257,6 +271,18 @@ class Settings(BaseModel):
     ] = None
     rollouts: Annotated[int, _about("Attempts in an audit, dealt over its tasks in pairs.", ge=2)] = 600
     holdout: Annotated[float, _about("The share of the tasks that learn --validate holds back.", gt=0, lt=1)] = 0.2
+
+    iterations: Annotated[
+        int | None, _about("Voyager's rounds (160; 50 for a goal), SkillWeaver's tasks (10) or EvoSkill's (7).", ge=1)
+    ] = None
+    retire_after: Annotated[int, _about("Retire a skill after this many failures in a row.", ge=1)] = 3
+    alternate: Annotated[bool, _about("SkillWeaver explores and hones by turns, not at random.")] = False
+    frontier: Annotated[int, _about("How many programs EvoSkill keeps.", ge=1)] = 3
+    parent: Annotated[
+        Literal["best", "random", "round-robin"], _about("Which of them it builds on: best, random or round-robin.")
+    ] = "best"
+    train_share: Annotated[float, _about("The share of the tasks that EvoSkill learns from.", gt=0, lt=1)] = 0.18
+    validation_share: Annotated[float, _about("The share that it scores programs on.", gt=0, lt=1)] = 0.12
 
     concurrency: Annotated[int, _about("Tasks under way at once.", ge=1)] = 8
     max_calls: Annotated[int | None, _about("Stop after this many model calls.", ge=0)] = None
@@ -280,7 +306,20 @@ class Settings(BaseModel):
     @property
     def plays(self) -> bool:
         """Whether there is an environment that gives a reward."""
-        return self.environment not in (None, "wiki")
+        return self.environment not in (None, "wiki") or bool(self.world and "://" not in self.world_name)
+
+    @property
+    def browses(self) -> bool:
+        return bool(re.match(r"https?://|miniwob(:[^:]*)?$", str(self.world)))
+
+    @property
+    def world_name(self) -> str:
+        """What the skills learned there are filed under."""
+        if not isinstance(self.world, str):
+            return name_of(self.world) if self.world else ""
+        if self.browses:
+            return self.world.rstrip("/") if "://" in self.world else "miniwob"
+        return PurePath(self.world).name
 
     @property
     def writes_programs(self) -> bool:

@@ -16,6 +16,7 @@ from expel.core.insights import Insight
 from expel.core.protocols import Writer
 from expel.core.records import Attempt, Task, Trajectory
 from expel.core.reports import ExtractReport, GatherReport, JudgeReport, Problem, RunReport
+from expel.core.skills import Skill
 from expel.evidence import agreement, arms, metrics
 from expel.evidence.agreement import Agreement
 from expel.evidence.comparison import Comparison, compare
@@ -38,6 +39,7 @@ from expel.settings.parts import Parts, voting
 from expel.settings.stores import Store, store_of
 from expel.settings.tasks import sample
 from expel.settings.values import Settings
+from expel.skills.library import Library, Shelf, offered
 from expel.stores.runs import SqlRun as SqlRun
 
 log = logging.getLogger(__name__)
@@ -45,7 +47,14 @@ log = logging.getLogger(__name__)
 
 def recall_of(store: Store, insights: Sequence[Insight], settings: Settings) -> Recall:
     budgets = (settings.k, settings.insight_tokens, settings.example_tokens)
-    return Recall(insights, store.pool, store.index, *budgets, settings.group_by)
+    return Recall(insights, store.pool, store.index, *budgets, settings.group_by, shelf_of(store, settings))
+
+
+def shelf_of(store: Store, settings: Settings, skills: Sequence[Skill] | None = None) -> Shelf:
+    """By default, of those that the library offers now."""
+    if skills is None:
+        skills = offered(store.skills.current(), settings.world_name, unverified=settings.unverified)
+    return Shelf(store.skills, skills, settings.skill_count, settings.skill_tokens)
 
 
 @dataclass(frozen=True)
@@ -92,7 +101,8 @@ class Workbench:
     async def check_judge(self, trajectories: Sequence[Trajectory], *, blind: bool) -> Agreement:
         known = sample(trajectories, self.settings)
         known = list(map(memory.blind, known)) if blind else known
-        judge, meter = evaluator(self.parts.shared, [trial.task for trial in known], recorded=True), self.parts.meter
+        judge = evaluator(self.parts.shared, [trial.task for trial in known], recorded=True, for_a_person=True)
+        meter = self.parts.meter
         with scope.at("judge", self.settings.seed):
             report = await agreement.measure(known, judge, meter.start("judge", self.settings.concurrency))
         return report.replace(usage=meter.usage)
@@ -118,6 +128,8 @@ class Workbench:
 
         with scope.at("run", uuid4().hex):
             outcome = await parts.meter.start("run")([task], attempt)
+        self.library.used(skill.name for skill in guidance.skills if attempts and skill.kind == "instructions")
+        self.library.count(parts.outcomes)
         return RunReport(
             attempt=attempts[0] if attempts else Attempt(),
             guidance=guidance,
@@ -125,6 +137,13 @@ class Workbench:
             problems=tuple(Problem(id=task.id, message=message) for task, message in outcome.errors),
             stopped=outcome.stopped,
         )
+
+    @property
+    def library(self) -> Library:
+        return Library(self.store.skills, self.settings.retire_after)
+
+    async def skills_for(self, text: str) -> list[Skill]:
+        return await in_thread(shelf_of(self.store, self.settings), text)
 
     def own_list(self) -> list[Insight]:
         """From the `insight_file`, if one is to stand in for the learned list."""
@@ -149,7 +168,7 @@ class Workbench:
 
         def staffed(rollout: Rollout) -> Rollout:
             if thoughts and arms.kind_of(rollout.arm) == "thought":
-                return replace(rollout, agent=parts.retrieving(rollout.task, partial(thoughts.nearest, rollout.task)))
+                return replace(rollout, agent=parts.retrieving(partial(thoughts.nearest, rollout.task)))
             return replace(rollout, agent=parts.drafter(tasks)) if rollout.arm == "draft" else rollout
 
         return list(map(staffed, arms.plan(tasks, lessons, recall, parts.shared.examples, seed=seed, repeats=repeats)))

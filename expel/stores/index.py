@@ -43,7 +43,7 @@ class TaskIndex:
 
     @property
     def embed(self) -> Embedder:
-        return self._embedder.load(self._name)
+        return self._embedder.load(self.embedder_name)
 
     def adopt_embedder(self) -> None:
         """Has the store remember the wanted embedder. Raises if it holds the vectors of another."""
@@ -54,7 +54,7 @@ class TaskIndex:
         """Embeds every solved task anew, and returns how many there are."""
         self.embed(["The new embedder must work before the old vectors go."])
         with self._lock:
-            self._vectors.reset(self._name)
+            self._vectors.reset(self.embedder_name)
             return self._catch_up()
 
     def discard(self, generation: str) -> None:
@@ -69,7 +69,9 @@ class TaskIndex:
         if self._hinted or text.isascii():
             return
         letters = [character for character in text[:500] if character.isalpha()]
-        if self._name == self._embedder.default and 2 * sum(letter > "\u024f" for letter in letters) > len(letters):
+        if self.embedder_name == self._embedder.default and 2 * sum(letter > "\u024f" for letter in letters) > len(
+            letters
+        ):
             self._hinted = True
             log.warning(
                 "The default embedder reads English, so it finds poor examples for text in this script. "
@@ -79,12 +81,12 @@ class TaskIndex:
     def _catch_up(self) -> int:
         with self._lock:
             self.adopt_embedder()
-            name, missing = self._name, self._vectors.missing()
+            name, missing = self.embedder_name, self._vectors.missing()
             for start in range(0, len(missing), _EMBEDDED_PER_COMMIT):
                 keys, texts = zip(*missing[start : start + _EMBEDDED_PER_COMMIT], strict=True)
                 self._vectors.add(name, keys, self._embedder.load(name)(texts))
             return self._vectors.count()
 
     @property
-    def _name(self) -> str:
+    def embedder_name(self) -> str:
         return self._embedder.wanted or self._vectors.embedder or self._embedder.default

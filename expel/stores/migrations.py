@@ -103,5 +103,14 @@ MIGRATIONS: tuple[str, ...] = (
     CREATE INDEX turns_by_request ON turns (asked);
     CREATE INDEX turns_by_trajectory ON turns (trajectory)
     """,
-    "-- An attempt may hold a reward and drafts, which a reader of format 2 would refuse.",
+    # Attempts gain a reward and drafts too, which a reader of format 2 would refuse.
+    """
+    CREATE TABLE skills (
+        name TEXT NOT NULL,
+        version INTEGER NOT NULL,
+        record TEXT NOT NULL,
+        PRIMARY KEY (name, version)
+    );
+    CREATE TABLE skill_vectors (key TEXT PRIMARY KEY, vector BLOB NOT NULL)
+    """,
 )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from expel.core.errors import NotFound
 from expel.core.protocols import Purpose
 from expel.core.records import Task, Trajectory
-from expel.core.text import canonical, digest, well_formed, wording
+from expel.core.text import canonical, digest, well_formed
 from expel.stores.database import Database
 from expel.stores.extraction import unbatch
 
@@ -129,10 +129,10 @@ class SqlPool:
     def tried(self) -> list[tuple[str, str]]:
         return self.db.query("SELECT id, instruction FROM tasks WHERE key IN (SELECT task FROM trajectories)")
 
-    def set_aside(self, tasks: Iterable[Task], purpose: Purpose) -> None:
+    def set_aside(self, wordings: Iterable[str], purpose: Purpose) -> None:
         with self.db.transaction():
-            for task in tasks:
-                self.db.query("INSERT OR IGNORE INTO tuning_tasks VALUES (?, ?)", wording(task.instruction), purpose)
+            for text in wordings:
+                self.db.query("INSERT OR IGNORE INTO tuning_tasks VALUES (?, ?)", text, purpose)
 
     def aside(self, purpose: Purpose) -> set[str]:
         return set(self.db.column("SELECT wording FROM tuning_tasks WHERE purpose = ?", purpose))

@@ -19,6 +19,7 @@ from typing import Any, TextIO
 from expel.core.errors import ExpelError, InputError
 from expel.core.insights import Batch, Revision
 from expel.core.records import Record, Trajectory
+from expel.core.skills import Skill
 from expel.stores.database import Database
 from expel.stores.migrations import MIGRATIONS
 from expel.stores.vectors import new_generation
@@ -29,6 +30,7 @@ _RECORDS: dict[str, type[Record]] = {
     "rollouts": Trajectory,
     "revisions": Revision,
     "batches": Batch,
+    "skills": Skill,
 }
 _ROWS_PER_READ = 1000
 

@@ -65,11 +65,12 @@ class SqlRun:
 class SqlRuns:
     db: Database
 
-    def resume(self, command: str, fingerprint: str) -> SqlRun:
+    def resume(self, command: str, fingerprint: str, *, even_if_complete: bool = False) -> SqlRun:
         """The unfinished run of the same command, or a new one."""
         with self.db.transaction():
             run = self.db.value(
-                "SELECT id FROM runs WHERE command = ? AND fingerprint = ? AND NOT complete", command, fingerprint
+                "SELECT id FROM runs WHERE command = ? AND fingerprint = ? AND (? OR NOT complete)",
+                *(command, fingerprint, even_if_complete),
             ) or self.db.value(
                 """INSERT INTO runs (command, fingerprint, started, version)
                 SELECT ?, ?, ?, coalesce(max(number), 0) FROM revisions RETURNING id""",

@@ -12,6 +12,7 @@ from expel.stores.index import EmbedderChoice, TaskIndex
 from expel.stores.online import OnlineMarks
 from expel.stores.pool import SqlPool
 from expel.stores.runs import SqlJournal, SqlRuns
+from expel.stores.skills import SqlSkills
 from expel.stores.turns import SqlTurns
 from expel.stores.vectors import SqlVectors
 
@@ -31,6 +32,7 @@ class Store:
         self.online = OnlineMarks(self._db)
         self.vectors = SqlVectors(self._db)
         self.index = TaskIndex(self.vectors, ChromaCache(self.vectors, folder / "chroma", chroma_url), embedder)
+        self.skills = SqlSkills(self._db, self.index)
 
     def exists(self) -> bool:
         return self._db.path.is_file()

@@ -1,6 +1,7 @@
 """One entry of papers.toml: what it would cost, running it, and the result that it left."""
 
 import json
+import re
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,7 +34,8 @@ class Spending:
     def count(self, report):
         self.used += report.usage
         if not report.complete:
-            raise Incomplete("\n".join(report.troubles()))
+            troubles = "\n".join(report.troubles())  # They name what was left of a limit, not the user's figure.
+            raise Incomplete(re.sub(r"(--max-\w+) \$?[\d,.]*\d", r"\1", troubles))
         return report
 
 

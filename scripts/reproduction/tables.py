@@ -58,7 +58,7 @@ def plot(experiments: list[Experiment], title: str, path: Path) -> bool:
     figure.suptitle(f"{title}\nSolid: ours, with a 95% interval. Dashed: published.", fontsize=10)
     for number, (name, members) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(-(-len(panels) // columns), columns, number)
-        longest = max(_draw(axes, experiment, f"C{colour}") for colour, experiment in enumerate(members))
+        longest = max(_draw(axes, experiment, place) for place, experiment in enumerate(members))
         axes.set(xlabel="Trial", ylabel="Solved so far, %", ylim=(-2, 102), xticks=range(longest))
         axes.set_title(name, fontsize=10)
         axes.spines[["top", "right"]].set_visible(False)
@@ -67,12 +67,16 @@ def plot(experiments: list[Experiment], title: str, path: Path) -> bool:
     return True
 
 
-def _draw(axes, experiment: Experiment, colour: str) -> int:
+def _draw(axes, experiment: Experiment, number: int) -> int:
     row, published = experiment.entry["rows"][-1], experiment.entry["curve"]
     arm = experiment.result["arms"][row.get("arm", "none")]
     curve, total = _curve(arm), arm["total"]
-    low, high = zip(*([100 * limit for limit in share_interval(solved, total)] for solved in curve), strict=True)
-    axes.plot([100 * solved / total for solved in curve], "o-", color=colour, markersize=4, label=row["label"])
-    axes.fill_between(range(len(curve)), low, high, color=colour, alpha=0.1, linewidth=0)
+    shares, limits = [100 * solved / total for solved in curve], [share_interval(solved, total) for solved in curve]
+    bars = [[abs(100 * pair[side] - share) for share, pair in zip(shares, limits, strict=True)] for side in (0, 1)]
+    trials, colour = (
+        [trial + 0.06 * number for trial in range(len(curve))],
+        f"C{number}",
+    )  # Apart, so none hides another.
+    axes.errorbar(trials, shares, bars, fmt="o-", color=colour, markersize=4, elinewidth=0.6, label=row["label"])
     axes.plot([100 * solved / published["of"] for solved in published["solved"]], "--", color=colour, linewidth=1)
     return max(len(curve), len(published["solved"]))

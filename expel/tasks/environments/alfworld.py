@@ -41,7 +41,7 @@ class AlfWorld:
             raise InputError('ALFWorld needs its engine. In the project\'s folder, run: pip install ".[alfworld]"')
         self._games, self._numbers = games, count()
         self._workers = [_Worker() for _ in range(min(workers, os.cpu_count() or 1))]
-        self.environment = Environment(self._start, manual=_MANUAL, rewards=True)
+        self.environment = Environment(self._start, manual=_MANUAL, rewards=True, takes_commands=True)
 
     async def walkthrough(self, task: Task) -> list[str]:
         with self._least_busy() as worker:

@@ -22,13 +22,14 @@ def sentences(text: str) -> list[str]:
 
 
 class LocalCorpus:
-    """From rows of `title` and `text`, or from the paragraphs of a HotpotQA file. It is held in memory."""
+    """From rows of `title` and `text`, or from the paragraphs of a HotpotQA file. Rows of one title are one page."""
 
     def __init__(self, path: Path) -> None:
         self._pages: dict[str, Page] = {}
         for where, row in read_rows(path, lambda cells: "text" in (cell.strip().lower() for cell in cells)):
             for page in _pages_of(row, where):
-                self._pages.setdefault(page.title, page)
+                earlier = self._pages.get(page.title, page).sentences
+                self._pages[page.title] = Page(page.title, list(dict.fromkeys([*earlier, *page.sentences])))
         if not self._pages:
             raise InputError(f"{path} holds no pages.")
         self._loosely = {canonical(title): page for title, page in reversed(self._pages.items())}

@@ -9,7 +9,7 @@ from typing import Any
 from expel.core.calling import call
 from expel.core.dialects import as_text
 from expel.core.environments import Environment, Episode, Observation
-from expel.core.errors import InputError
+from expel.core.errors import InputError, Stop
 from expel.core.records import Task
 from expel.core.text import digest
 
@@ -19,7 +19,7 @@ _WIN_FLAGS = ("won", "success", "is_success")
 
 def gym(make: Callable[..., Any]) -> Environment:
     """`make` gives a new environment for each attempt. It gets the task, if it takes an argument."""
-    return Environment(partial(_start, make), rewards=True)
+    return Environment(partial(_start, make), rewards=True, takes_commands=True)
 
 
 def registered(name: str) -> Callable[[], Any]:
@@ -43,7 +43,9 @@ async def _start(make: Callable[..., Any], task: Task) -> AsyncIterator[Episode]
 
     async def step(tool: str, command: str) -> Observation:
         nonlocal total
-        seen, reward, *ends, info = await call(world.step, command)
+        if not (isinstance(result := await call(world.step, command), tuple) and len(result) in (4, 5)):
+            raise Stop("The environment's step must return (observation, reward, terminated, truncated, info).")
+        seen, reward, *ends, info = result
         total += float(reward)
         flags = [info[name] for name in _WIN_FLAGS if isinstance(info, Mapping) and name in info]
         return Observation(as_text(seen), float(bool(flags[0])) if flags else total, done=any(ends))

@@ -11,7 +11,7 @@ from bs4 import BeautifulSoup
 from bs4.element import NavigableString
 
 from expel.core.environments import Environment, Episode, Observation
-from expel.core.errors import ExpelError
+from expel.core.errors import ExpelError, Stop
 from expel.core.records import Task
 from expel.core.text import one_line
 from expel.tasks.environments.web import Site
@@ -64,7 +64,9 @@ def read_page(page: str, chosen: dict[str, str], *, with_instruction: bool = Fal
 @asynccontextmanager
 async def _start(site: Site, task: Task) -> AsyncIterator[Episode]:
     visit = _Visit(site, task.id)
-    yield Episode(visit.step, (await visit.show()).text)
+    if "Instruction:" not in (start := await visit.show()).text:
+        raise Stop(f"{site.url} shows no instruction on its start page. Is it a WebShop server?")
+    yield Episode(visit.step, start.text)
 
 
 @dataclass

@@ -1,0 +1,151 @@
+"""The skill library's commands."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from expel.cli.arguments import Force
+from expel.cli.command import Call, Output, command
+from expel.cli.options import RUN_SKILL
+from expel.cli.render import brief, plain, table
+from expel.core import limits
+from expel.core.errors import InputError
+from expel.core.skills import Skill
+from expel.core.text import one_line, plural
+from expel.skills.reports import Added
+
+app = typer.Typer(no_args_is_help=True, help="Procedures that an agent can reuse, and three ways to learn them.")
+
+_Name = Annotated[str, typer.Argument(metavar="NAME", help="A name from `expel skills list`.")]
+_COLOURS = {"verified": "green", "failing": "red", "retired": "dim"}
+_RETESTING = RUN_SKILL - {"origins"}
+
+
+@command(app, "list")
+def list_skills(call: Call) -> Output:
+    """List the skills, with their test records, uses and likely duplicates."""
+    library = call.experience().skills
+    pairs = [(one.name, other.name) for one, other in library.duplicates()]
+    listed: list[dict[str, Any]] = [
+        skill.summary()
+        | {"duplicates": [name for pair in pairs if skill.name in pair for name in {*pair} - {skill.name}]}
+        for skill in library
+    ]
+    rows = [
+        (
+            row["name"],
+            row["version"],
+            plain(row["status"], _COLOURS.get(row["status"], "")),
+            row["uses"],
+            brief(row["description"], 200),
+        )
+        for row in listed
+    ]
+    notes = [f"{one} and {other} look like duplicates. `expel skills retire` takes one out." for one, other in pairs]
+    grid = table(("Name", ">Version", "Status", ">Uses", "~Description"), rows)
+    return Output(listed, [grid, *notes] if rows else ["There are no skills yet. See `expel skills --help`."])
+
+
+@command(app, "show")
+def show(call: Call, name: _Name) -> Output:
+    """Show a skill: its body, where it came from, its tests and its versions."""
+    library = call.experience().skills
+    history, callers = library.history(name), [caller.name for caller in library.callers(name)]
+    skill = history[-1]
+    details = {
+        "Status": f"{skill.status}. {skill.retired or ''}".strip(". "),
+        "World": skill.world,
+        "Uses": str(skill.uses),
+        "Calls": ", ".join(skill.calls),
+        "Called by": ", ".join(callers),
+        "Files": ", ".join(file.path for file in skill.files),
+    }
+    facts = [(label, value) for label, value in details.items() if value]
+    for version in reversed(history):
+        facts += [(f"Version {version.version}", _origin(version))]
+        facts += [("  passed" if test.passed else "  failed", brief(test.note, 300)) for test in version.tests[-5:]]
+    view = [plain(f"{skill.name}: {skill.description}", "bold"), "", skill.body, "", table(("", "~"), facts)]
+    return Output(skill.model_dump() | skill.summary() | {"callers": callers, "history": history}, view)  # type: ignore[arg-type]
+
+
+@command(app, "add", _RETESTING)
+def add(call: Call, file: Annotated[Path, typer.Argument(help="Python, with a docstring on each skill.")]) -> Output:
+    """Store a Python function as a skill. In a text world it calls `act(command)`; on a site it takes `page`.
+
+    A name that exists gets a new version, and the skills that call it are tested again.
+
+    Example: `expel skills add planks.py --world textcraft`
+    """
+    return _added(call.experience(create=True).skills.add(file))
+
+
+@command(app, "import", _RETESTING)
+def import_skills(
+    call: Call, folder: Annotated[Path, typer.Argument(help="One skill's, or a folder of them.")]
+) -> Output:
+    """Store Agent Skills folders (SKILL.md). If one is not valid, none is stored."""
+    return _added(call.experience(create=True).skills.add(folder))
+
+
+@command(app, "export")
+def export(call: Call, folder: Annotated[Path, typer.Argument(metavar="DIR")], force: Force = False) -> Output:
+    """Write one NAME/SKILL.md folder for each skill. The format wants hyphens for a function's underscores."""
+    written = call.experience().skills.export_folders(folder, replace=force)
+    return Output(
+        {"exported": len(written), "written": written}, [f"Wrote {plural(len(written), 'skill')} to {folder}."]
+    )
+
+
+@command(app, "run", RUN_SKILL)
+def run(
+    call: Call,
+    name: _Name,
+    arguments: Annotated[str, typer.Option(metavar="JSON", help='By name, as {"count": 8}.')] = "{}",
+    expect: Annotated[str, typer.Option(metavar="TEXT", help="It passes only if the world shows this.")] = "",
+) -> Output:
+    """Call a code skill in a fresh world, and record that as a test. No model is called.
+
+    Example: `expel skills run craft_planks --world textcraft --expect "Crafted 4"`
+    """
+    if not isinstance(given := limits.load_json(arguments, "--arguments"), dict):
+        raise InputError('--arguments must be a JSON object, such as {"count": 8}.')
+    result = call.experience().skills.run(name, given, expect=expect)
+    lines = [f"{step.action}\n  {one_line(step.observation)}".rstrip() for step in result.steps[-100:]]
+    lines += filter(None, [result.printed.rstrip(), result.value and f"Returned: {result.value}"])
+    ending = plain(f"Error: {result.error}", "red") if result.error else plain("It ran.", "green")
+    return Output(result, [*lines, ending], result.ok, advice="The skill failed, and that is in its record.")
+
+
+@command(app, "retire")
+def retire(call: Call, name: _Name) -> Output:
+    """Stop offering a skill. Nothing is deleted, and the skills that call it still can."""
+    return Output((skill := call.experience().skills.retire(name)).summary(), [f"Retired {skill.name}."])
+
+
+@command(app, "restore")
+def restore(call: Call, name: _Name) -> Output:
+    """Offer a retired skill again."""
+    return Output((skill := call.experience().skills.restore(name)).summary(), [f"Restored {skill.name}."])
+
+
+@command(app, "rollback", _RETESTING)
+def rollback(call: Call, name: _Name, version: int) -> Output:
+    """Store an old version as the newest."""
+    return _added([call.experience().skills.rollback(name, version)])
+
+
+@command(app, "merge")
+def merge(call: Call, stores: Annotated[list[Path], typer.Argument(metavar="STORE...")]) -> Output:
+    """Take in other stores' skills. Where names or descriptions match, the better EvoSkill run's stays."""
+    return _added(call.experience(create=True).skills.merge(*stores))
+
+
+def _added(results: Sequence[Added]) -> Output:
+    return Output([one.skill.summary() | one.model_dump(exclude={"skill"}) for one in results], list(map(str, results)))
+
+
+def _origin(skill: Skill) -> str:
+    model, sources = f" with {skill.model}" * bool(skill.model), " ".join(name[:8] for name in skill.trajectories)
+    return f"{skill.created:%Y-%m-%d %H:%M}, from {skill.source}{model}. {skill.note} {sources}".strip()

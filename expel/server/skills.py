@@ -1,0 +1,32 @@
+"""The pages of the skill library."""
+
+from typing import Literal
+
+from fastapi import APIRouter
+from starlette.responses import RedirectResponse, Response
+
+from expel.server.rendering import Number, Page, Visit, offset
+
+router = APIRouter()
+
+
+@router.get("/skills")
+def skills(visit: Visit, page: Number = 1) -> Response:
+    listed = sorted(visit.experience.skills, key=lambda skill: bool(skill.retired))
+    twins = {one.name: other.name for pair in visit.experience.skills.duplicates() for one, other in (pair, pair[::-1])}
+    return visit.page("skills", found=Page.of(listed[offset(page) :], page), twins=twins)
+
+
+@router.get("/skills/{name}")
+def skill(visit: Visit, name: str) -> Response:
+    library = visit.experience.skills
+    *older, newest = library.history(name)
+    known = {skill.name for skill in library}
+    return visit.page("skill", skill=newest, older=older[::-1], callers=library.callers(name), known=known)
+
+
+@router.post("/skills/{name}/{change}")
+def change_skill(visit: Visit, name: str, change: Literal["retire", "restore"]) -> Response:
+    library = visit.experience.skills
+    changed = library.retire(name) if change == "retire" else library.restore(name)
+    return RedirectResponse(visit.request.url_for("skill", name=changed.name).path, 303)

@@ -1,0 +1,1 @@
+"""Skills: one library, and Voyager, SkillWeaver and EvoSkill, which fill it."""

@@ -1,0 +1,154 @@
+"""EvoSkill: grow instruction skills from failures, and keep the programs that score best on validation."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from expel.core import scope
+from expel.core.calling import in_thread
+from expel.core.errors import ExpelError, InputError, Stop
+from expel.core.guidance import Guidance
+from expel.core.records import Task, Trajectory
+from expel.core.reports import Problem
+from expel.core.skills import Skill
+from expel.core.text import wording
+from expel.evidence.rollouts import Rollout
+from expel.retry.trials import TrialLoop
+from expel.settings.methods import iterations
+from expel.settings.workbench import SqlRun, Workbench, shelf_of
+from expel.skills.merging import merge
+from expel.skills.proposing import Authors
+from expel.skills.reports import Evolution, Generation
+from expel.skills.splits import Splits, split
+
+PATIENCE = 5
+_FAILS_BELOW = 0.8
+
+
+@dataclass(frozen=True)
+class Program:
+    number: int
+    skills: Mapping[str, Skill]
+    score: float
+
+
+async def evolve(tasks: Sequence[Task], bench: Workbench) -> Evolution:
+    """Attempts are kept with the run and replies in the journal, so a resumed run retraces its way at no cost."""
+    settings, loop = bench.settings, bench.parts.trial_loop(tasks, max_trials=1)
+    splits = split(tasks, settings.group_by, settings.train_share, settings.validation_share)
+    seen = [*splits.training, *splits.validation]
+    authors = Authors(bench.parts.insight_model(), bench.parts.shared.prompts, seen)
+    bench.store.pool.set_aside([wording(task.instruction) for task in seen], "validation")
+    search = _Search(bench, bench.resume("evoskill", tasks), loop, splits, authors)
+    sizes = {"train": len(splits.training), "validation": len(splits.validation), "test": len(splits.test)}
+    try:
+        report = await search.tested(await search.winner(iterations("evoskill", settings)), Evolution(splits=sizes))
+    except Stop as stop:
+        report = Evolution(splits=sizes, stopped=str(stop))
+    except ExpelError as error:
+        report = Evolution(splits=sizes, problems=search.problems or (Problem(id="the proposer", message=str(error)),))
+    frontier = {program.number: program.score for program in search.frontier}
+    found = {"base_score": search.base_score, "history": search.history, "frontier": frontier}
+    return search.run.end(report.replace(usage=bench.parts.spent, **found))
+
+
+@dataclass
+class _Search:
+    bench: Workbench
+    run: SqlRun
+    loop: TrialLoop
+    splits: Splits
+    authors: Authors
+    frontier: list[Program] = field(default_factory=list)
+    """The best first; among equals, the oldest."""
+    history: list[Generation] = field(default_factory=list)
+    base_score: float | None = None
+    problems: tuple[Problem, ...] = ()
+
+    async def winner(self, limit: int) -> Program:
+        self.base_score = await self._score({})
+        self.frontier, batches, stale = (
+            [Program(0, {}, self.base_score)],
+            self.splits.batches(self.bench.settings.seed),
+            0,
+        )
+        for number in range(1, limit + 1):
+            parent = self._parent(number)
+            trials = await self._attempts(next(batches), parent.skills, "train", number)
+            if failures := [trial for trial in trials if not trial.success and trial.score < _FAILS_BELOW]:
+                self.history.append(await self._breed(number, parent, failures))
+                stale = 0 if self.history[-1].verdict == "improved" else stale + 1
+            else:
+                self.history.append(Generation(number=number, parent=parent.number, verdict="no failures"))
+            if stale >= PATIENCE:
+                break
+        return self.frontier[0]
+
+    async def tested(self, winner: Program, report: Evolution) -> Evolution:
+        """The skills are stored whatever the verdict: choosing by it would make the test tasks a second validation."""
+        if not winner.skills:
+            return report.replace(winner=winner.number)
+        arms = {"none": {}, "skills": winner.skills}
+        plan = [one for arm, skills in arms.items() for one in await self._plan(self.splits.test, skills, arm, "test")]
+        test = await self.bench.compare("evoskill", self.run, plan, self.loop, list(arms))
+        if test.complete:
+            merge([skill.replace(score=winner.score) for skill in winner.skills.values()], self.bench.library)
+        test = test.replace(notes=[note for note in test.notes if not note.startswith("Kept from")])
+        unfinished = {"problems": test.problems, "stopped": test.stopped}
+        return report.replace(winner=winner.number, skills=tuple(winner.skills), test=test, **unfinished)
+
+    def _parent(self, number: int) -> Program:
+        settings = self.bench.settings
+        drawn = random.Random(f"{settings.seed} {number}").randrange(len(self.frontier))
+        return self.frontier[
+            {"best": 0, "random": drawn, "round-robin": (number - 1) % len(self.frontier)}[settings.parent]
+        ]
+
+    async def _breed(self, number: int, parent: Program, failures: Sequence[Trajectory]) -> Generation:
+        entry = Generation(number=number, parent=parent.number, verdict="no usable skill")
+        for failure in failures:
+            self.bench.store.pool.add(failure, renumber=True)
+        try:
+            with scope.at("evoskill", self.bench.settings.seed, number):
+                idea = await self.authors.propose(failures, parent.skills, [g for g in self.history if g.proposal])
+                told = {"proposal": idea.change, "justification": idea.justification, "related": idea.related}
+                entry = entry.replace(action=idea.action, skill=idea.skill, **told)
+                skill = await self.authors.build(idea, parent.skills)
+        except InputError as error:
+            return entry.replace(note=str(error))
+        origin = {"model": self.authors.model.name, "trajectories": [trial.id for trial in failures]}
+        skills = {**parent.skills, skill.name: skill.replace(source="evoskill", note=idea.justification, **origin)}
+        child = Program(number, skills, await self._score(skills))
+        ranked = sorted([*self.frontier, child], key=lambda program: -program.score)
+        self.frontier, out = ranked[: self.bench.settings.frontier], ranked[self.bench.settings.frontier :]
+        verdict = "discarded" if out == [child] else "improved" if child.score > parent.score else "kept"
+        evicted = out[0].number if out and verdict != "discarded" else None
+        change = child.score - parent.score
+        return entry.replace(verdict=verdict, score=child.score, change=change, skills=tuple(skills), evicted=evicted)
+
+    async def _score(self, skills: Mapping[str, Skill]) -> float:
+        return fmean(trial.score for trial in await self._attempts(self.splits.validation, skills, "validation"))
+
+    async def _attempts(
+        self, tasks: Sequence[Task], skills: Mapping[str, Skill], arm: str, *place: int
+    ) -> list[Trajectory]:
+        """An error is no wrong answer, so the search waits for it to be mended."""
+        plan = await self._plan(tasks, skills, arm, *place)
+        results = await self.bench.roll_out("evoskill", self.run, plan, self.loop)
+        self.problems = results.problems
+        if results.stopped or results.problems:
+            raise Stop(results.stopped) if results.stopped else ExpelError()
+        return [results.trials[rollout] for rollout in plan]
+
+    async def _plan(
+        self, tasks: Sequence[Task], skills: Mapping[str, Skill], arm: str, *place: str | int
+    ) -> list[Rollout]:
+        shelf, examples = (
+            shelf_of(self.bench.store, self.bench.settings, list(skills.values())),
+            self.bench.parts.shared.examples,
+        )
+        told = await in_thread(
+            lambda: [Guidance(skills=shelf(t.instruction), examples=examples.for_task(t)) for t in tasks]
+        )
+        return [Rollout(task, arm, (arm, *place), guidance) for task, guidance in zip(tasks, told, strict=True)]

@@ -1,0 +1,191 @@
+"""Voyager: propose a task, write code for it until a critic is content, and keep that code as a skill."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from expel.core import scope
+from expel.core.chat import dialogue
+from expel.core.errors import InputError
+from expel.core.guidance import Guidance
+from expel.core.protocols import ChatModel, Prompts
+from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
+from expel.core.skills import Check, Skill
+from expel.core.text import canonical, cut, one_line
+from expel.learning.proposals import list_items
+from expel.retry.memory import Memory, last_attempt
+from expel.retry.trials import TrialLoop
+from expel.settings.workbench import Workbench
+from expel.skills import code
+from expel.skills.asking import field_in, judged, until_usable
+from expel.skills.library import prepared
+from expel.skills.notebook import Notebook
+from expel.skills.playing import Game
+from expel.skills.reports import Exploration, Practice, Solution
+from expel.skills.retesting import retest
+from expel.skills.running import Outcome, call_of
+from expel.skills.testing import last_effect
+
+ROUNDS_PER_TASK = 4
+_ENDS_SHOWN = 20
+"""Of a run's commands, so many of the first and of the last."""
+
+
+@dataclass
+class Voyager:
+    bench: Workbench
+    game: Game
+    coder: ChatModel
+    critic: ChatModel
+    helper: ChatModel
+    """Writes how-to notes and descriptions. A cheap one will do."""
+    prompts: Prompts
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return self.bench.parts.outcomes
+
+    async def explore(self, notebook: Notebook, budget: int) -> Exploration:
+        def spent() -> int:
+            return sum(task.rounds for task in notebook.tasks)
+
+        async def step() -> None:
+            try:
+                wish = await self._next_task(notebook.tasks)
+            except InputError as error:
+                notebook.skip(str(error))
+                return
+            before = len(self.game.commands)
+            task = Task(id=f"voyager-{self.bench.settings.seed}-{len(notebook.tasks)}", instruction=wish)
+            trials = await self._practise(task, min(ROUNDS_PER_TASK, budget - spent()))
+            await self._keep(notebook, trials, self.game.commands[before:])
+
+        return await notebook.fill(step, spent, budget)
+
+    async def reach(self, goal: str, budget: int, done: list[Practice]) -> Solution:
+        """With the library frozen. A sub-goal that fails is not tried again."""
+        for number, wish in enumerate(await self._sub_goals(goal)):
+            if (left := budget - sum(task.rounds for task in done)) < 1 or await self.game.achieved(goal):
+                break
+            if not await self.game.achieved(wish):
+                trials = await self._practise(Task(id=str(number), instruction=wish), min(ROUNDS_PER_TASK, left))
+                done.append(Practice(task=wish, success=bool(trials[-1].success), rounds=len(trials)))
+        known, stored = await self.game.achieved(goal), self.bench.library.by_name()
+        used = dict.fromkeys(name for outcome in self.outcomes for name in outcome.of_callees().used if name in stored)
+        success = (await self._criticise(goal, "(not recorded)", ())).success if known is None else known
+        return Solution(
+            goal=goal, success=success, confirmed_by="model" if known is None else "world", used=tuple(used)
+        )
+
+    async def _next_task(self, earlier: Sequence[Practice]) -> str:
+        if self.game.first_task and not earlier:
+            return self.game.first_task
+        completed = list(dict.fromkeys(task.task for task in earlier if task.success))
+        failed = list(dict.fromkeys(task.task for task in earlier if task.trajectories and task.task not in completed))
+
+        def read(reply: str) -> str:
+            if canonical(task := field_in(reply, "Task")) in map(canonical, completed):
+                raise InputError("That task is already completed.")
+            return cut(task, 300)
+
+        told = {"manual": self.game.manual, "state": await self.game.observe(), "example": self.game.first_task}
+        request = dialogue(self.prompts("curriculum", completed=completed, failed=failed, **told), tokens=100)
+        return await until_usable(self.coder, request, read)
+
+    async def _sub_goals(self, goal: str) -> list[str]:
+        told = {"manual": self.game.manual, "state": await self.game.observe(), "hints": await self.game.hints(goal)}
+        request = dialogue(self.prompts("decompose", goal=goal, example=self.game.first_task, **told))
+        listed = [cut(one_line(item), 300) for item in list_items((await self.coder.reply(request)).text)]
+        return listed if listed and canonical(listed[-1]) == canonical(goal) else [*listed, goal]
+
+    async def _practise(self, task: Task, rounds: int) -> list[Trajectory]:
+        """The world is not rolled back between rounds."""
+        context, before = await self._context(task.instruction), await self.game.observe()
+
+        async def agent(task: Task, guidance: Guidance) -> Attempt:
+            missing = [step.observation for trial in guidance.attempts for step in trial.steps[-3:]]
+            skills = await self.bench.skills_for("\n".join([task.instruction, context, *missing]))
+            told = {"manual": self.game.manual, "state": await self.game.observe(), "context": context}
+            prompt = self.prompts("voyage", task=task, guidance=guidance.replace(skills=skills), **told)
+            return await self._run((await self.coder.reply(dialogue(prompt, tokens=256))).text)
+
+        async def critic(task: Task, attempt: Attempt) -> Verdict:
+            if error := self.outcomes[-1].error:
+                return Verdict(success=False, feedback=f"Error: {error}")
+            if not attempt.steps:
+                return Verdict(success=False, feedback="The function sent no command to the world.")
+            verdict = await self._criticise(task.instruction, before, attempt.steps)
+            overruled = verdict.success and await self.game.achieved(task.instruction) is False
+            return Verdict(success=False, feedback="The world says that it is not done.") if overruled else verdict
+
+        return await TrialLoop(agent, critic, None, rounds, Memory(attempts=last_attempt)).run(task, Guidance())
+
+    async def _context(self, wish: str) -> str:
+        """The note stands outside the exploration's place, so the journal keeps it for the next time."""
+        hints = await self.game.hints(wish)
+        request = dialogue(self.prompts("how_to", task=wish, manual=self.game.manual, hints=hints), tokens=60)
+        with scope.anew("how-to", self.bench.settings.seed, wish):
+            return f"{hints}\n{(await self.helper.reply(request)).text}".strip()
+
+    async def _run(self, reply: str) -> Attempt:
+        """A reply that does not parse costs a round, and the model is told why."""
+        try:
+            skill = prepared(code.skill_in(reply))
+            if needed := code.required_parameters(code.main_function(skill)):
+                raise InputError(f"{skill.name} is called without arguments, so {needed[0]} needs a default.")
+        except InputError as error:
+            self.outcomes.append(Outcome(str(error)))
+            return Attempt(answer=reply)
+        runner = self.bench.parts.runner()
+        outcome = await runner.having(skill).in_world(call_of(skill, {}), self.game.act)
+        return Attempt(
+            answer=skill.body, steps=(*outcome.steps[:_ENDS_SHOWN], *outcome.steps[_ENDS_SHOWN:][-_ENDS_SHOWN:])
+        )
+
+    async def _criticise(self, wish: str, before: str, steps: Sequence[Step]) -> Verdict:
+        prompt = self.prompts("critic", task=wish, before=before, steps=steps, after=await self.game.observe())
+        return await judged(self.critic, dialogue(prompt, tokens=100))
+
+    async def _keep(self, notebook: Notebook, trials: Sequence[Trajectory], commands: Sequence[str]) -> None:
+        """A new version is stored only if the skills that call the old one still pass."""
+        last, library = trials[-1], self.bench.library
+        entry = Practice(task=last.task.instruction, success=bool(last.success), rounds=len(trials), commands=commands)
+        skill = await self._described(last, [trial.id for trial in trials]) if last.success else None
+        twin = skill and library.twin(skill)
+        retests = await retest(self.bench, skill, library.callers(skill.name)) if skill and not twin else {}
+        with notebook.entry(trials) as hand_in:
+            library.count([outcome.of_callees() for outcome in self.outcomes])
+            if skill is None:
+                hand_in(entry.replace(note=last.verdict.feedback if last.verdict else ""))
+            elif broken := [name for name, run in retests.items() if not run.ok]:
+                hand_in(entry.replace(note=f"{skill.name} was not replaced: that would break {', '.join(broken)}."))
+            else:
+                hand_in(self._store(entry, skill, twin, list(retests)))
+
+    def _store(self, entry: Practice, skill: Skill, twin: Skill | None, callers: Sequence[str]) -> Practice:
+        library = self.bench.library
+        try:
+            stored = library.tested((twin or library.put(skill)).name, True, entry.task, skill.check)
+        except InputError as error:
+            return entry.replace(note=str(error))
+        for name in callers:
+            library.tested(name, True, f"Again, with {stored.id}.")
+        return entry.replace(skill=stored.id, note="had this code already." if twin else "")
+
+    async def _described(self, success: Trajectory, trajectories: Sequence[str]) -> Skill:
+        skill = prepared(code.skill_in(str(success.attempt)))
+        request = dialogue(self.prompts("describe", skill=skill), tokens=60)
+        return skill.replace(
+            description=one_line((await self.helper.reply(request)).text) or skill.description,
+            world=self.bench.settings.world_name,
+            source="voyager",
+            model=self.coder.name,
+            trajectories=trajectories,
+            check=await self._check(skill),
+        )
+
+    async def _check(self, skill: Skill) -> Check:
+        """From a fresh world if the skill works there too, for leftovers can hide a fault."""
+        ran, world = self.outcomes[-1].steps, self.bench.settings.world_name
+        fresh = Check(world=world, expect=last_effect(ran))
+        [rerun] = (await retest(self.bench, skill, [skill.replace(check=fresh)])).values()
+        return fresh if rerun.ok else fresh.replace(setup=self.game.commands[: -len(ran)])
