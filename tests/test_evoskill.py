@@ -1,6 +1,7 @@
 """EvoSkill's loop, with a scripted agent and scripted models: mechanics only."""
 
 import re
+from pathlib import Path
 
 import pytest
 from loopback import error, text_of
@@ -124,8 +125,20 @@ def test_an_error_is_not_scored_and_a_stop_repeats_nothing(experience, server):
     assert "down" in str(experience.skills.evoskill(TASKS, **settings))
     assert not len(experience.skills)
     broken.clear()
-    assert experience.skills.evoskill(TASKS, **settings).skills == ("a",)
+    for _ in range(2):
+        assert experience.skills.evoskill(TASKS, **settings).skills == ("a",)
     assert (len(server.requests), len(tried)) == (2, len(set(tried)))
+
+
+def test_the_winner_is_stored_beside_a_persons_skill_of_its_name(evolve, experience):
+    Path("a").mkdir()
+    Path("a/SKILL.md").write_text("---\nname: a\ndescription: Mine.\n---\nMine.")
+    experience.skills.add("a")
+    assert evolve(proposal("a", "Mind amber.")).skills == ("a-evolved",)
+    assert [(skill.body, skill.status) for skill in experience.skills] == [
+        ("Mine.", "untested"),
+        ("Mind amber.", "verified"),
+    ]
 
 
 def test_merging_keeps_the_better_runs_version(evolve, server, experience):

@@ -283,3 +283,12 @@ def test_skills_are_shown_as_data_and_can_be_retired(page, experience):
     page.get_by_role("link", name="dig_twice").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("dig_twice")
     assert page.goto("/skills/none").status == 404
+
+
+def test_the_runs_of_the_skill_methods_have_pages(page, experience):
+    examples = Path(__file__).parent.parent / "examples"
+    experience.skills.evoskill(examples / "router.toml", model=f"replay:{examples}/recordings/evoskill.jsonl")
+    experience.skills.voyager(world="textcraft", model=f"replay:{examples}/recordings/voyager.jsonl", iterations=1)
+    for address, text in [("/runs", "Program 3 won"), ("/runs/1", "left the frontier"), ("/runs/2", "get 1 oak logs")]:
+        page.goto(address)
+        expect(page.locator("main")).to_contain_text(text)

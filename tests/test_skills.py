@@ -59,7 +59,7 @@ def folder(name, description="Use it for refunds.", body="1. Ask for the order."
     return path
 
 
-def test_skills_call_skills_in_the_real_world(add, run, experience):
+def test_skills_call_skills_in_the_real_world(add, run, cli, experience):
     add(PLANKS + STICKS)
     result = run("craft_sticks")
     assert (result["ok"], result["error"], result["value"]) == (True, None, "Crafted 4 stick")
@@ -69,6 +69,9 @@ def test_skills_call_skills_in_the_real_world(add, run, experience):
         ("craft_planks", 2, "verified"),
         ("craft_sticks", 1, "verified"),
     ]
+    assert "no parameter 'batch'" in cli(
+        "skills", "run", "craft_planks", "--arguments", '{"batch": 3}', "--store", "store", status=2
+    )
     assert "never came" in run("craft_planks", "--expect", "Crafted 4 stick", status=3)["error"]
 
 
@@ -108,6 +111,32 @@ def test_duplicates_are_found_by_code_or_by_description(add, cli):
         "craft_planks": ["saw"],
         "craft_sticks": ["whittle"],
     }
+
+
+def test_a_files_state_and_shadowed_names_work_as_written(add, run):
+    head = 'ITEMS = ["sand"]\nITEMS += ["coal"]\nN = 0\ndef _count(craft_planks):\n    global N\n    N += 1\n'
+    add(head + PLANKS + 'def all_of_it():\n    """All."""\n    craft_planks()\n    _count(0)\n    return ITEMS, N')
+    assert run("all_of_it")["value"] == "(['sand', 'coal'], 1)"
+
+
+def test_one_add_tests_each_caller_once(add, run, experience):
+    add(PLANKS + STICKS + TORCH)
+    run("craft_torch")
+    add((PLANKS + STICKS).replace("oak logs", "logs").replace("Make sticks", "Cut sticks") + TORCH)
+    assert [test.passed for test in experience.skills.get("craft_torch").tests] == [True, False]
+
+
+def test_merging_keeps_callees_and_retirement(add, experience):
+    add(PLANKS + STICKS)
+    experience.skills.retire("craft_planks")
+    Path("mine.py").write_text(PLANKS.replace("craft_planks", "mine"))
+    with Experience("other") as other:
+        other.skills.add("mine.py")
+        other.skills.merge("store")
+        assert (other.skills.run("craft_sticks", world="textcraft").ok, other.skills.get("craft_planks").status) == (
+            True,
+            "retired",
+        )
 
 
 def test_helpers_are_private_and_a_files_own_calls_are_dropped(add, run):
@@ -160,6 +189,7 @@ def test_a_broken_world_is_an_error_that_no_skill_can_hide(add, experience):
     [
         ("def f(): pass", "no function with a docstring"),
         ("def f(:", "SyntaxError"),
+        ("N = 1; act('get 9 sand')" + PLANKS, "Line 1 makes a call outside any function"),
         ('def act():\n    """Shadow."""', "taken by Python or the world"),
         (PLANKS + PLANKS.replace("craft_planks", "Craft_Planks"), "same name"),
     ],
@@ -239,6 +269,8 @@ def test_folders_go_out_valid_and_come_back_whole(add, cli, run, experience):
         ("---\nname: other\ndescription: x\n---\n", "must match"),
         ("---\nname: second\n---\n", "description"),
         ("---\nname: [second\n---\n", "Invalid YAML"),
+        ("---\nname: second\ndescription: \x1b[32mx\n---\n", "control character"),
+        ("---\nname: second\ndescription: A --- b\n---\n", "end the front matter early"),
         ("Just prose", "frontmatter"),
     ],
 )

@@ -34,7 +34,7 @@ def test_what_went_wrong_goes_back_to_the_model_and_four_failures_store_nothing(
     assert [(task.success, task.rounds) for task in report.tasks] == [(False, 4), (False, 1)]
     assert "SyntaxError" in prompts["coder"][1]
     assert all(text in prompts["coder"][2] for text in ("limit on calls", "Got 2 sand", "[sand] (2)"))
-    assert "n needs a default" in prompts["coder"][3]
+    assert "no argument n, which has no default" in prompts["coder"][3]
     assert "Failed: get 1 oak logs" in prompts["curriculum"][0]
     assert (len(experience.skills), "world critic" in prompts, experience.status().failures) == (0, False, 5)
 
@@ -64,6 +64,13 @@ def test_a_replacement_that_breaks_a_caller_is_refused_and_a_sound_one_kept(voya
     assert experience.trajectories.get(planks.trajectories[0]).task.instruction == "craft 4 oak planks"
 
 
+def test_a_persons_skill_is_never_replaced_and_a_helper_may_come_last(voyage, experience):
+    Path("mine.py").write_text('def get_logs():\n    """Mine."""')
+    experience.skills.add("mine.py")
+    report, prompts = voyage(2, coder=[LOGS, 'def chop():\n    _go()\ndef _go():\n    act("get 1 oak logs")'])
+    assert ("someone else's skill" in prompts["coder"][1], report.tasks[0].skill) == (True, "chop@0")
+
+
 def test_a_goal_has_a_budget_and_a_failed_sub_goal_is_not_tried_again(experience, cast):
     prompts = cast(planner=["1. get 1 sand\n2. get 1 coal"], adviser=["Dig."], coder=["def f(): 1 / 0"])
     solution = experience.skills.solve("craft 1 torch", world="textcraft", iterations=9)
@@ -80,12 +87,13 @@ def test_a_world_of_ones_own(cli, cast):
     replies = {"adviser": ["Say on."], "describer": ["Lights it."], "world critic": YES}
     prompts = cast(curriculum=["Task: light the lamp"], coder=["def light():\n    act('on')"], **replies)
     command = ["skills", "voyager", "--model", "m", "--iterations", 1]
-    assert cli(*command, "--world", "lamp.py:Lamp", "--dry-run", "--json")["estimate"]["calls"] == 5
+    assert cli(*command, "--world", "lamp.py:Lamp", "--dry-run", "--json")["estimate"]["calls"] == 13
     assert cli(*command, "--world", "lamp.py:Lamp", "--json")["skills"] == 1
     assert all(text in prompts["world critic"][0] for text in ("lamp is off", "on -> Click.", "lamp is on"))
     assert "Give --world" in cli("skills", "run", "light", status=2)
     assert cli("skills", "run", "light", "--world", "lamp.py:Lamp", "--json")["ok"]
     assert not cli("recall", "light", "--world", "textcraft", "--json")["skills"]
+    assert cli("recall", "light", "--world", "lamp:Lamp", "--json")["skills"]
     assert "needs the methods" in cli(*command, "--world", "lamp.py:Mute", status=2)
 
 

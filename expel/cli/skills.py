@@ -111,11 +111,15 @@ def run(
     """
     if not isinstance(given := limits.load_json(arguments, "--arguments"), dict):
         raise InputError('--arguments must be a JSON object, such as {"count": 8}.')
-    result = call.experience().skills.run(name, given, expect=expect)
+    library = call.experience().skills
+    retired = {skill.name for skill in library if skill.retired}
+    result = library.run(name, given, expect=expect)
     lines = [f"{step.action}\n  {one_line(step.observation)}".rstrip() for step in result.steps[-100:]]
     lines += filter(None, [result.printed.rstrip(), result.value and f"Returned: {result.value}"])
     ending = plain(f"Error: {result.error}", "red") if result.error else plain("It ran.", "green")
-    return Output(result, [*lines, ending], result.ok, advice="The skill failed, and that is in its record.")
+    gone = [skill for skill in library if skill.retired and (skill.name == name or skill.name not in retired)]
+    notices = [f"{skill.name} is retired. {skill.retired} `expel skills restore` brings it back." for skill in gone]
+    return Output(result, [*lines, ending, *notices], result.ok, advice="The skill failed, and that is in its record.")
 
 
 @command(app, "retire")

@@ -1,9 +1,9 @@
 """What the commands return. Each prints as a short summary, and `model_dump()` gives the CLI's JSON."""
 
 from datetime import datetime
-from typing import Any, Self
+from typing import Any
 
-from pydantic import computed_field
+from pydantic import computed_field, model_validator
 
 from expel.core.guidance import Guidance, left_out_note
 from expel.core.insights import Insight
@@ -43,10 +43,13 @@ class Report(Record):
         """If not, the finished work is saved, and the same command does the rest."""
         return not (self.problems or self.stopped)
 
+    @model_validator(mode="before")
     @classmethod
-    def read(cls, stored: dict[str, Any]) -> Self:
-        """From its own JSON, which also holds the computed fields."""
-        return cls.model_validate({name: value for name, value in stored.items() if name in cls.model_fields})
+    def _from_its_own_json(cls, given: Any) -> Any:
+        """That also holds the computed fields."""
+        return (
+            {k: v for k, v in given.items() if k not in cls.model_computed_fields} if isinstance(given, dict) else given
+        )
 
     def troubles(self) -> list[str]:
         """One line for each different error, and one for the stop."""

@@ -47,7 +47,7 @@ class Skill(Record):
     """A Python function with its helpers, or Markdown."""
     version: int = 0
     world: str = ""
-    """Where it was learned. It is not offered in another."""
+    """Where it was learned."""
     calls: tuple[str, ...] = ()
     """The other skills that its code names."""
     files: tuple[SkillFile, ...] = ()
@@ -82,6 +82,10 @@ class Skill(Record):
         if self.retired:
             return "retired"
         return "failing" if self.failures_in_a_row else "verified" if self.verified else "untested"
+
+    def fits(self, world: str) -> bool:
+        """All addresses count as one site, so that what was learned on a copy serves on the real one."""
+        return not (world and self.world) or world == self.world or ("://" in world and "://" in self.world)
 
     def summary(self) -> dict[str, Any]:
         """One row of a list, as JSON."""

@@ -59,7 +59,7 @@ def stored_effects(runs: RunLog, insights: Sequence[Insight]) -> dict[str, Effec
     """For each insight, the newest finished audit of its present text; or else, as stale, of an earlier one."""
     texts, found = {insight.id: insight.text for insight in insights}, dict[str, Effect]()
     for run in runs.select(command="audit"):
-        audit = Audit.read(run.report) if run.complete and run.report else None
+        audit = Audit.model_validate(run.report) if run.complete and run.report else None
         for effect in audit.insights if audit and audit.measured else ():
             stale = effect.text != texts.get(effect.id)
             if effect.id in texts and (effect.id not in found or (found[effect.id].stale and not stale)):

@@ -24,7 +24,7 @@ _KINDS: dict[str, type[Report]] = {
 
 
 def result_of(run: Run) -> Report | None:
-    return _KINDS[run.command].read(run.report) if run.report else None
+    return _KINDS[run.command].model_validate(run.report) if run.report else None
 
 
 def page(result: Comparison | Audit, insights: Sequence[Standing], runs: RunLog) -> str:

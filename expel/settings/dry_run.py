@@ -146,19 +146,19 @@ def _trials(task: Task, steps: int, told: int, numbers: range, settings: Setting
 
 
 def _skill_method(command: Command, tasks: Sequence[Task], steps: int, settings: Settings) -> Iterator[_Share]:
-    """From the start, and with every reply usable at the first try."""
+    """From the start, and with every try that an unusable reply gets."""
     short, page = estimates.batch([], 1200), estimates.batch([], 12_000)
     judge, writer = settings.judge_model or settings.model, settings.insight_model or settings.model
     helper, count = settings.reflection_model or settings.model, methods.iterations(command, settings)
     if command == "voyager":
-        yield from [(model, short) for model in (settings.model, settings.model, judge, helper, helper)] * count
+        yield from [*[(settings.model, short)] * 6, *[(judge, short)] * 5, *[(helper, short)] * 2] * count
     elif command == "skillweaver":
-        yield from [*[(settings.model, page)] * 11, (judge, page), (judge, page), (writer, short)] * count
+        yield from [*[(settings.model, page)] * 15, *[(judge, page)] * 10, *[(writer, page)] * 10] * count
     else:
         splits = split(tasks, settings.group_by, settings.train_share, settings.validation_share)
         tried = [*splits.training[:6] * count, *splits.validation * (count + 1), *splits.test * 2]
         yield from (share for task in tried for share in _trials(task, steps, 600, range(1), settings))
-        yield from [(writer, page), (writer, short)] * count
+        yield from [*[(writer, page)] * 4, *[(writer, short)] * 3] * count
 
 
 def _judging(trajectories: Sequence[Trajectory], settings: Settings) -> Iterator[_Share]:

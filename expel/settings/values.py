@@ -315,11 +315,11 @@ class Settings(BaseModel):
     @property
     def world_name(self) -> str:
         """What the skills learned there are filed under."""
-        if not isinstance(self.world, str):
-            return name_of(self.world) if self.world else ""
         if self.browses:
-            return self.world.rstrip("/") if "://" in self.world else "miniwob"
-        return PurePath(self.world).name
+            return str(self.world).rstrip("/") if "://" in str(self.world) else "miniwob"
+        # A class goes by one name, whether it is given as itself, by its file or by its module.
+        where, _, name = (name_of(self.world) if callable(self.world) else self.world or "").rpartition(":")
+        return f"{PurePath(where.removesuffix('.py')).name.rpartition('.')[2]}:{name}".lstrip(":")
 
     @property
     def writes_programs(self) -> bool:

@@ -173,9 +173,10 @@ class Workbench:
 
         return list(map(staffed, arms.plan(tasks, lessons, recall, parts.shared.examples, seed=seed, repeats=repeats)))
 
-    def resume(self, command: str, tasks: Sequence[Task]) -> SqlRun:
+    def resume(self, command: str, tasks: Sequence[Task], *, even_if_complete: bool = False) -> SqlRun:
         """The unfinished run of the same command, tasks and agent, or a new one."""
-        return self.store.runs.resume(command, fingerprint(self.settings, tasks) + agent_code(self.settings))
+        same = fingerprint(self.settings, tasks) + agent_code(self.settings)
+        return self.store.runs.resume(command, same, even_if_complete=even_if_complete)
 
     async def roll_out(self, phase: str, run: SqlRun, plan: Sequence[Rollout], loop: TrialLoop) -> Results:
         with scope.at(phase, self.settings.seed, run=run.id):

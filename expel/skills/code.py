@@ -2,9 +2,8 @@
 
 import ast
 import builtins
-import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from expel.core.errors import InputError
 from expel.core.programs import code_in
@@ -14,15 +13,6 @@ from expel.core.text import one_line
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 RESERVED = {"act", "page", "Page", "Locator", *dir(builtins)}
-_DEFINITIONS = (
-    ast.FunctionDef,
-    ast.AsyncFunctionDef,
-    ast.ClassDef,
-    ast.Import,
-    ast.ImportFrom,
-    ast.Assign,
-    ast.AnnAssign,
-)
 
 
 def tree_of(source: str) -> ast.Module:
@@ -50,11 +40,12 @@ def skills_in(source: str) -> list[Skill]:
 
 
 def skill_in(reply: str) -> Skill:
-    """The last function of a model's code, with what stands before it as its helpers."""
+    """Of a model's code, the last function that no other calls. The rest are its helpers."""
     source = code_in(reply)
     if not (functions := functions_in(source)):
         raise InputError("The reply holds no function. Give one, in a Python code block.")
-    return _skill(source, functions[-1], others=[])
+    called = {name for function in functions for name in _called(function) - {function.name}}
+    return _skill(source, ([f for f in functions if f.name not in called] or functions)[-1], others=[])
 
 
 def main_function(skill: Skill) -> Function:
@@ -68,17 +59,26 @@ def needs_a_page(skill: Skill) -> bool:
     return skill.kind == "code" and [p.arg for p in main_function(skill).args.args[:1]] == ["page"]
 
 
-def required_parameters(function: Function) -> list[str]:
-    given = function.args
-    by_place = [*given.posonlyargs, *given.args]
-    by_name = (p for p, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default is None)
-    return [p.arg for p in (*by_place[: len(by_place) - len(given.defaults)], *by_name)]
+def check_arguments(skill: Skill, arguments: Iterable[str]) -> None:
+    """Raises `InputError` unless the skill can be called with these, by name."""
+    given = main_function(skill).args
+    named = [p.arg for p in (*given.args, *given.kwonlyargs)][needs_a_page(skill) :]
+    optional = [p.arg for p in given.args[len(given.args) - len(given.defaults) :]]
+    optional += [p.arg for p, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default]
+    for name in (name for name in arguments if name not in named and not (given.kwarg and name.isidentifier())):
+        raise InputError(f"{skill.name} has no parameter {name!r:.40}. It takes: {', '.join(named) or 'none'}.")
+    for name in (name for name in named if name not in (*optional, *arguments)):
+        raise InputError(f"{skill.name} is given no argument {name}, which has no default.")
 
 
-def free_names(tree: ast.AST) -> tuple[str, ...]:
+def free_names(tree: ast.Module) -> tuple[str, ...]:
     """What the code uses and does not define."""
-    used = (node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
-    return tuple(sorted(set(used) - set(_bound_names(tree)) - RESERVED))
+    used, defined = set[str](), set[str]()
+    for statement in tree.body:
+        own = set(_bound_names(statement))
+        used |= {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)} - own
+        defined |= {statement.name} if isinstance(statement, Function | ast.ClassDef) else own
+    return tuple(sorted(used - defined - RESERVED))
 
 
 def shape(source: str) -> str:
@@ -107,18 +107,28 @@ def _bound_names(tree: ast.AST) -> Iterator[str]:
 
 
 def _skill(source: str, function: Function, others: list[Function]) -> Skill:
-    """Only definitions are kept: a call at the top would act each time that the skill is loaded."""
-    lines, apart = source.replace("\r\n", "\n").split("\n"), {other.lineno for other in others}
-    kept = [node for node in tree_of(source).body if _defines(node) and node.lineno not in apart]
-    starts = (min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))) for node in kept)
-    pieces = ("\n".join(lines[start - 1 : node.end_lineno]) for start, node in zip(starts, kept, strict=True))
-    body = "\n\n".join(dict.fromkeys(pieces))
-    summary = inspect.cleandoc(ast.get_docstring(function) or function.name.replace("_", " ")).partition("\n\n")[0]
+    apart = {other.lineno for other in others}
+    body = "\n\n".join(_text_of(node, source) for node in _definitions(source) if node.lineno not in apart)
+    summary = (ast.get_docstring(function) or function.name.replace("_", " ")).partition("\n\n")[0]
     return Skill(name=function.name, kind="code", description=one_line(summary), body=body)
 
 
-def _defines(node: ast.stmt) -> bool:
-    acts = isinstance(node, ast.Assign | ast.AnnAssign) and {"act", *free_names(node)} & {
-        call.func.id for call in ast.walk(node) if isinstance(call, ast.Call) and isinstance(call.func, ast.Name)
-    }
-    return isinstance(node, _DEFINITIONS) and not acts
+def _definitions(source: str) -> Iterator[ast.stmt]:
+    """A call at the top would act each time that the skill is loaded. Below the last function it is only an example."""
+    tree = tree_of(source)
+    functions = [node for node in tree.body if isinstance(node, Function)]
+    acting = {"act", *free_names(tree), *(function.name for function in functions)}
+    for node in tree.body:
+        if isinstance(node, Function | ast.ClassDef) or not _called(node) & acting:
+            yield from [] if isinstance(node, ast.If) and "__name__" in ast.unparse(node.test) else [node]
+        elif node.lineno < functions[-1].lineno:
+            raise InputError(f"Line {node.lineno} makes a call outside any function. Move it into one.")
+
+
+def _called(tree: ast.AST) -> set[str]:
+    return {n.func.id for n in ast.walk(tree) if isinstance(n, ast.Call) and isinstance(n.func, ast.Name)}
+
+
+def _text_of(node: ast.stmt, source: str) -> str:
+    decorators = "".join(f"@{ast.unparse(decorator)}\n" for decorator in getattr(node, "decorator_list", ()))
+    return decorators + str(ast.get_source_segment(source, node))

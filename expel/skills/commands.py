@@ -1,6 +1,5 @@
 """Wires each skill command to a workbench."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -34,25 +33,26 @@ def in_use(library: Library) -> list[Skill]:
 
 async def add(skills: Sequence[Skill], bench: Workbench) -> list[Added]:
     """A person's change is stored even if it breaks a caller. The report and the caller's record say so."""
-    library, skills = (
-        bench.library,
-        [prepared(skill.replace(world=bench.settings.world_name or skill.world)) for skill in skills],
-    )
+    library, world = bench.library, bench.settings.world_name
+    skills = [prepared(skill.replace(world=world or skill.world)) for skill in skills]
     if len({folder_name(skill.name) for skill in skills}) < len(skills):
         raise InputError("Two of these skills have the same name.")
     with library.store.transaction():
-        before = library.by_name()
+        before = {skill.id for skill in library.store.current()}
         added = [(library.twin(skill), library.put(skill)) for skill in skills]
-    reports = []
-    for twin, skill in added:
-        changed = skill.name not in before or skill.version != before[skill.name].version
-        callers = library.callers(skill.name) if changed else []
-        runs = await retest(bench, skill, callers)
-        for name, result in runs.items():
-            library.tested(name, result.ok, result.error or f"Again, with {skill.id}.")
-        results = {caller.name: runs.get(caller.name) for caller in callers}
-        reports.append(Added(skill=skill, changed=changed, duplicate_of=twin and twin.name, callers=results))
-    return reports
+    callers = {skill.name: library.callers(skill.name) for _, skill in added if skill.id not in before}
+    runs = await retest(bench, {one.name: one for listed in callers.values() for one in listed}.values())
+    for name, result in runs.items():
+        library.tested(name, result.ok, result.error or "Again, after a change to what it calls.")
+    return [
+        Added(
+            skill=skill,
+            changed=skill.name in callers,
+            duplicate_of=twin.name if twin else None,
+            callers={caller.name: runs.get(caller.name) for caller in callers.get(skill.name, ())},
+        )
+        for twin, skill in added
+    ]
 
 
 def merge_stores(folders: Sequence[Path], bench: Workbench) -> list[Added]:
@@ -70,40 +70,41 @@ def merge_stores(folders: Sequence[Path], bench: Workbench) -> list[Added]:
 
 
 async def run(skill: Skill, arguments: Mapping[str, Any], expect: str, bench: Workbench) -> SkillRun:
-    """A run that goes well in a text world becomes the skill's check, if it has none or `expect` is given."""
-    shared, runner = bench.parts.shared, bench.parts.runner()
-    name = bench.settings.world_name or skill.world
     if skill.kind != "code":
         raise InputError(f"{skill.name} holds instructions, which cannot be run. See `expel eval --arms none,skills`.")
-    if missing := [p for p in code.required_parameters(code.main_function(skill)) if p not in ("page", *arguments)]:
-        raise InputError(
-            f"{skill.name} needs arguments. Give them as --arguments '{json.dumps(dict.fromkeys(missing, '...'))}'"
-        )
-    check = None
+    call, check = call_of(skill, arguments), None
     if code.needs_a_page(skill):
-        async with _site(bench).open(Task(instruction=uuid4().hex)) as tab:
-            outcome, seen = await runner.on_page(call_of(skill, arguments), tab), await tab.look()
-        result = SkillRun.of(outcome, expect, [seen.text])
-        if result.ok and seen.reward is not None and seen.reward < 1:
-            result = result.replace(ok=False, error="The page gave no reward.")
-        conclusive = not result.ok or expect or seen.reward is not None
+        result, conclusive = await _run_on_the_site(call, expect, bench)
     else:
-        if name not in shared.text_worlds:
-            raise InputError(f"{skill.name} needs a text world. Give --world textcraft, or yours as file.py:Class.")
-        check = Check(world=name, arguments=dict(arguments), expect=expect)
-        result, conclusive = await run_check(skill, check, shared.text_worlds[name], runner), True
-        check = (
-            check.replace(expect=expect or last_effect(result.steps))
-            if result.ok and (expect or not skill.check)
-            else None
-        )
+        (result, check), conclusive = await _run_in_the_world(skill, arguments, expect, bench), True
     with bench.library.store.transaction():
-        bench.library.count(runner.outcomes, under_test=skill.name)
+        bench.library.count(bench.parts.outcomes, under_test=skill.name)
         if conclusive:
-            bench.library.tested(
-                skill.name, result.ok, f"{call_of(skill, arguments)} {result.error or ''}".strip(), check
-            )
+            bench.library.tested(skill.name, result.ok, f"{call} {result.error or ''}".strip(), check)
     return result
+
+
+async def _run_on_the_site(call: str, expect: str, bench: Workbench) -> tuple[SkillRun, bool]:
+    """And whether that says anything: raising nothing is no proof."""
+    async with _site(bench).open(Task(instruction=uuid4().hex)) as tab:
+        outcome, seen = await bench.parts.runner().on_page(call, tab), await tab.look()
+    result = SkillRun.of(outcome, expect, [seen.text])
+    if result.ok and seen.reward is not None and seen.reward < 1:
+        result = result.replace(ok=False, error="The page gave no reward.")
+    return result, bool(expect) or seen.reward is not None or not result.ok
+
+
+async def _run_in_the_world(
+    skill: Skill, arguments: Mapping[str, Any], expect: str, bench: Workbench
+) -> tuple[SkillRun, Check | None]:
+    """A run that goes well becomes the skill's check, if it has none or `expect` is given."""
+    name, worlds = bench.settings.world_name or skill.world, bench.parts.shared.text_worlds
+    if name not in worlds:
+        raise InputError(f"{skill.name} needs a text world. Give --world textcraft, or yours as file.py:Class.")
+    check = Check(world=name, arguments=dict(arguments), expect=expect)
+    result = await run_check(skill, check, worlds[name], bench.parts.runner())
+    is_new = result.ok and (expect or not skill.check)
+    return result, check.replace(expect=expect or last_effect(result.steps)) if is_new else None
 
 
 async def voyage(bench: Workbench) -> Exploration:

@@ -11,12 +11,13 @@ from expel.core.errors import ExpelError, InputError, Stop
 from expel.core.guidance import Guidance
 from expel.core.records import Task, Trajectory
 from expel.core.reports import Problem
-from expel.core.skills import Skill
+from expel.core.skills import Skill, SkillTest
 from expel.core.text import wording
 from expel.evidence.rollouts import Rollout
 from expel.retry.trials import TrialLoop
 from expel.settings.methods import iterations
 from expel.settings.workbench import SqlRun, Workbench, shelf_of
+from expel.skills.library import folder_name
 from expel.skills.merging import merge
 from expel.skills.proposing import Authors
 from expel.skills.reports import Evolution, Generation
@@ -34,13 +35,13 @@ class Program:
 
 
 async def evolve(tasks: Sequence[Task], bench: Workbench) -> Evolution:
-    """Attempts are kept with the run and replies in the journal, so a resumed run retraces its way at no cost."""
+    """Attempts are kept with the run and replies in the journal, so the same command retraces its way at no cost."""
     settings, loop = bench.settings, bench.parts.trial_loop(tasks, max_trials=1)
     splits = split(tasks, settings.group_by, settings.train_share, settings.validation_share)
     seen = [*splits.training, *splits.validation]
     authors = Authors(bench.parts.insight_model(), bench.parts.shared.prompts, seen)
     bench.store.pool.set_aside([wording(task.instruction) for task in seen], "validation")
-    search = _Search(bench, bench.resume("evoskill", tasks), loop, splits, authors)
+    search = _Search(bench, bench.resume("evoskill", tasks, even_if_complete=True), loop, splits, authors)
     sizes = {"train": len(splits.training), "validation": len(splits.validation), "test": len(splits.test)}
     try:
         report = await search.tested(await search.winner(iterations("evoskill", settings)), Evolution(splits=sizes))
@@ -68,11 +69,8 @@ class _Search:
 
     async def winner(self, limit: int) -> Program:
         self.base_score = await self._score({})
-        self.frontier, batches, stale = (
-            [Program(0, {}, self.base_score)],
-            self.splits.batches(self.bench.settings.seed),
-            0,
-        )
+        self.frontier = [Program(0, {}, self.base_score)]
+        batches, stale = self.splits.batches(self.bench.settings.seed), 0
         for number in range(1, limit + 1):
             parent = self._parent(number)
             trials = await self._attempts(next(batches), parent.skills, "train", number)
@@ -92,18 +90,26 @@ class _Search:
         arms = {"none": {}, "skills": winner.skills}
         plan = [one for arm, skills in arms.items() for one in await self._plan(self.splits.test, skills, arm, "test")]
         test = await self.bench.compare("evoskill", self.run, plan, self.loop, list(arms))
-        if test.complete:
-            merge([skill.replace(score=winner.score) for skill in winner.skills.values()], self.bench.library)
-        test = test.replace(notes=[note for note in test.notes if not note.startswith("Kept from")])
-        unfinished = {"problems": test.problems, "stopped": test.stopped}
-        return report.replace(winner=winner.number, skills=tuple(winner.skills), test=test, **unfinished)
+        if not test.complete:
+            return report.replace(problems=test.problems, stopped=test.stopped)
+        record = [SkillTest(passed=test.verdict == "helps", note=test.conclusion())] * (test.verdict != "inconclusive")
+        proof = {"score": winner.score, "tests": record, "verified": test.verdict == "helps"}
+        stored = merge([self._named_apart(s.replace(**proof)) for s in winner.skills.values()], self.bench.library)
+        notes = [note for note in test.notes if not note.startswith("Kept from")]
+        notes += [str(added) for added in stored if not added.changed]
+        names = [added.skill.name for added in stored]
+        return report.replace(winner=winner.number, skills=names, test=test.replace(notes=notes))
+
+    def _named_apart(self, skill: Skill) -> Skill:
+        """A skill that came from no run keeps its name."""
+        taken = {folder_name(other.name) for other in self.bench.library.store.current() if other.score is None}
+        return skill.replace(name=f"{skill.name[:55].rstrip('-')}-evolved") if skill.name in taken else skill
 
     def _parent(self, number: int) -> Program:
-        settings = self.bench.settings
-        drawn = random.Random(f"{settings.seed} {number}").randrange(len(self.frontier))
-        return self.frontier[
-            {"best": 0, "random": drawn, "round-robin": (number - 1) % len(self.frontier)}[settings.parent]
-        ]
+        settings, size = self.bench.settings, len(self.frontier)
+        drawn = random.Random(f"{settings.seed} {number}").randrange(size)
+        rank = {"best": 0, "random": drawn, "round-robin": (number - 1) % size}[settings.parent]
+        return self.frontier[rank]
 
     async def _breed(self, number: int, parent: Program, failures: Sequence[Trajectory]) -> Generation:
         entry = Generation(number=number, parent=parent.number, verdict="no usable skill")
@@ -144,10 +150,8 @@ class _Search:
     async def _plan(
         self, tasks: Sequence[Task], skills: Mapping[str, Skill], arm: str, *place: str | int
     ) -> list[Rollout]:
-        shelf, examples = (
-            shelf_of(self.bench.store, self.bench.settings, list(skills.values())),
-            self.bench.parts.shared.examples,
-        )
+        shelf = shelf_of(self.bench.store, self.bench.settings, list(skills.values()))
+        examples = self.bench.parts.shared.examples
         told = await in_thread(
             lambda: [Guidance(skills=shelf(t.instruction), examples=examples.for_task(t)) for t in tasks]
         )

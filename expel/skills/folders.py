@@ -27,8 +27,12 @@ def parse_skill(text: str, folder: str | None = None) -> Skill:
     try:
         fields, body = parse_frontmatter(text.lstrip())
         faults = validate_metadata(fields, Path(folder) if folder else None)
+        if not text.lstrip().split("---")[1].endswith("\n"):
+            faults.append("Three hyphens within a line end the front matter early")
     except (skills_ref.ParseError, RecursionError) as error:
         faults = [" ".join(str(error).split())[:300]]
+    except AttributeError:  # How its YAML reader fails on these.
+        faults = ["The front matter holds a control character"]
     if faults:
         raise InputError("; ".join(fault.rstrip(".") for fault in faults) + ".")
     name, description = fields.pop("name").strip(), fields.pop("description")
@@ -39,7 +43,7 @@ def read_folders(path: Path) -> list[Skill]:
     """One skill's folder or SKILL.md, or a folder of such folders."""
     path = path.parent if path.name in _MAIN else path
     if not path.is_dir():
-        raise InputError(f"There is no folder {path}.")
+        raise InputError(f"{path} is no skill's folder. Instructions go into a file NAME/SKILL.md.")
     folders = [path] if _main_file(path) else [child for child in sorted(path.iterdir()) if _main_file(child)]
     if not folders:
         raise InputError(f"{path} holds no SKILL.md, and no folder with one.")
@@ -100,8 +104,11 @@ def _read_folder(folder: Path) -> Skill:
         if not (isinstance(ours, dict) and (name := ours.get(_FUNCTION))):
             return skill
         source = "".join(file.text for file in files if file.path == f"scripts/{name}.py").strip()
+        if source.replace("\r\n", "\n") not in skill.body and "````python" in skill.body:
+            raise InputError(f"Its copy of the code differs from scripts/{name}.py. Delete the copy, or mend it.")
+        others = [file for file in files if file.path != f"scripts/{name}.py"]
         code = {"name": name, "kind": "code", "body": source, "world": ours.get(_WORLD, "")}
-        return prepared(skill.replace(**code, files=(), front_matter={}))
+        return prepared(skill.replace(**code, files=others, front_matter={}))
     except (InputError, OSError) as error:
         raise InputError(f"{main}: {getattr(error, 'strerror', None) or error}") from error
 

@@ -33,7 +33,9 @@ def folder_name(name: str) -> str:
 def prepared(skill: Skill) -> Skill:
     """Raises `InputError` if it cannot be stored."""
     folder_name(skill.name)
-    skill = skill.replace(description=one_line(skill.description)[:_LONGEST_DESCRIPTION])
+    skill = skill.replace(
+        description=one_line(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", skill.description))[:_LONGEST_DESCRIPTION]
+    )
     if not skill.description:
         raise InputError(f"The skill {skill.name} needs a description.")
     if skill.kind == "instructions":
@@ -58,8 +60,9 @@ class Library:
         raise NotFound(f"There is no skill {name!r:.80}. See `expel skills list`.")
 
     def twin(self, skill: Skill) -> Skill | None:
-        """Another skill with the same content."""
-        others = (one for one in self.store.current() if one.name != skill.name and one.world in ("", skill.world))
+        """Another skill in use with the same content."""
+        others = (one for one in self.store.current() if one.name != skill.name and not one.retired)
+        others = (one for one in others if one.fits(skill.world))
         return next((other for other in others if _substance(other) == _substance(skill)), None)
 
     def duplicates(self) -> list[tuple[Skill, Skill]]:
@@ -87,7 +90,7 @@ class Library:
                     raise InputError(f"The name {skill.name} is too like that of the skill {name}.")
             if old := skills.get(skill.name):
                 if old.model_dump(include=_CONTENT) == skill.model_dump(include=_CONTENT):
-                    return old
+                    return self.store.save(old.replace(world=skill.world or old.world))
                 skill = skill.replace(uses=old.uses, check=skill.check or old.check, world=skill.world or old.world)
             for caller in self.callers(skill.name):
                 self.store.save(caller.replace(verified=False))
@@ -134,9 +137,7 @@ def offered(skills: Iterable[Skill], world: str, *, unverified: bool) -> list[Sk
     return [
         skill
         for skill in skills
-        if not skill.retired
-        and (not world or skill.world in ("", world))
-        and (unverified or skill.verified or skill.source != "skillweaver")
+        if not skill.retired and skill.fits(world) and (unverified or skill.verified or skill.source != "skillweaver")
     ]
 
 

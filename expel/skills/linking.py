@@ -43,7 +43,7 @@ def with_page_api(tree: ast.Module, skills: Iterable[Skill]) -> str:
 
 def _enclosed(skill: Skill) -> list[ast.stmt]:
     """Inside a function of its own, so that two skills' helpers can share a name."""
-    body = [node for node in tree_of(skill.body).body if not _imports_playwright(node)]
+    body = [node for node in _Nested().visit(tree_of(skill.body)).body if not _imports_playwright(node)]
     *_, main = (node for node in body if isinstance(node, Function) and node.name == skill.name)
     main.body[:0] = ast.parse(f"{USED}({skill.name!r})").body
     maker, making = ast.parse(f"def _load():\n    return {skill.name}\n{skill.name} = _load()").body
@@ -54,6 +54,11 @@ def _enclosed(skill: Skill) -> list[ast.stmt]:
 
 def _imports_playwright(node: ast.stmt) -> bool:
     return isinstance(node, ast.ImportFrom) and (node.module or "").startswith(("playwright", "__future__"))
+
+
+class _Nested(ast.NodeTransformer):
+    def visit_Global(self, node: ast.Global) -> ast.AST:
+        return ast.Nonlocal(node.names)
 
 
 class _ForMonty(ast.NodeTransformer):

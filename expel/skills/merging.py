@@ -9,7 +9,7 @@ from expel.skills.reports import Added
 
 
 def merge(skills: Iterable[Skill], library: Library) -> list[Added]:
-    """Where names or descriptions match, the better run's skill stays. One without a score is never displaced."""
+    """Where names or instructions' descriptions match, the better run's stays. One without a score always does."""
     with library.store.transaction():
         return [_merged(skill, library) for skill in skills]
 
@@ -19,7 +19,7 @@ def _merged(skill: Skill, library: Library) -> Added:
         other
         for other in library.store.current()
         if folder_name(other.name) == folder_name(skill.name)
-        or (canonical(other.description) == canonical(skill.description) and not other.retired)
+        or (_says(other) == _says(skill) and skill.kind == "instructions" and not other.retired)
     ]
     for rival in rivals:
         if rival.score is None or skill.score is None or rival.score >= skill.score:
@@ -28,5 +28,10 @@ def _merged(skill: Skill, library: Library) -> Added:
         if rival.name != skill.name:
             library.retire(rival.name, f"{skill.name} says the same, and comes from a better run.")
     stored = library.put(skill)
-    record = {"score": skill.score, "tests": skill.tests, "verified": skill.verified}
+    record: dict[str, object] = {"score": skill.score, "tests": skill.tests, "retired": skill.retired}
+    record["verified"] = skill.verified and not skill.calls  # Here those names may mean other skills.
     return Added(skill=library.store.save(stored.replace(**record)), changed=True)
+
+
+def _says(skill: Skill) -> tuple[str, str]:
+    return skill.kind, canonical(skill.description)

@@ -20,7 +20,7 @@ class Notebook:
         self._command, self._bench, self._world = command, bench, bench.settings.world_name
         self.run = bench.store.runs.resume(command, digest(self._world, bench.settings.seed), even_if_complete=True)
         [stored] = bench.store.runs.select(run_id=self.run.id)
-        self.tasks = list(Exploration.read(stored.report).tasks) if stored.report else []
+        self.tasks = list(Exploration.model_validate(stored.report).tasks) if stored.report else []
 
     async def fill(self, step: Callable[[], Awaitable[None]], spent: Callable[[], int], budget: int) -> Exploration:
         runner = self._bench.parts.meter.start(self._command)

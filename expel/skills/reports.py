@@ -23,7 +23,7 @@ class Added(Record):
     def __str__(self) -> str:
         name, version = self.skill.name, self.skill.version
         if not self.changed:
-            return f"{name} is here already{f', as {self.duplicate_of}' if self.duplicate_of else ''}."
+            return f"{name} was not stored: {self.duplicate_of or 'it'} is here already."
         lines = [f"Stored {name}, version {version}." + f" It repeats {self.duplicate_of}." * bool(self.duplicate_of)]
         for caller, run in self.callers.items():
             result = "is untested now" if run is None else "still passes" if run.ok else f"now fails. {run.error}"

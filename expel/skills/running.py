@@ -10,7 +10,7 @@ from expel.core.records import Step
 from expel.core.skills import Skill
 from expel.core.text import cut
 from expel.core.worlds import Interpreted, Interpreter, Tab
-from expel.skills.code import main_function, needs_a_page
+from expel.skills.code import check_arguments, main_function, needs_a_page
 from expel.skills.linking import USED, link
 
 _LONGEST_COMMAND = 10_000
@@ -41,8 +41,7 @@ class Outcome:
 
 
 def call_of(skill: Skill, arguments: Mapping[str, Any]) -> str:
-    if odd := [name for name in arguments if not name.isidentifier()]:
-        raise InputError(f"{odd[0]!r} cannot be the name of an argument.")
+    check_arguments(skill, arguments)
     given = [*["page"] * needs_a_page(skill), *(f"{name}={value!r}" for name, value in arguments.items())]
     return "await " * isinstance(main_function(skill), ast.AsyncFunctionDef) + f"{skill.name}({', '.join(given)})"
 

@@ -1,6 +1,5 @@
 """SkillWeaver: propose a task on a website, practise it, turn the success into a function, and hone that."""
 
-import json
 import math
 import random
 from collections.abc import Awaitable, Callable, Sequence
@@ -48,10 +47,8 @@ class SkillWeaver:
     async def weave(self, notebook: Notebook, iterations: int) -> Exploration:
         async def step() -> None:
             settings, number = self.bench.settings, len(notebook.tasks)
-            visit, dice = (
-                Task(id=f"skillweaver-{settings.seed}-{number}", instruction=""),
-                random.Random(f"{settings.seed} {number}"),
-            )
+            visit = Task(id=f"skillweaver-{settings.seed}-{number}", instruction="")
+            dice = random.Random(f"{settings.seed} {number}")
             untested = [skill for skill in self._own_skills() if not skill.verified]
             if untested and (number % 2 if settings.alternate else dice.random() < 0.5):
                 weights = [math.exp(min(site_rules.interactions(skill), 50) - skill.version) for skill in untested]
@@ -115,10 +112,8 @@ class SkillWeaver:
 
         def read(reply: str) -> Attempt:
             arguments = limits.load_json(field_in(reply, "Arguments"), "The line Arguments")
-            needed = code.required_parameters(function := code.main_function(skill))[1:]
-            known = [p.arg for p in (*function.args.args[1:], *function.args.kwonlyargs)]
-            if not (isinstance(arguments, dict) and {*needed} <= arguments.keys() <= {*known}):
-                raise InputError(f"Arguments must be a JSON object with the keys {json.dumps(known)}.")
+            if not isinstance(arguments, dict):
+                raise InputError("Arguments must be a JSON object.")
             goal = field_in(home.text, "Wanted") if self.site.rewards else field_in(reply, "Goal")
             return Attempt(answer=goal, steps=(Step(action=call_of(skill, arguments)),))
 
@@ -196,7 +191,7 @@ class SkillWeaver:
 
     def _own_skills(self) -> list[Skill]:
         skills = self.bench.library.by_name().values()
-        here = (skill for skill in skills if skill.world in ("", self.bench.settings.world_name) and not skill.retired)
+        here = (skill for skill in skills if skill.fits(self.bench.settings.world_name) and not skill.retired)
         return list(filter(code.needs_a_page, here))
 
     def _ask(self, template: str, **values: object) -> Request:

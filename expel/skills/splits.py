@@ -37,6 +37,8 @@ class Splits:
 
 def split(tasks: Sequence[Task], group_by: str | None, train_share: float, validation_share: float) -> Splits:
     """Each category gives its share, rounded down and at least one. Tasks of one wording stay together."""
+    if train_share + validation_share >= 1:
+        raise InputError("--train-share and --validation-share leave no task to test on.")
     twins: dict[str, list[Task]] = {}
     for task in tasks:
         twins.setdefault(wording(task.instruction), []).append(task)

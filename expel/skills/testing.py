@@ -1,8 +1,9 @@
-"""Tests code skills again, without a model."""
+"""One run of a code skill as a test, without a model."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from expel.core.errors import InputError
 from expel.core.records import Record, Step, Text
 from expel.core.skills import Check, Skill
 from expel.skills.playing import Game
@@ -25,8 +26,11 @@ class SkillRun(Record):
 
 
 async def run_check(skill: Skill, check: Check, make: Callable[[], Any], runner: SkillRunner) -> SkillRun:
-    game = await Game.start(make, check.setup)
-    outcome = await runner.in_world(call_of(skill, check.arguments), game.act)
+    try:
+        call = call_of(skill, check.arguments)
+    except InputError as error:  # It has changed its parameters since.
+        return SkillRun(ok=False, error=str(error), steps=())
+    outcome = await runner.in_world(call, (await Game.start(make, check.setup)).act)
     return SkillRun.of(outcome, check.expect, [step.observation for step in outcome.steps])
 
 

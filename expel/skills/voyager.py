@@ -130,13 +130,14 @@ class Voyager:
         """A reply that does not parse costs a round, and the model is told why."""
         try:
             skill = prepared(code.skill_in(reply))
-            if needed := code.required_parameters(code.main_function(skill)):
-                raise InputError(f"{skill.name} is called without arguments, so {needed[0]} needs a default.")
+            call, old = call_of(skill, {}), self.bench.library.by_name().get(skill.name)
+            if old and not (old.source == "voyager" and old.fits(self.bench.settings.world_name)):
+                raise InputError(f"The name {skill.name} belongs to someone else's skill. Choose another.")
         except InputError as error:
             self.outcomes.append(Outcome(str(error)))
             return Attempt(answer=reply)
         runner = self.bench.parts.runner()
-        outcome = await runner.having(skill).in_world(call_of(skill, {}), self.game.act)
+        outcome = await runner.having(skill).in_world(call, self.game.act)
         return Attempt(
             answer=skill.body, steps=(*outcome.steps[:_ENDS_SHOWN], *outcome.steps[_ENDS_SHOWN:][-_ENDS_SHOWN:])
         )
@@ -151,7 +152,7 @@ class Voyager:
         entry = Practice(task=last.task.instruction, success=bool(last.success), rounds=len(trials), commands=commands)
         skill = await self._described(last, [trial.id for trial in trials]) if last.success else None
         twin = skill and library.twin(skill)
-        retests = await retest(self.bench, skill, library.callers(skill.name)) if skill and not twin else {}
+        retests = await retest(self.bench, library.callers(skill.name), skill) if skill and not twin else {}
         with notebook.entry(trials) as hand_in:
             library.count([outcome.of_callees() for outcome in self.outcomes])
             if skill is None:
@@ -187,5 +188,5 @@ class Voyager:
         """From a fresh world if the skill works there too, for leftovers can hide a fault."""
         ran, world = self.outcomes[-1].steps, self.bench.settings.world_name
         fresh = Check(world=world, expect=last_effect(ran))
-        [rerun] = (await retest(self.bench, skill, [skill.replace(check=fresh)])).values()
+        [rerun] = (await retest(self.bench, [skill.replace(check=fresh)], skill)).values()
         return fresh if rerun.ok else fresh.replace(setup=self.game.commands[: -len(ran)])

@@ -73,10 +73,8 @@ def _draw(axes, experiment: Experiment, number: int) -> int:
     curve, total = _curve(arm), arm["total"]
     shares, limits = [100 * solved / total for solved in curve], [share_interval(solved, total) for solved in curve]
     bars = [[abs(100 * pair[side] - share) for share, pair in zip(shares, limits, strict=True)] for side in (0, 1)]
-    trials, colour = (
-        [trial + 0.06 * number for trial in range(len(curve))],
-        f"C{number}",
-    )  # Apart, so none hides another.
+    colour = f"C{number}"
+    trials = [trial + 0.06 * number for trial in range(len(curve))]  # Apart, so that none hides another.
     axes.errorbar(trials, shares, bars, fmt="o-", color=colour, markersize=4, elinewidth=0.6, label=row["label"])
     axes.plot([100 * solved / published["of"] for solved in published["solved"]], "--", color=colour, linewidth=1)
     return max(len(curve), len(published["solved"]))

@@ -64,7 +64,9 @@ def _pages_of(row: Any, where: str) -> Iterator[Page]:
             for title, parts in fields["context"]:
                 yield Page(html.unescape(title), list(filter(None, map(one_line, parts))))
         else:
-            [title, *_] = [fields[name] for name in _TITLES if fields.get(name)]
-            yield Page(one_line(str(title)), sentences(fields["text"]))
+            title, text = next(filter(None, map(fields.get, _TITLES)), None), sentences(fields["text"])
+            if not (title and text):
+                raise ValueError
+            yield Page(one_line(str(title)), text)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise InputError(f"{where}: a page needs a title and a text.") from error
