@@ -33,7 +33,8 @@ def test_voyager_builds_on_its_skills_and_then_crafts_an_unseen_item(cli):
     assert [task["rounds"] for task in explored["tasks"]] == [1, 2, 2, 1, 1, 1]
     library = cli("skills", "list", "--json")
     assert {row["name"]: row["calls"] for row in library}["craft_oak_fence"] == ["craft_oak_planks", "craft_sticks"]
-    assert len(cli("trajectories", "search", "limit on calls", "-k", 1, "--json")) == 1
+    runaway = cli("trajectories", "show", explored["tasks"][2]["trajectories"][0], "--json")
+    assert "limit on calls of 500" in runaway["verdict"]["feedback"]
 
     solved = cli(*solve, "--json")
     assert (solved["success"], solved["confirmed_by"], "craft_oak_planks" in solved["used"]) == (True, "world", True)

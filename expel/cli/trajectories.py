@@ -65,7 +65,7 @@ def show(
 def search(
     call: Call,
     text: Annotated[str, typer.Argument(help="Words to look for.")],
-    limit: Annotated[int, typer.Option("--limit", "-k", min=1, metavar="N", help="At most this many.")] = 10,
+    limit: Annotated[int, typer.Option("--limit", min=1, metavar="N", help="At most this many.")] = 10,
 ) -> Output:
     """Find trajectories that hold the text, then those on the solved tasks nearest to it in meaning."""
     found = call.experience().trajectories.search(text, limit=limit)

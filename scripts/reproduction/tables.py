@@ -28,8 +28,10 @@ _SHOWN_OTHERWISE = ("Cross-validated", "After retries", "Kept from")
 def _cells(result: dict, row: dict) -> list[str]:
     name = row.get("arm", "none")
     arm, total = result["arms"][name], result["arms"][name]["total"]
-    if row.get("score"):
-        reach = stdtrit(total - 1, 0.975) * arm["score_error"] if arm["score_error"] else 1
+    if row.get("score") and not arm["score_error"]:
+        share, (low, high) = arm["score"], share_interval(arm["score"] * total, total)
+    elif row.get("score"):
+        reach = stdtrit(total - 1, 0.975) * arm["score_error"]
         share, (low, high) = arm["score"], (max(0, arm["score"] - reach), min(1, arm["score"] + reach))
     else:
         solved = _curve(arm)[-1] if row.get("retried") else arm["solved"]

@@ -47,7 +47,8 @@ Names are exact: oak logs and oak log differ. A message that starts with "Could 
             if item not in held
         }
         near = sorted(filter(shares.__getitem__, shares), key=lambda item: (-shares[item], -self._uses(item)))
-        return f"{self.act('inventory')}\nSome things that use what you hold: {_name(', '.join(near[:_SUGGESTIONS])) or 'none'}"
+        some = _name(", ".join(near[:_SUGGESTIONS])) or "none"
+        return f"{self.act('inventory')}\nSome things that use what you hold: {some}"
 
     def hints(self, task: str) -> str:
         """The recipes from raw items up to the one that the task names."""
