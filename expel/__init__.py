@@ -1,11 +1,29 @@
 """Make an LLM agent better from its own experience, without touching weights."""
 
-from expel.core.errors import ExpelError, InputError, StaleError
-from expel.core.guidance import Guidance
-from expel.core.insights import Insight
-from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
-from expel.core.skills import Skill
-from expel.experience import Experience
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from expel.core.errors import ExpelError, InputError, StaleError
+    from expel.core.guidance import Guidance
+    from expel.core.insights import Insight
+    from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
+    from expel.core.skills import Skill
+    from expel.experience import Experience
+else:
+
+    def __getattr__(name: str) -> object:
+        """Each name is loaded at its first use, so that `expel --help` need not wait for any."""
+        for module in _MODULES if name in __all__ else ():
+            if found := getattr(import_module(f"expel.{module}"), name, None):
+                return found
+        raise AttributeError(f"module 'expel' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+_MODULES = ("core.errors", "core.records", "core.insights", "core.skills", "core.guidance", "experience")
 
 __all__ = [
     "Attempt",

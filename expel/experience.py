@@ -40,7 +40,6 @@ from expel.settings.values import Settings
 from expel.settings.workbench import Workbench, recall_of
 from expel.skills.front import Skills
 from expel.skills.library import Library
-from expel.tasks.benchmarks.fetching import fetch
 from expel.tasks.files import TaskSource
 from expel.tasks.log_files import read_log
 from expel.tasks.suites import is_suite
@@ -253,6 +252,8 @@ class Experience:
 
     def fetch_tasks(self, benchmark: str, *, mirror: str | None = None, **settings: Any) -> list[Path]:
         """Downloads a benchmark's official files into the folder `data`, and returns those that are new."""
+        from expel.tasks.benchmarks.fetching import fetch
+
         chosen = self._with({**settings, "benchmark": benchmark})
         return fetch(benchmark, chosen.data, mirror, chosen.timeout)
 

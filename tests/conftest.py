@@ -15,7 +15,7 @@ from scripted import role
 from typer.testing import CliRunner
 
 from expel import Experience
-from expel.cli import app
+from expel.cli import application
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
@@ -74,7 +74,7 @@ def cli(server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
 
     def run(*words, status=0):
-        result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+        result = CliRunner().invoke(application(words[0]), list(map(str, words)), catch_exceptions=False)
         assert result.exit_code == status, result.output
         return json.loads(result.stdout) if "--json" in words else result.output
 

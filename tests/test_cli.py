@@ -7,6 +7,8 @@ import pytest
 from loopback import error
 from scripted import LESSON, NOTE, depot, parcels, role
 
+from expel.cli import COMMANDS
+
 MODEL = ("--model", "scripted")
 
 
@@ -193,6 +195,8 @@ def test_help_shows_only_the_options_that_a_command_uses(cli):
     assert "--max-trials" in cli("gather", "--help")
     assert "--max-trials" not in cli("recall", "--help")
     assert "expel demo" in cli("--help")
+    for name in (name for panel in COMMANDS.values() for name in panel):
+        assert f" {name} [OPTIONS]" in cli(name, "--help")
 
 
 def test_a_new_store_gets_a_warning_where_guidance_is_expected(cli):

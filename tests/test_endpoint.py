@@ -75,7 +75,7 @@ def test_an_outage_stops_the_run_and_is_never_a_failure(experience, server):
         error(500, "Context size has been exceeded."),
     ],
 )
-def test_an_overflow_costs_one_task_and_no_retry(experience, server, reply):
+def test_an_overflow_with_nothing_to_cut_costs_one_task(experience, server, reply):
     server.play(reply, "north")
     report = experience.gather(parcels(2), concurrency=1)
     assert (report.solved, report.errors, len(server.requests)) == (1, 1, 2)

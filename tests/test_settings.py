@@ -79,7 +79,7 @@ def test_every_setting_but_the_key_is_an_option():
 
 def test_importing_is_light_and_leaves_no_trace():
     heavy = "{'torch', 'openai', 'chromadb', 'onnxruntime', 'scipy', 'transformers'}"
-    code = f"import sys, expel.cli; print({heavy} & set(sys.modules))"
+    code = f"import sys, expel.cli.groups; print({heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
     assert not list(Path().iterdir())
 

@@ -15,9 +15,9 @@ Replay = Callable[[Attempt], list[Message]]
 def opening(prompts: Prompts, system: str, task: Task, guidance: Guidance, replay: Replay) -> list[Message]:
     """Each example is played as chat turns, through `replay`, and the most similar comes last."""
     messages = [Message(role="system", content=system)]
-    for example in reversed(guidance.examples):
-        messages.append(Message(role="user", content=prompts("task", task=example.task, guidance=Guidance())))
-        messages += replay(example.attempt)
+    for number, example in enumerate(reversed(guidance.examples), 1):
+        asked = Message(role="user", content=prompts("task", task=example.task, guidance=Guidance()))
+        messages += [message.replace(example=number) for message in (asked, *replay(example.attempt))]
     return [*messages, Message(role="user", content=prompts("task", task=task, guidance=guidance))]
 
 
@@ -43,5 +43,5 @@ def all_turns(attempt: Attempt) -> list[Message]:
 
 def alternating(messages: Iterable[Message]) -> tuple[Message, ...]:
     """Joins messages of one role that follow each other, which some chat templates refuse."""
-    runs = groupby(messages, lambda message: message.role)
-    return tuple(Message(role=role, content="\n\n".join(message.content for message in run)) for role, run in runs)
+    runs = (list(run) for _, run in groupby(messages, lambda message: message.role))
+    return tuple(run[-1].replace(content="\n\n".join(message.content for message in run)) for run in runs)

@@ -13,7 +13,7 @@ from expel.cli.evidence import comparison_view
 from expel.cli.learning import UNUSABLE_WRITER
 from expel.cli.options import PANELS
 from expel.cli.render import plain, table
-from expel.cli.starting import START_PANEL, copy_missing
+from expel.cli.starting import copy_missing
 from expel.core.records import Usage
 from expel.settings import sources
 from expel.settings.models import is_local
@@ -27,9 +27,7 @@ _FOR_A_LOCAL_MODEL = {"concurrency": 32, "memory": 1}
 _TINY_WRITER = "A tiny model writes poor insights. For useful ones, give a stronger --insight-model."
 
 
-@command(
-    app, "demo", ("store", "model", "insight_model", "base_url", "writer", "limit", *PANELS["Limits"]), START_PANEL
-)
+@command(app, "demo", ("store", "model", "insight_model", "base_url", "writer", "limit", *PANELS["Limits"]))
 def demo(call: Call, dry_run: DryRun = False) -> Output:
     """Watch a small local model learn to route support tickets. No key is needed.
 

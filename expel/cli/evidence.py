@@ -10,7 +10,6 @@ from rich.console import RenderableType
 
 from expel.cli.arguments import DryRun, TaskFile, estimate_output
 from expel.cli.command import Call, Output, command
-from expel.cli.inference import USE_PANEL
 from expel.cli.options import AUDIT, EVAL, JUDGE
 from expel.cli.render import brief, plain, table
 from expel.core.errors import ExpelError, InputError
@@ -28,7 +27,7 @@ COLOURS = {"helps": "green", "hurts": "red", "inconclusive": "yellow"}
 _Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the charts, as one .html file.")]
 
 
-@command(app, "eval", EVAL, USE_PANEL)
+@command(app, "eval", EVAL)
 def evaluate(
     call: Call,
     tasks: TaskFile,
@@ -82,7 +81,7 @@ def audit(
     return Output(result, view, result.complete, result.troubles())
 
 
-@command(app, "check-judge", JUDGE, USE_PANEL)
+@command(app, "check-judge", JUDGE)
 def check_judge(
     call: Call,
     log: Annotated[

@@ -13,10 +13,9 @@ from expel.core.guidance import Guidance, left_out_note
 log = logging.getLogger(__name__)
 
 app = typer.Typer()
-USE_PANEL = "Use and measure"
 
 
-@command(app, "recall", RECALL, USE_PANEL)
+@command(app, "recall", RECALL)
 def recall(call: Call, text: TaskText) -> Output:
     """Print the guidance for a task: the insights and the most similar successes.
 
@@ -30,7 +29,7 @@ def recall(call: Call, text: TaskText) -> Output:
     return Output(_given(guidance), [str(guidance)])
 
 
-@command(app, "run", RUN, USE_PANEL)
+@command(app, "run", RUN)
 def run(call: Call, text: TaskText, dry_run: DryRun = False) -> Output:
     """Attempt one task with the guidance, and print the answer.
 

@@ -13,11 +13,10 @@ from expel.core.text import plural
 
 app = typer.Typer()
 insights_app = typer.Typer()
-_PANEL = "Learn"
 UNUSABLE_WRITER = "If the model cannot keep to the format, use a stronger --insight-model, or --writer fill-in."
 
 
-@command(app, "learn", LEARN, _PANEL)
+@command(app, "learn", LEARN)
 def learn(
     call: Call,
     tasks: TaskFile,
@@ -39,7 +38,7 @@ def learn(
     return Output(report, [str(report), *_advice(report.extract)], report.complete, report.troubles())
 
 
-@command(app, "gather", GATHER, _PANEL)
+@command(app, "gather", GATHER)
 def gather(call: Call, tasks: TaskFile, dry_run: DryRun = False) -> Output:
     """Try each training task; after a failure, reflect and retry.
 
@@ -54,7 +53,7 @@ def gather(call: Call, tasks: TaskFile, dry_run: DryRun = False) -> Output:
     return Output(report, [str(report)], report.complete, report.troubles())
 
 
-@command(app, "extract", EXTRACT, _PANEL)
+@command(app, "extract", EXTRACT)
 def extract(call: Call, dry_run: DryRun = False) -> Output:
     """Revise the insight list from the trajectories that are new.
 

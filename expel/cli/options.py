@@ -23,6 +23,7 @@ PANELS = {
     "Revising": ("revise", "revisions", "aspects", "critic_tool"),
     "Extraction": (
         "writer",
+        "width",
         "chunk_size",
         "insight_cap",
         "constant_downvote",

@@ -10,10 +10,9 @@ from expel.cli.options import SERVE
 from expel.core.errors import InputError
 
 app = typer.Typer()
-_PANEL = "Serve"
 
 
-@command(app, "serve", SERVE, _PANEL)
+@command(app, "serve", SERVE)
 def serve(
     call: Call,
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8765,
@@ -43,7 +42,7 @@ def serve(
     return Output({"stopped": True}, ["Stopped."])
 
 
-@command(app, "mcp", SERVE, _PANEL, owns_stdout=True)
+@command(app, "mcp", SERVE, owns_stdout=True)
 def mcp(call: Call) -> Output:
     """Offer recall, record and the insight list to a coding agent, over MCP on standard input and output.
 

@@ -20,12 +20,11 @@ from expel.tasks.benchmarks.catalogue import BENCHMARKS
 app = typer.Typer()
 tasks_app = typer.Typer(no_args_is_help=True, help="Check how a task file is read, or fetch a benchmark.")
 
-START_PANEL = "Start here"
 _STARTER = Path(expel.tasks.__file__).parent / "starter"
 _ROWS_SHOWN = 50
 
 
-@command(app, "init", (), START_PANEL)
+@command(app, "init", ())
 def init(
     call: Call,
     prompts: Annotated[bool, typer.Option("--prompts", help="Also copy our prompt templates to prompts/.")] = False,

@@ -11,11 +11,10 @@ from expel.cli.render import brief, table
 from expel.core.text import plural
 
 app = typer.Typer()
-_PANEL = "Inspect and curate"
 _PROBLEMS_SHOWN = 5
 
 
-@command(app, "status", panel=_PANEL)
+@command(app, "status")
 def status(call: Call) -> Output:
     """Show the store's counts, its pending work and what it has cost."""
     status = call.experience().status()
@@ -43,7 +42,7 @@ def status(call: Call) -> Output:
     return Output(status, [table(("", "~"), rows)])
 
 
-@command(app, "reindex", ("store", "embedder", "chroma_url", "base_url"), _PANEL)
+@command(app, "reindex", ("store", "embedder", "chroma_url", "base_url"))
 def reindex(call: Call) -> Output:
     """Embed the solved tasks anew, to change the store's embedder.
 
@@ -54,7 +53,7 @@ def reindex(call: Call) -> Output:
     return Output({"tasks": tasks, "embedder": embedder}, [f"Embedded {plural(tasks, 'task')} with {embedder}."])
 
 
-@command(app, "export", panel=_PANEL)
+@command(app, "export")
 def export(
     call: Call, file: Annotated[Path, typer.Argument(help="A new .jsonl or .jsonl.gz file.")], force: Force = False
 ) -> Output:
@@ -65,7 +64,7 @@ def export(
     return _moved("Wrote", call.experience().export_store(file, replace=force), f"to {file}")
 
 
-@command(app, "import", panel=_PANEL)
+@command(app, "import")
 def import_store(call: Call, file: Annotated[Path, typer.Argument(help="A file of `expel export`.")]) -> Output:
     """Create a store from an exported one. It is imported whole, or not at all.
 

@@ -33,6 +33,8 @@ class Message(Record):
     tool_call_id: str = _only_if_given("")
     image: str = Field("", exclude=True)
     """A data URL. The journal does not go by it, since no two screenshots are quite the same."""
+    example: int = Field(0, exclude=True)
+    """The number of the example that it belongs to, from 1. They are the first to go from a prompt that is too long."""
 
     def as_sent(self) -> dict[str, Any]:
         parts = [{"type": "text", "text": self.content}, {"type": "image_url", "image_url": {"url": self.image}}]
@@ -75,6 +77,8 @@ class Reply(Record):
     finished: bool = True
     """False if a length limit or a filter cut the reply short."""
     usage: Usage
+    shortened: bool = _only_if_given(False)
+    """Whether the prompt had to be."""
     tool_calls: tuple[ToolCall, ...] = _only_if_given(())
 
 

@@ -27,6 +27,10 @@ class ModelError(ExpelError):
     """One model call gave no reply. Its task stays pending and the others go on."""
 
 
+class TooLong(ModelError):
+    """The prompt does not fit the model's window."""
+
+
 class CutOff(ModelError):
     """The model met its length limit before it said anything, as a reasoning model can."""
 

@@ -1,22 +1,26 @@
-"""Extraction: one batch after another, each shown the list as the last one left it."""
+"""Extraction: one wave of batches after another, each shown the list as the last one left it.
+
+At the paper's width of 1, a wave is one batch.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from expel.core import scope
 from expel.core.chat import Reply
-from expel.core.errors import CutOff, ModelError
+from expel.core.errors import CutOff, Stop
 from expel.core.guidance import Guidance, within_budget
 from expel.core.insights import Batch, Operation, Revision
 from expel.core.protocols import Batches, Pool, Writer
-from expel.core.records import Trajectory, Usage
+from expel.core.records import Usage
 from expel.core.reports import ExtractReport, Problem
 from expel.learning.batches import new_batches
 from expel.learning.copying import copied_task
 from expel.learning.ledger import Ledger
 from expel.learning.proposals import declines, parse
 from expel.learning.state import State
-from expel.learning.votes import DUPLICATE, NO_TEXT, PLACEHOLDER, Voting, judge
+from expel.learning.votes import DUPLICATE, NO_TEXT, PLACEHOLDER, Voting, judge, reconciled
 from expel.runners.concurrent import Runner
 
 _TRIES = 3
@@ -31,8 +35,10 @@ class Extraction:
     writer: Writer
     voting: Voting
     insight_tokens: int
+    width: int = 1
     _logged: list[Revision] = field(default_factory=list)
     _finished: int = 0
+    _errors: list[tuple[Batch, str]] = field(default_factory=list)
 
     async def run(self, chunk_size: int, lone: Sequence[Batch], run: Runner) -> ExtractReport:
         """Takes the batches left pending, then new ones. The plan is stored, so a resumed run keeps to it."""
@@ -40,59 +46,84 @@ class Extraction:
             free = set(self.batches.unbatched_failures(with_feedback=False)) if lone else set()
             self.batches.add(new_batches(self.batches, chunk_size))
             self.batches.add(batch for batch in lone if batch.trajectories[-1] in free)
-        outcome = await run(self.batches.pending(), self._learn_from)
+        pending, stopped = self.batches.pending(), None
+        for start in range(0, len(pending), self.width):
+            run.on_progress(start, len(pending))
+            if stopped := await self._learn_from(pending[start : start + self.width]):
+                break
+        else:
+            run.on_progress(len(pending), len(pending))
         return ExtractReport(
             batches=self._finished,
-            failed_batches=len(outcome.errors),
+            failed_batches=len(self._errors),
             applied=sum(len(revision.applied) for revision in self._logged),
             rejected=sum(len(revision.rejected) for revision in self._logged),
             merged=sum(o.verb == "ADD" and o.rejected == DUPLICATE for r in self._logged for o in r.operations),
             held=sum(len(revision.held) for revision in self._logged),
             insights=len(self.ledger.current()),
             left_out=tuple(insight.id for insight in self._shown().left_out),
-            problems=tuple(Problem(id=batch.id, message=message) for batch, message in outcome.errors),
-            stopped=outcome.stopped,
+            problems=tuple(Problem(id=batch.id, message=message) for batch, message in self._errors),
+            stopped=stopped,
         )
 
     def _shown(self) -> Guidance:
         return within_budget(self.ledger.current(), self.insight_tokens)
 
-    async def _learn_from(self, batch: Batch) -> None:
+    async def _learn_from(self, wave: Sequence[Batch]) -> str | None:
+        """Gives the reason if the run must stop. Then none of the wave is applied; the journal has its replies."""
         for _ in range(_TRIES):
-            if self.batches.is_done(batch):
-                return
-            trajectories = [self.pool.get(trajectory_id) for trajectory_id in batch.trajectories]
-            shown = self._shown()
-            with scope.at("extract", batch.id, batch.tries):
-                try:
-                    reply = await self.writer(batch, trajectories, shown)
-                except CutOff:
-                    reply = Reply(text="", finished=False, usage=Usage())
-            batch = self._settle(batch, trajectories, shown, reply)
-        if not self.batches.is_done(batch):
-            raise ModelError(f"No usable reply in {_TRIES} tries: {batch.problem}.")
+            shown, replies = self._shown(), dict[Batch, Reply]()
+            wave = [batch for batch in wave if not self.batches.is_done(batch)]
+            outcome = await Runner(len(wave))(wave, partial(self._ask, shown, replies))
+            if outcome.stopped:
+                return outcome.stopped
+            self._errors += outcome.errors
+            try:
+                wave = self._settle([(batch, replies[batch]) for batch in wave if batch in replies], shown)
+            except Stop as stop:
+                return str(stop)
+            if not wave:
+                return None
+        self._errors += [(batch, f"No usable reply in {_TRIES} tries: {batch.problem}.") for batch in wave]
+        return None
 
-    def _settle(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Guidance, reply: Reply) -> Batch:
-        """The operations and the mark that the batch is done commit together, so no vote counts twice."""
+    async def _ask(self, shown: Guidance, replies: dict[Batch, Reply], batch: Batch) -> None:
+        trajectories = [self.pool.get(trajectory_id) for trajectory_id in batch.trajectories]
+        with scope.at("extract", batch.id, batch.tries):
+            try:
+                replies[batch] = await self.writer(batch, trajectories, shown)
+            except CutOff:
+                replies[batch] = Reply(text="", finished=False, usage=Usage())
 
-        def decide(state: State) -> list[Operation]:
-            proposals = parse(reply.text)
-            if not reply.finished:
-                return [Operation(verb=proposal.verb, text=proposal.text, rejected=_CUT_OFF) for proposal in proposals]
-            return judge(proposals, shown.insights, state, self.voting, lambda text: copied_task(text, trajectories))
+    def _settle(self, replies: Sequence[tuple[Batch, Reply]], shown: Guidance) -> list[Batch]:
+        """In the plan's order, whichever came first. Gives the batches whose reply was unusable.
 
+        A wave's operations and the marks that it is done commit together, so no vote counts twice.
+        """
+        logged, unusable = list[Revision](), list[Batch]()
         with self.ledger.log.transaction():
-            if self.batches.is_done(batch):
-                return batch
-            revision = self.ledger.revise(
-                decide, source="model", model=self.writer.name, trajectories=batch.trajectories
-            )
-            problem = _problem(reply, revision)
-            batch = batch.replace(problem=problem, tries=batch.tries + bool(problem))
-            self.batches.settle(batch)
-        self._logged.append(revision)
-        self._finished += problem is None
-        return batch
+            for batch, reply in replies:
+                if self.batches.is_done(batch):
+                    continue
+                decide = partial(self._decide, batch, reply, shown, [o for r in logged for o in r.applied])
+                origin = {"source": "model", "model": self.writer.name, "trajectories": batch.trajectories}
+                logged.append(self.ledger.revise(decide, **origin))
+                problem = _problem(reply, logged[-1])
+                self.batches.settle(batch := batch.replace(problem=problem, tries=batch.tries + bool(problem)))
+                unusable += [batch] if problem else []
+        self._logged += logged
+        self._finished += len(logged) - len(unusable)
+        return unusable
+
+    def _decide(
+        self, batch: Batch, reply: Reply, shown: Guidance, unseen: Sequence[Operation], state: State
+    ) -> list[Operation]:
+        proposals = parse(reply.text)
+        if not reply.finished:
+            return [Operation(verb=proposal.verb, text=proposal.text, rejected=_CUT_OFF) for proposal in proposals]
+        trajectories = list(filter(None, map(self.pool.find, batch.trajectories)))
+        judged = judge(proposals, shown.insights, state, self.voting, lambda text: copied_task(text, trajectories))
+        return reconciled(judged, unseen, state, self.voting)
 
 
 def _problem(reply: Reply, revision: Revision) -> str | None:

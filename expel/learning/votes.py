@@ -67,6 +67,30 @@ def judge(
     return operations
 
 
+def reconciled(
+    operations: Sequence[Operation], unseen: Sequence[Operation], state: State, voting: Voting
+) -> list[Operation]:
+    """Turns a clash with what the same wave did before, `unseen` by this writer, into the vote that it amounts to.
+
+    To add what was just added is to agree with it. The first edit of an insight stands; a later one is logged as
+    rejected, and counts as an upvote. A vote on the old wording goes to the new.
+    """
+    worded = {operation.insight for operation in unseen if operation.verb in WORDING and state.find(operation.insight)}
+    voted = {operation.insight for operation in operations if not operation.rejected}
+    merged: list[Operation] = []
+    for operation in operations:
+        clashes = operation.rejected in (DUPLICATE, CHANGED) and operation.insight in worded - voted
+        if operation.verb in WORDING or not clashes:
+            merged.append(operation)
+        if clashes and len(voted) < voting.at_most:
+            voted.add(operation.insight)
+            verb, delta = (
+                ("DOWNVOTE", voting.downvote(len(state.insights))) if operation.verb == "DOWNVOTE" else ("UPVOTE", 1)
+            )
+            merged.append(Operation.model_validate({"verb": verb, "insight": operation.insight, "delta": delta}))
+    return merged
+
+
 def objection(operation: Operation, target: Insight | None, state: State) -> str | None:
     """Why the list as it stands cannot take an operation that was written against `target`."""
     live, writes = state.find(operation.insight), operation.verb in WORDING

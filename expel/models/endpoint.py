@@ -8,9 +8,10 @@ from typing import Any
 import openai
 
 from expel.core.chat import CHOICE_FIELD, Reply, Request
-from expel.core.errors import ModelError, Stop
+from expel.core.errors import ModelError, Stop, TooLong
 from expel.models.completions import Completion
 from expel.models.faults import Fault, classify
+from expel.models.throttle import Throttle
 
 log = logging.getLogger(__name__)
 
@@ -40,23 +41,30 @@ class Endpoint:
         self._temperature = temperature
         self._reply_tokens = reply_tokens
         self._refused_fields: set[str] = set()
+        self._throttle = Throttle()
         self._lost_in_a_row = 0
         self._warnings: set[str] = set()
 
     async def reply(self, request: Request) -> Reply:
-        failures = 0
+        """A short wait that the server asks for uses up only that share of a retry, so patience is the same."""
+        failures = 0.0
         while True:
-            fields = self._optional_fields(request)
-            try:
-                return await self._ask(request, fields)
-            except (openai.OpenAIError, ValueError) as error:
-                fault = classify(error, sent=fields, secret=self._client.api_key)
+            async with self._throttle.turn() as refused:
+                fields = self._optional_fields(request)
+                try:
+                    return await self._ask(request, fields)
+                except (openai.OpenAIError, ValueError) as error:
+                    fault = classify(error, sent=fields, secret=self._client.api_key)
+                if fault.throttled:
+                    refused()
             if fault.field:
                 self._do_without(fault.field)
             elif fault.kind in ("passing", "unreachable") and failures < self._retries:
-                backoff = min(0.5 * 2**failures, _LONGEST_BACKOFF) * random.uniform(1, 1.25)
-                await asyncio.sleep(backoff if fault.retry_after is None else fault.retry_after)
-                failures += 1
+                backoff = min(0.5 * 2**failures, _LONGEST_BACKOFF)
+                await asyncio.sleep(
+                    backoff * random.uniform(1, 1.25) if fault.retry_after is None else fault.retry_after
+                )
+                failures += min(1, (fault.retry_after or backoff) / backoff)
             else:
                 raise self._give_up(fault)
 
@@ -91,7 +99,9 @@ class Endpoint:
     def _give_up(self, fault: Fault) -> ModelError | Stop:
         self._lost_in_a_row += fault.kind == "passing"
         hopeless = fault.kind in ("fatal", "unreachable") or self._lost_in_a_row >= _LOST_CALLS_IN_AN_OUTAGE
-        return (Stop if hopeless else ModelError)(f"{self.name}: {fault.message}")
+        return (Stop if hopeless else TooLong if fault.kind == "too long" else ModelError)(
+            f"{self.name}: {fault.message}"
+        )
 
     def _check_for_cuts(self, request: Request, reply: Reply) -> None:
         if not reply.finished:

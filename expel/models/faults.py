@@ -28,10 +28,11 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class Fault:
-    kind: Literal["passing", "unreachable", "request", "fatal"]
-    """Try again; try again, then stop the run; give up on this request; stop the run."""
+    kind: Literal["passing", "unreachable", "request", "too long", "fatal"]
+    """Try again; try again, then stop the run; give up on this request; send less; stop the run."""
     message: str
     retry_after: float | None = None
+    throttled: bool = False
     field: str | None = None
     """An optional field to leave out of the next try."""
 
@@ -57,12 +58,12 @@ def _classify_status(error: openai.APIStatusError, sent: Collection[str], secret
     if advice := _ADVICE.get(402 if error.code == "insufficient_quota" else status):
         return Fault("fatal", f"{advice} {detail}")
     if _OVERFLOW.search(body):
-        return Fault("request", f"The prompt is too long for the model; lower -k or --insight-tokens. {detail}")
+        return Fault("too long", f"The prompt is too long for the model, even when shortened. {detail}")
     if status in (408, 409, 429) or status >= 500:
         wait = _retry_after(error)
         if wait is not None and wait > _LONGEST_WAIT:
             return Fault("fatal", f"The server asks for a wait of {wait:.0f} s. {detail}")
-        return Fault("passing", f"The server keeps failing. {detail}", retry_after=wait)
+        return Fault("passing", f"The server keeps failing. {detail}", retry_after=wait, throttled=status == 429)
     named = [field for field in sent if field == error.param or field in body]
     # Servers without structured output word their refusal in many ways, so it is the first suspect.
     suspects = named or [field for field in sent if field == "response_format"]

@@ -1,15 +1,22 @@
 """The one door to a chat model: nothing is paid for twice, and nothing past the budget."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from expel.core import scope
 from expel.core.chat import Reply, Request
-from expel.core.errors import CutOff
+from expel.core.errors import CutOff, TooLong
 from expel.core.protocols import ChatModel, Journal
 from expel.core.text import without_reasoning
 from expel.models.budget import Budget
 from expel.models.prices import Price
+from expel.models.shortening import shortened
+
+log = logging.getLogger(__name__)
+
+_SHORTENINGS = 8
+_SHORTENED = "Some prompts were too long for {}, and were shortened: first by their examples, then by cutting text."
 
 
 @dataclass
@@ -23,6 +30,8 @@ class Journalled:
     price: Price | None
     sampling: Mapping[str, object]
     """The settings, besides the request, that shape a reply."""
+    notes: dict[str, None]
+    """For the command's report."""
 
     async def reply(self, request: Request) -> Reply:
         here = scope.current()
@@ -30,6 +39,9 @@ class Journalled:
         saved = self.journal.find(key)
         reply = Reply.model_validate_json(saved) if saved else await self._buy(key, request)
         here.usage += reply.usage
+        if reply.shortened and (note := _SHORTENED.format(self.name)) not in self.notes:
+            self.notes[note] = None
+            log.warning(note)
         text = without_reasoning(reply.text)
         for stop in request.stop:
             text = text.partition(stop)[0]
@@ -41,7 +53,7 @@ class Journalled:
     async def _buy(self, key: str, request: Request) -> Reply:
         """A void reply counts as spent, but is filed where it will not be found, so that a rerun asks again."""
         with self.budget.call():
-            reply = await self.model.reply(request)
+            reply = await self._fitted(request)
             reply = reply.replace(usage=reply.usage.replace(cost=self.price(reply.usage) if self.price else None))
             void = not reply.finished and not without_reasoning(reply.text)
             self.journal.write(f"void {key}" if void else key, self.name, reply, reply.usage)
@@ -49,3 +61,11 @@ class Journalled:
         if void:
             raise CutOff(f"{self.name} was cut off before it answered. Raise --reply-tokens, or the server's limit.")
         return reply
+
+    async def _fitted(self, request: Request, left: int = _SHORTENINGS) -> Reply:
+        try:
+            return await self.model.reply(request)
+        except TooLong:
+            if not (left and (shorter := shortened(request))):
+                raise
+        return (await self._fitted(shorter, left - 1)).replace(shortened=True)

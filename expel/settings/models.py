@@ -22,7 +22,7 @@ def is_local(model: Part | None) -> bool:
     return isinstance(model, str) and model.startswith(LOCAL)
 
 
-def chat_model(model: Part, settings: Settings, journal: Journal, budget: Budget) -> ChatModel:
+def chat_model(model: Part, settings: Settings, journal: Journal, budget: Budget, notes: dict[str, None]) -> ChatModel:
     name, price = _name(model), price_of(model, settings)
     if price is None and settings.max_cost is not None:
         raise InputError(
@@ -44,7 +44,7 @@ def chat_model(model: Part, settings: Settings, journal: Journal, budget: Budget
         connection = _connection(settings)
         bare = Endpoint(name, **connection, **sampling)
         sampling["server"] = connection["base_url"]  # Two servers may use one name for different models.
-    return Journalled(name, bare, journal, budget, price, sampling)
+    return Journalled(name, bare, journal, budget, price, sampling, notes)
 
 
 def price_of(model: Part, settings: Settings) -> Price | None:

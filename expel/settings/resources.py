@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from expel.core.environments import Corpus, Environment
 from expel.core.errors import InputError
@@ -23,11 +23,12 @@ from expel.tasks.benchmarks.catalogue import BENCHMARKS, found
 from expel.tasks.environments import gym
 from expel.tasks.environments.alfworld import AlfWorld
 from expel.tasks.environments.corpus import LocalCorpus
-from expel.tasks.environments.mediawiki import WIKIPEDIA, MediaWiki
 from expel.tasks.environments.textcraft import TextCraft
-from expel.tasks.environments.web import Site
 from expel.tasks.environments.wiki import wiki
 from expel.tasks.examples import Examples, read_examples
+
+if TYPE_CHECKING:
+    from expel.tasks.environments.web import Site
 
 ENVIRONMENTS = ("wiki", "alfworld", "webshop", f"{gym.PREFIX}ID")
 _SKILL_SECONDS = 5
@@ -51,7 +52,7 @@ class Resources:
         if not model:
             raise InputError(if_missing)
         if model not in self._models:
-            self._models[model] = models.chat_model(model, self.settings, self.journal, self.budget)
+            self._models[model] = models.chat_model(model, self.settings, self.journal, self.budget, self.notes)
             self._opened.push_async_callback(self._models[model].close)
         return self._models[model]
 
@@ -92,6 +93,8 @@ class Resources:
         """The network is used only if a setting names it."""
         name, benchmark = self.settings.corpus, self.settings.benchmark
         if name and (name == "wikipedia" or name.startswith(("http://", "https://"))):
+            from expel.tasks.environments.mediawiki import WIKIPEDIA, MediaWiki
+
             return MediaWiki(self._client(WIKIPEDIA if name == "wikipedia" else name))
         path = Path(name) if name else benchmark and found(benchmark, BENCHMARKS[benchmark].pages, self.settings.data)
         if not path:
@@ -140,7 +143,9 @@ class Resources:
     async def close(self) -> None:
         await self._opened.aclose()
 
-    def _client(self, url: str) -> Site:
+    def _client(self, url: str) -> "Site":
+        from expel.tasks.environments.web import Site
+
         site = Site(url, timeout=self.settings.timeout, retries=self.settings.retries)
         self._opened.push_async_callback(site.close)
         return site

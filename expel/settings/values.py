@@ -223,6 +223,7 @@ class Settings(BaseModel):
         Literal["auto", "open", "fill-in"],
         _about("open: the model picks the operations. fill-in: for tiny models. auto: fill-in if local."),
     ] = "auto"
+    width: Annotated[int, _about("Batches that are read at once, against the same list. 1 is the paper's.", ge=1)] = 1
     chunk_size: Annotated[int, _about("Successes in one extraction batch.", ge=1)] = 8
     insight_cap: Annotated[int, _about("From this many insights, the writer is asked to prune.", ge=1)] = 20
     constant_downvote: Annotated[bool, _about("A downvote is always -1, even on a list far over the cap.")] = False

@@ -80,7 +80,7 @@ class Workbench:
         store, settings, meter = self.store, self.settings, self.parts.meter
         run = store.runs.resume("extract", fingerprint="")
         extraction = Extraction(
-            store.pool, store.batches, self.ledger, writer, voting(settings), settings.insight_tokens
+            store.pool, store.batches, self.ledger, writer, voting(settings), settings.insight_tokens, settings.width
         )
         verdicts = store.online.verdicts
         lone = await in_thread(lone_batches, store.batches, settings.lone_failures, store.pool, store.index)

@@ -1,5 +1,6 @@
 """The SQLite file: opening, migrating, and transactions that threads and processes can share."""
 
+import errno
 import json
 import sqlite3
 import threading
@@ -16,6 +17,14 @@ from expel.core.redaction import Redact
 from expel.stores.migrations import MIGRATIONS
 
 _WAIT_SECONDS = 60
+_ADVICE = {
+    **dict.fromkeys(("FULL", "IOERR"), "The disk is full or failing. All that was saved before is whole."),
+    **dict.fromkeys(
+        ("READONLY", "CANTOPEN"), "Even reading a store writes to its folder. Check the permissions, or copy it."
+    ),
+    **dict.fromkeys(("CORRUPT", "NOTADB"), "Keep a copy, then restore an export, or try `.recover` in sqlite3."),
+    "BUSY": "Another process has been writing to it for a minute.",
+}
 
 
 class Database:
@@ -34,7 +43,7 @@ class Database:
             try:
                 return self._connection.execute(sql, parameters).fetchall()
             except sqlite3.DatabaseError as error:
-                raise Stop(f"Cannot use {self.path}: {error}.") from error
+                raise Stop(f"Cannot use {self.path}: {error}. {_advice(error)}".strip()) from error
 
     def column(self, sql: str, *parameters: object) -> list[Any]:
         return [row[0] for row in self.query(sql, *parameters)]
@@ -83,7 +92,8 @@ class Database:
                 self._prepare()
             except (sqlite3.Error, OSError, ExpelError) as error:
                 self.close()
-                raise InputError(f"Cannot open {self.path}: {error.__cause__ or error}.") from error
+                cause = error.__cause__ or error
+                raise InputError(f"Cannot open {self.path}: {cause}. {_advice(cause)}".strip()) from error
         return self._opened
 
     def _prepare(self) -> None:
@@ -104,6 +114,14 @@ class Database:
                 for statement in migration.split(";"):
                     self.query(statement)
             self.query(f"PRAGMA user_version = {self._version}")
+
+
+def _advice(error: BaseException) -> str:
+    kind = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_").partition("_")[0]
+    return _ADVICE.get(
+        {errno.ENOSPC: "FULL", errno.EROFS: "READONLY", errno.EACCES: "READONLY"}.get(getattr(error, "errno", 0), kind),
+        "",
+    )
 
 
 def _searchable(record: str) -> str:

@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 from transformers.utils import logging as transformers_logging
 
 from expel.core.chat import Reply, choice_reply
-from expel.core.errors import ModelError
+from expel.core.errors import TooLong
 from expel.core.records import Usage
 from expel.models.local.job import Job
 from expel.models.local.prefixes import PrefixCache, States, shared_length
@@ -49,7 +49,7 @@ class Decoder:
         unfinished: list[tuple[_Row, States]] = []
         for row in map(self._row, jobs):
             if len(row.prompt) >= self._window:
-                row.job.result = ModelError(
+                row.job.result = TooLong(
                     f"The prompt has {len(row.prompt):,} tokens; the model takes {self._window:,}."
                 )
                 continue

@@ -33,7 +33,7 @@ def hotpotqa_order(rows: Sequence[Row]) -> Sequence[Row]:
     """The hundred questions of Reflexion and ExpeL come first."""
     theirs = Path(__file__).with_name("hotpotqa_ids.txt").read_text(encoding="ascii").split()
     rank = {task_id: number for number, task_id in enumerate(theirs)}
-    return sorted(rows, key=lambda row: rank.get(row[1]["id"], len(rank)))
+    return sorted(rows, key=lambda row: rank.get(str(row[1]["id"]), len(rank)))
 
 
 def fever(record: Mapping[str, Any], place: str) -> Fields:

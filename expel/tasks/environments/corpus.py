@@ -9,7 +9,7 @@ from typing import Any
 
 from expel.core.environments import Page
 from expel.core.errors import InputError
-from expel.core.text import canonical, one_line
+from expel.core.text import canonical, one_line, well_formed
 from expel.tasks.rows import read_rows
 
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z]\.)(?<!\b(?:Mr|Dr|St|Jr|Sr|No|vs)\.)(?<=[.!?])\s+(?=[^a-z])|\n|(?<=\u3002)")
@@ -18,7 +18,7 @@ _QUERY_WORDS = 32
 
 
 def sentences(text: str) -> list[str]:
-    return list(filter(None, map(one_line, _SENTENCE_END.split(text))))
+    return list(filter(None, map(one_line, _SENTENCE_END.split(well_formed(text)))))
 
 
 class LocalCorpus:
@@ -62,11 +62,13 @@ def _pages_of(row: Any, where: str) -> Iterator[Page]:
     try:
         if "context" in fields and "text" not in fields:
             for title, parts in fields["context"]:
-                yield Page(html.unescape(title), list(filter(None, map(one_line, parts))))
+                yield Page(
+                    html.unescape(well_formed(title)), [one_line(well_formed(part)) for part in parts if part.strip()]
+                )
         else:
             title, text = next(filter(None, map(fields.get, _TITLES)), None), sentences(fields["text"])
             if not (title and text):
                 raise ValueError
-            yield Page(one_line(str(title)), text)
+            yield Page(one_line(well_formed(str(title))), text)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise InputError(f"{where}: a page needs a title and a text.") from error

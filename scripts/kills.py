@@ -1,0 +1,93 @@
+"""Kills a learner at random moments, runs it again until it is done, and compares the store with an undisturbed one.
+
+    python scripts/kills.py [--kills 100] [--seed 0]
+
+The model is scripted. Each pass learns, then evaluates, which writes the index. A third of the kills wait for that.
+"""
+
+import argparse
+import json
+import random
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+
+from loopback import Server
+from scripted import depot
+
+from expel import Experience
+
+CONCURRENCY, TASKS = 4, 40
+LEARNER = """
+import sys
+from expel import Experience
+with Experience(sys.argv[1], model="scripted", base_url=sys.argv[2], concurrency=4, width=4) as experience:
+    print("learn", flush=True)
+    assert experience.learn(f"{sys.argv[3]}/train.jsonl").complete
+    print("index", flush=True)
+    experience.recall("A parcel")
+    print("eval", flush=True)
+    assert experience.evaluate(f"{sys.argv[3]}/test.jsonl").complete
+"""
+
+
+def contents(store: Path) -> object:
+    with Experience(store) as experience:
+        log = [revision.model_dump(exclude={"created"}) for revision in experience.insights.history()]
+        trials = [trial.model_dump(exclude={"created"}) for trial in experience.trajectories]
+        result = next(run.report for run in experience.runs() if run.command == "eval")
+        return trials, log, str(experience.recall("Where does parcel 7 go?")), result["arms"], experience.status().usage
+
+
+def one_run(store: Path, server: Server, dice: random.Random | None) -> str | None:
+    """The phase that it was killed in, or None if it came to its end."""
+    words = [sys.executable, "-c", LEARNER, store, server.url, store.parent]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as learner:
+        if dice:
+            aim = dice.choice(["learn", "index", "eval"])
+            while (phase := learner.stdout.readline().strip()) not in (aim, ""):
+                pass
+            time.sleep(dice.uniform(0, 2.5 if aim == "index" else 1.5))
+            learner.send_signal(dice.choice([signal.SIGKILL] * 3 + [signal.SIGINT]))
+        later, errors = learner.communicate()
+    if learner.returncode > 0 and "KeyboardInterrupt" not in errors:
+        raise SystemExit(f"The learner failed:\n{errors}")
+    return [phase, *later.split()][-1] if learner.returncode else None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    options, phases, repeated = parser.parse_args(), Counter(), 0
+    dice = random.Random(options.seed)
+    with TemporaryDirectory() as name, Server() as server:
+        folder, server.script = Path(name), lambda request: time.sleep(0.05) or depot(request)
+        for file, first in (("train", 0), ("test", TASKS)):
+            rows = ({"task": f"Where does parcel {n} go?", "answer": "north"} for n in range(first, first + TASKS))
+            (folder / f"{file}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        one_run(folder / "calm", server, None)
+        expected, calls = contents(folder / "calm"), len(server.requests)
+        for number in count():
+            if phases.total() >= options.kills:
+                break
+            store, before, kills = folder / str(number), len(server.requests), 0
+            while phase := one_run(store, server, dice if kills < 6 else None):
+                phases[phase], kills = phases[phase] + 1, kills + 1
+            again = len(server.requests) - before - calls
+            repeated += again
+            if contents(store) != expected or again > kills * CONCURRENCY:
+                raise SystemExit(f"Pass {number} differs, or repeated {again} calls after {kills} kills.")
+    print(f"{phases.total()} kills ({dict(phases)}) in {number} passes of {calls} calls. Every store was the same.")
+    print(f"Calls repeated: {repeated}, of at most {phases.total() * CONCURRENCY} that could be in flight.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,11 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+FUZZ = runpy.run_path(str(Path(__file__).parent.parent / "scripts" / "fuzz.py"))
+
+
+@pytest.mark.parametrize("name", FUZZ["TARGETS"])
+def test_damaged_input_gets_a_clear_error_or_is_read(name):
+    assert FUZZ["crashes"](name, iter(range(400)), Path()) == {}
