@@ -41,6 +41,7 @@ def _erase_one(db: Database, trajectory_id: str) -> None:
             AND instr(json_extract(report, '$.problems'), (SELECT json_quote(id) FROM tasks WHERE key = ?))""",
             task,
         )
+        db.query("DELETE FROM unembedded WHERE task = ?", task)
         db.query("DELETE FROM tasks WHERE key = ?", task)
 
 

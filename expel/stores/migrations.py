@@ -111,6 +111,10 @@ MIGRATIONS: tuple[str, ...] = (
         record TEXT NOT NULL,
         PRIMARY KEY (name, version)
     );
-    CREATE TABLE skill_vectors (key TEXT PRIMARY KEY, vector BLOB NOT NULL)
+    CREATE TABLE skill_vectors (key TEXT PRIMARY KEY, vector BLOB NOT NULL);
+
+    CREATE TABLE unembedded (task TEXT PRIMARY KEY) WITHOUT ROWID;
+    INSERT INTO unembedded SELECT DISTINCT task FROM trajectories
+    WHERE success AND task NOT IN (SELECT task FROM vectors)
     """,
 )

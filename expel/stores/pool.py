@@ -166,18 +166,23 @@ class SqlPool:
             "INSERT INTO trajectories (id, task, trial, success, record) VALUES (?, ?, ?, ?, ?)",
             *(clean.id, key, clean.trial, clean.success, clean.model_dump_json()),
         )
-        self._index_text(clean.id)
+        self._index(clean.id)
         if clean.verdict:
             self._count_verdict()
 
     def _update(self, clean: Trajectory) -> None:
         record = clean.model_dump_json()
         self.db.query("UPDATE trajectories SET success = ?, record = ? WHERE id = ?", clean.success, record, clean.id)
-        self._index_text(clean.id)
+        self._index(clean.id)
 
-    def _index_text(self, trajectory_id: str) -> None:
+    def _index(self, trajectory_id: str) -> None:
         self.db.query(
             "REPLACE INTO texts SELECT position, searchable(record) FROM trajectories WHERE id = ?", trajectory_id
+        )
+        self.db.query(
+            """INSERT OR IGNORE INTO unembedded SELECT task FROM trajectories WHERE id = ? AND success
+            AND NOT EXISTS (SELECT 1 FROM vectors WHERE vectors.task = trajectories.task)""",
+            trajectory_id,
         )
 
     def _count_verdict(self) -> None:

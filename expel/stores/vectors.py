@@ -15,6 +15,7 @@ class SqlVectors:
 
     def __init__(self, db: Database) -> None:
         self.db = db
+        self._counted: tuple[object, int] = (None, 0)
         self._in_memory: tuple[str | None, list[str], Vectors] = (None, [], np.empty((0, 0), np.float32))
 
     @property
@@ -39,17 +40,22 @@ class SqlVectors:
 
     def reset(self, embedder: str) -> None:
         with self.db.transaction():
+            self.db.query("INSERT OR IGNORE INTO unembedded SELECT task FROM vectors")
             self.db.query("DELETE FROM vectors")
             self.db.query("REPLACE INTO meta VALUES ('embedder', ?), ('generation', ?)", embedder, uuid4().hex[:16])
 
     def count(self) -> int:
-        return int(self.db.value("SELECT count(*) FROM vectors"))
+        """Counting reads every row, so it is done only after a change."""
+        mark = (self.generation, self.db.value("SELECT max(position) FROM vectors"))
+        if (counted := self._counted)[0] != mark:
+            counted = self._counted = (mark, self.db.value("SELECT count(*) FROM vectors"))
+        return counted[1]
 
     def missing(self) -> list[tuple[str, str]]:
         """The key and instruction of each solved task without a vector."""
         return self.db.query(
-            """SELECT key, instruction FROM tasks WHERE key NOT IN (SELECT task FROM vectors)
-            AND key IN (SELECT task FROM trajectories WHERE success) ORDER BY position"""
+            """SELECT key, instruction FROM unembedded CROSS JOIN tasks ON key = unembedded.task
+            WHERE EXISTS (SELECT 1 FROM trajectories WHERE task = key AND success = 1) ORDER BY position"""
         )
 
     def add(self, embedder: str, keys: Sequence[str], vectors: Vectors) -> None:
@@ -57,6 +63,7 @@ class SqlVectors:
             self.adopt(embedder)
             for key, vector in zip(keys, vectors.astype("<f4"), strict=True):
                 self.db.query("INSERT OR IGNORE INTO vectors (task, vector) VALUES (?, ?)", key, vector.tobytes())
+                self.db.query("DELETE FROM unembedded WHERE task = ?", key)
 
     def read(self, skip: int, limit: int = -1) -> tuple[list[str], Vectors]:
         rows = self.db.query("SELECT task, vector FROM vectors ORDER BY position LIMIT ? OFFSET ?", limit, skip)

@@ -1,0 +1,128 @@
+"""How long we make a model wait: gathering, evaluation, extraction, the proxy, and the start of a command.
+
+    python scripts/speed.py
+
+The endpoint is scripted, and runs in a process of its own. The ideal is calls x latency / concurrency.
+"""
+
+import asyncio
+import json
+import multiprocessing
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import httpx2
+
+from expel import Experience
+
+LATENCY = 0.5
+ROUNDS = 20
+"""Of calls that each measurement takes, at the ideal."""
+
+
+def reply_to(request: dict) -> str:
+    """A task is solved at its second trial, or with the insight."""
+    system, everything = request["messages"][0]["content"], str(request["messages"])
+    if "list of insights" in system:
+        return "UPVOTE 1" if "Go north" in everything else "ADD: Go north."
+    return "I will go north." if "and failed" in system else f"Finish[{'north' if 'north' in everything else 'south'}]"
+
+
+async def _answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    while await reader.readline():
+        length = int(re.search(rb"(?i)content-length: (\d+)", await reader.readuntil(b"\r\n\r\n"))[1])
+        request = json.loads(await reader.readexactly(length))
+        await asyncio.sleep(0 if request["model"] == "instant" else LATENCY)
+        choice = {"index": 0, "message": {"role": "assistant", "content": reply_to(request)}, "finish_reason": "stop"}
+        body = json.dumps({"choices": [choice], "usage": {"prompt_tokens": 900, "completion_tokens": 9}}).encode()
+        writer.write(
+            b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
+        )
+
+
+def endpoint(ports: multiprocessing.Queue) -> None:
+    async def serve() -> None:
+        server = await asyncio.start_server(_answer, "127.0.0.1", 0, backlog=1024)
+        ports.put(server.sockets[0].getsockname()[1])
+        await server.serve_forever()
+
+    asyncio.run(serve())
+
+
+def errands(count: int, name: str) -> list[dict]:
+    return [{"instruction": f"Where does {name} parcel {number} go?", "expected": "north"} for number in range(count)]
+
+
+def timed(name: str, work, at_once: int) -> None:
+    started = time.perf_counter()
+    report = work()
+    seconds = time.perf_counter() - started
+    assert report.complete, report
+    print(
+        f"| {name} | {report.calls:,} | {seconds:.1f} s | {seconds / (report.calls * LATENCY / at_once):.2f} |",
+        flush=True,
+    )
+
+
+def throughput(url: str, folder: Path) -> None:
+    print("| | Calls | Took | Times the ideal |\n|---|---|---|---|")
+    for count in (64, 256):
+        with Experience(folder / str(count), model="slow", base_url=url, concurrency=count) as experience:
+            experience.run("This loads the client.", model="instant")
+            timed(
+                f"gather, {count} at once",
+                lambda e=experience, n=count: e.gather(errands(n * (ROUNDS // 3), "a")),
+                count,
+            )
+            experience.insights.add("Go north.")
+            experience.recall("This loads the embedder and the index.")
+            timed(
+                f"eval, {count} at once", lambda e=experience, n=count: e.evaluate(errands(n * ROUNDS // 2, "b")), count
+            )
+            if count == 64:
+                timed("extract, width 16", lambda e=experience: e.extract(width=16), 16)
+
+
+def proxy(url: str, store: Path) -> None:
+    words = [sys.executable, "-m", "expel", "serve", "--store", store, "--port", "0", "--base-url", url]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as server, httpx2.Client(trust_env=False) as client:
+        ours = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0] + "/v1"
+
+        def milliseconds(base: str, number: int) -> float:
+            asked = {"model": "instant", "messages": [{"role": "user", "content": f"Where does crate {number} go?"}]}
+            started = time.perf_counter()
+            client.post(f"{base}/chat/completions", json=asked, timeout=60).raise_for_status()
+            return 1000 * (time.perf_counter() - started)
+
+        direct, through = (median(milliseconds(base, number) for number in range(200)) for base in (url, ours))
+        server.send_signal(signal.SIGINT)
+    print(f"\nThe proxy adds {through - direct:.0f} ms at the median.")
+
+
+def start_up() -> None:
+    def seconds() -> float:
+        started = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "expel", "--help"], check=True, capture_output=True)
+        return time.perf_counter() - started
+
+    print(f"expel --help takes {median(seconds() for _ in range(9)):.2f} s.")
+
+
+def main() -> None:
+    ports = multiprocessing.Queue()
+    multiprocessing.Process(target=endpoint, args=(ports,), daemon=True).start()
+    url = f"http://127.0.0.1:{ports.get()}/v1"
+    with TemporaryDirectory() as folder:
+        throughput(url, Path(folder))
+        proxy(url, Path(folder, "256"))
+    start_up()
+
+
+if __name__ == "__main__":
+    main()
