@@ -33,11 +33,11 @@ from expel.runners.meter import Meter
 from expel.runners.twins import blocking, in_background, threaded
 from expel.settings import dry_run, sources
 from expel.settings.models import endpoint_of
-from expel.settings.parts import Parts, voting
+from expel.settings.parts import voting
 from expel.settings.stores import STORE_SETTINGS, store_of
 from expel.settings.tasks import read_task, read_tasks
 from expel.settings.values import Settings
-from expel.settings.workbench import Workbench, recall_of
+from expel.settings.workbench import Workbench, parts_of, recall_of
 from expel.skills.front import Skills
 from expel.skills.library import Library
 from expel.tasks.files import TaskSource
@@ -216,7 +216,7 @@ class Experience:
         """
         chosen = self._with({**settings, "learn_every": every})
         if count := chosen.learn_every:
-            parts = Parts(chosen, self._store, Meter(None))
+            parts = parts_of(self._store, chosen, Meter(None))
             extract = partial(Workbench(self._store, self._ledger, parts, chosen).extract, parts.writer())
             self._background.enter_context(
                 in_background(keep_learning(count, self._store.online, extract), parts.close)
@@ -301,7 +301,7 @@ class Experience:
 
     @asynccontextmanager
     async def _bench(self, settings: Mapping[str, Any], tasks: TaskSource = ()) -> AsyncIterator[Workbench]:
-        parts = Parts(self._with(settings, tasks), self._store, Meter(self._on_progress))
+        parts = parts_of(self._store, self._with(settings, tasks), Meter(self._on_progress))
         try:
             yield Workbench(self._store, self._ledger, parts, parts.settings)
         finally:

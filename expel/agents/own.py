@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from expel.core import scope
-from expel.core.calling import call
+from expel.core.calling import call, in_thread
 from expel.core.coercion import as_attempt
 from expel.core.guidance import Guidance
 from expel.core.identity import name_of, source_of
@@ -26,10 +26,10 @@ class OwnAgent:
     async def __call__(self, task: Task, guidance: Guidance) -> Attempt:
         here = scope.current()
         key = here.key(here.run, self._source, str(guidance))
-        if saved := self.journal.find(key):
+        if saved := await in_thread(self.journal.find, key):
             return Attempt.model_validate_json(saved)
         attempt = as_attempt(await call(self.function, task, guidance))
-        self.journal.write(key, name_of(self.function), attempt, Usage())
+        await in_thread(self.journal.write, key, name_of(self.function), attempt, Usage())
         return attempt
 
     @cached_property

@@ -48,13 +48,13 @@ PANELS = {
         *("model", "reflection_model", "insight_model", "judge_model", "base_url"),
         *("temperature", "reply_tokens", "timeout", "retries"),
     ),
-    "Limits": ("concurrency", "max_calls", "max_tokens", "max_cost", "price"),
+    "Limits": ("concurrency", "scheduler", "max_calls", "max_tokens", "max_cost", "price"),
 }
 """Every setting but `api_key`, which would show in process lists and shell history."""
 
-_CALLING = {*PANELS["Options"], *PANELS["Models"], *PANELS["Limits"], "instructions", "prompts"}
+_CALLING = {*PANELS["Options"], *PANELS["Models"], *PANELS["Limits"], "instructions", "prompts"} - {"scheduler"}
 _AGENT = {*PANELS["Agent"], *PANELS["Environment"], *PANELS["Revising"], *PANELS["World"]} - {"retire_after"}
-_ACTING = (_CALLING | _AGENT | {*PANELS["Evaluator"], *PANELS["Tasks"]}) - {"insight_model"}
+_ACTING = (_CALLING | _AGENT | {*PANELS["Evaluator"], *PANELS["Tasks"], "scheduler"}) - {"insight_model"}
 RECALL = {"store", *PANELS["Guidance"]}
 GATHER = _ACTING | {*PANELS["Retries"], "embedder"}
 _WRITING = _CALLING - {"reflection_model", "judge_model", "concurrency"}
@@ -77,6 +77,7 @@ _PLACEHOLDERS = {
     "FILE": ("examples", "insight_file"),
     "URL": ("base_url", "chroma_url", "webshop_url"),
     "A,B": ("choices", "tools", "arms", "aspects", "origins"),
+    "ADDRESS": ("scheduler",),
     "USD": ("max_cost",),
     "IN/OUT": ("price",),
     "TEXT": ("instructions", "rubric"),

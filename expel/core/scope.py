@@ -52,9 +52,17 @@ def anew(*place: str | int, run: int | None = None) -> Iterator[Scope]:
     """Goes to a place from the top, for work that is the same wherever it is needed."""
     outer = current()
     scope = Scope(place, run or outer.run)
+    try:
+        with entered(scope):
+            yield scope
+    finally:
+        outer.usage += scope.usage
+
+
+@contextmanager
+def entered(scope: Scope) -> Iterator[None]:
     token = _current.set(scope)
     try:
-        yield scope
+        yield
     finally:
         _current.reset(token)
-        outer.usage += scope.usage

@@ -68,7 +68,7 @@ async def cross_validate(tasks: Sequence[Task], count: int, bench: Workbench) ->
             solved_by_trial=gathered.solved_by_trial if gathered.tasks else (),
             excluded=given - len(tasks),
             notes=notes,
-            usage=bench.parts.spent,
+            usage=bench.parts.meter.spent,
         )
     )
     if comparison.complete:
@@ -107,4 +107,4 @@ def _unstarted(learning: Report, bench: Workbench) -> Comparison:
     """Testing before the learning is whole would be paid for twice."""
     results = Results({}, [], learning.problems, learning.stopped)
     waits = "Testing waits until every fold has learned."
-    return compare([], results, bench.settings.arms, "success").replace(notes=[waits], usage=bench.parts.spent)
+    return compare([], results, bench.settings.arms, "success").replace(notes=[waits], usage=bench.parts.meter.spent)

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from expel.core import scope
 from expel.core.guidance import Guidance
-from expel.core.protocols import Agent, Rollouts
+from expel.core.protocols import Rollouts
 from expel.core.records import Task, Trajectory
 from expel.core.reports import Problem
 from expel.core.text import digest, plural
@@ -22,8 +22,8 @@ class Rollout:
     place: tuple[str | int, ...]
     """Tells this sample from the others of the task, in the journal."""
     guidance: Guidance
-    agent: Agent | None = None
-    """In place of the loop's."""
+    adapt: Callable[[TrialLoop], TrialLoop] = lambda loop: loop
+    """For an arm with an agent of its own."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ async def roll_out(plan: Sequence[Rollout], loop: TrialLoop, stored: Rollouts, r
         kept.extend(earlier)
         async with turns[rollout.task.key, rollout.place]:  # Two arms in one place pay once for what they share.
             with scope.at(*rollout.place):
-                tried = await replace(loop, agent=rollout.agent or loop.agent).run(
+                tried = await rollout.adapt(loop).run(
                     rollout.task, rollout.guidance, earlier, lambda t: stored.write(f"{key} {t.trial}", rollout.arm, t)
                 )
         trials[rollout] = stored.find(f"{key} 0") or tried[0]  # As first written, before its reflection's cost.

@@ -1,16 +1,19 @@
 """The trial loop: attempt, evaluate, turn the verdict into words, try again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from expel.core import scope
 from expel.core.calling import call
 from expel.core.coercion import as_attempt, as_verdict
 from expel.core.guidance import Guidance
 from expel.core.protocols import Agent, Evaluator, Reflector
-from expel.core.records import Attempt, Task, Trajectory
+from expel.core.records import Attempt, Task, Trajectory, Verdict
 from expel.core.text import digest
 from expel.retry.memory import Memory, Trials, blind
+
+Try = Callable[[Task, Guidance], Awaitable[tuple[Attempt, Verdict]]]
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class TrialLoop:
     max_trials: int = 1
     memory: Memory = field(default_factory=Memory)
     gives_up: Callable[[Trials], bool] = lambda failed: False
+    elsewhere: Try | None = None
+    """Has another machine run the agent and the evaluator."""
 
     async def run(
         self,
@@ -49,8 +54,8 @@ class TrialLoop:
     async def _try(self, task: Task, failed: list[Trajectory], guidance: Guidance) -> Trajectory:
         number = failed[-1].trial + 1 if failed else 0  # Not their count, since one may have been deleted.
         with scope.at(task.key, number) as here:
-            attempt = await act(self.agent, task, self.memory.added_to(guidance, failed))
-            verdict = as_verdict(await call(self.evaluator, task, attempt))
+            try_once = self.elsewhere or partial(judged, self.agent, self.evaluator)
+            attempt, verdict = await try_once(task, self.memory.added_to(guidance, failed))
         given = guidance.given().replace(reflections=[trial.id for trial in self.memory.reflected(failed)])
         return Trajectory(
             id=digest(here.place),
@@ -67,6 +72,11 @@ class TrialLoop:
         with scope.at(failure.task.key, failure.trial, "reflect") as here:
             reflection = await reflector(blind(failure), self.memory.added_to(guidance, before))
         return failure.replace(reflection=reflection, usage=failure.usage + here.usage)
+
+
+async def judged(agent: Agent, evaluator: Evaluator, task: Task, guidance: Guidance) -> tuple[Attempt, Verdict]:
+    attempt = await act(agent, task, guidance)
+    return attempt, as_verdict(await call(evaluator, task, attempt))
 
 
 async def act(agent: Agent, task: Task, guidance: Guidance) -> Attempt:

@@ -12,6 +12,8 @@ class Meter:
     def __init__(self, on_progress: Callable[[Progress], None] | None) -> None:
         self._on_progress = on_progress
         self._progress = Progress(phase="")
+        self.spent = Usage()
+        """Over all phases."""
 
     @property
     def usage(self) -> Usage:
@@ -23,6 +25,7 @@ class Meter:
         return Runner(concurrency, lambda done, total: self._update(done=done, total=total))
 
     def spend(self, usage: Usage) -> None:
+        self.spent += usage
         self._update(usage=self.usage + usage)
 
     def _update(self, **changes: Any) -> None:

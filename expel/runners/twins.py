@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
@@ -36,6 +37,11 @@ def threaded(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
     return twin
 
 
+def soon(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+    """Starts it on our loop, from any thread."""
+    return asyncio.run_coroutine_threadsafe(coroutine, _loop())
+
+
 @contextmanager
 def in_background(work: Awaitable[object], clean_up: Callable[[], Awaitable[object]]) -> Iterator[None]:
     """Runs `work` on our loop, and cancels it at the end."""
@@ -49,7 +55,7 @@ def in_background(work: Awaitable[object], clean_up: Callable[[], Awaitable[obje
             await clean_up()
             ended.set()
 
-    future = asyncio.run_coroutine_threadsafe(watched(), _loop())
+    future = soon(watched())
     try:
         yield
     finally:
@@ -71,7 +77,7 @@ def _block_on(coroutine: Coroutine[Any, Any, T]) -> T:
         finally:
             ended.set()
 
-    future = asyncio.run_coroutine_threadsafe(watched(), _loop())
+    future = soon(watched())
     try:
         while not ended.wait(0.2):  # On Windows, a wait without a timeout is deaf to Ctrl-C.
             pass

@@ -9,17 +9,8 @@ from expel.settings.values import Settings
 
 _FREE_TO_CHANGE = {
     *("store", "base_url", "api_key", "chroma_url", "timeout", "retries", "redact", "learn_every", "data"),
-    *(
-        "evaluator",
-        "concurrency",
-        "max_calls",
-        "max_tokens",
-        "max_cost",
-        "price",
-        "sandbox",
-        "webshop_url",
-        "iterations",
-    ),
+    *("evaluator", "concurrency", "scheduler", "max_calls", "max_tokens", "max_cost", "price"),
+    *("sandbox", "webshop_url", "iterations"),
 }
 
 

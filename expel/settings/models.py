@@ -22,8 +22,8 @@ def is_local(model: Part | None) -> bool:
     return isinstance(model, str) and model.startswith(LOCAL)
 
 
-def chat_model(model: Part, settings: Settings, journal: Journal, budget: Budget, notes: dict[str, None]) -> ChatModel:
-    name, price = _name(model), price_of(model, settings)
+def chat_model(settings: Settings, journal: Journal, budget: Budget, model: Part, notes: dict[str, None]) -> ChatModel:
+    name, price = model_name(model), price_of(model, settings)
     if price is None and settings.max_cost is not None:
         raise InputError(
             f"--max-cost needs the price of {name}, which is unknown. "
@@ -48,10 +48,10 @@ def chat_model(model: Part, settings: Settings, journal: Journal, budget: Budget
 
 
 def price_of(model: Part, settings: Settings) -> Price | None:
-    if is_local(model) or _name(model).startswith(REPLAY):
+    if is_local(model) or model_name(model).startswith(REPLAY):
         return flat_price(0, 0)
-    given = settings.price.get(_name(model)) or settings.price.get("*")
-    return flat_price(*given) if given else list_price(_name(model))
+    given = settings.price.get(model_name(model)) or settings.price.get("*")
+    return flat_price(*given) if given else list_price(model_name(model))
 
 
 def embedder(name: str, settings: Settings) -> Embedder:
@@ -84,7 +84,7 @@ def endpoint_of(settings: Settings) -> tuple[str | None, str | None]:
     return settings.base_url or os.environ.get("OPENAI_BASE_URL") or None, api_key
 
 
-def _name(model: Part) -> str:
+def model_name(model: Part) -> str:
     return model if isinstance(model, str) else name_of(model)
 
 

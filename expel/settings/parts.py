@@ -7,20 +7,21 @@ from functools import cache
 from expel.agents.react import ReAct
 from expel.core.errors import InputError
 from expel.core.protocols import Agent, ChatModel, Writer
-from expel.core.records import Task, Trajectory, Usage
+from expel.core.records import Task, Trajectory
+from expel.core.skills import Skill
 from expel.learning.votes import Voting
 from expel.learning.writers import FillInWriter, OpenWriter
-from expel.models.budget import Budget
-from expel.retry.trials import TrialLoop
+from expel.retry.trials import TrialLoop, Try
 from expel.runners.meter import Meter
 from expel.settings import methods, models
 from expel.settings.actors import actor, actor_name
 from expel.settings.evaluators import evaluator
 from expel.settings.resources import Resources
-from expel.settings.stores import Store
 from expel.settings.values import Settings
 from expel.skills.acting import Skilled
 from expel.skills.running import Outcome, SkillRunner
+
+ExamplesFor = Callable[[str], Sequence[Trajectory]]
 
 
 def voting(settings: Settings) -> Voting:
@@ -28,37 +29,44 @@ def voting(settings: Settings) -> Voting:
 
 
 class Parts:
-    """Making a part checks its settings and calls nothing. All the models share one budget."""
+    """Making a part checks its settings and calls nothing. `elsewhere` has other machines make the attempts."""
 
-    def __init__(self, settings: Settings, store: Store, meter: Meter) -> None:
-        budget = Budget(settings.max_calls, settings.max_tokens, settings.max_cost, meter.spend)
-        self.settings, self.meter, self.shared = settings, meter, Resources(settings, store.journal, budget)
+    def __init__(
+        self,
+        shared: Resources,
+        skills: Callable[[], Sequence[Skill]],
+        meter: Meter,
+        elsewhere: Callable[..., Try] | None = None,
+    ) -> None:
+        self.settings, self.meter, self.shared = shared.settings, meter, shared
         self.outcomes: list[Outcome] = []
         """Of the skill code that this command has run."""
-        self._skills = store.skills
+        self._skills, self._elsewhere = skills, elsewhere
         self._actor: Agent | None = None
-
-    @property
-    def spent(self) -> Usage:
-        """Over all phases."""
-        return self.shared.budget.spent
 
     def trial_loop(self, tasks: Sequence[Task], *, max_trials: int) -> TrialLoop:
         agent, memory = self.agent(tasks), methods.memory(self.settings)
         reflector = methods.reflector(self.shared) if max_trials > 1 and memory.reflections else None
-        return TrialLoop(agent, evaluator(self.shared, tasks), reflector, max_trials, memory)
+        loop = TrialLoop(agent, evaluator(self.shared, tasks), reflector, max_trials, memory)
+        return replace(loop, elsewhere=self._elsewhere and self._elsewhere(tasks, revising=True))
+
+    def unrevised(self, tasks: Sequence[Task], examples_for: ExamplesFor | None, loop: TrialLoop) -> TrialLoop:
+        elsewhere = self._elsewhere and self._elsewhere(tasks, revising=False, examples_for=examples_for)
+        return replace(loop, agent=self.drafter(tasks, examples_for), elsewhere=elsewhere)
 
     def agent(self, tasks: Sequence[Task]) -> Agent:
         return methods.revising(self.drafter(tasks), self.shared, tasks)
 
-    def drafter(self, tasks: Sequence[Task]) -> Agent:
+    def drafter(self, tasks: Sequence[Task], examples_for: ExamplesFor | None = None) -> Agent:
         """The agent without `revise`. It is chosen once, by all the command's tasks."""
-        self._actor = self._actor or actor(self.shared, tasks)
-        return self._skilled(self._actor)
+        agent = self._actor = self._actor or actor(self.shared, tasks)
+        if not isinstance(agent, ReAct):
+            return agent
+        return Skilled(replace(agent, examples_for=examples_for), cache(self.runner), self.shared.site)
 
     def runner(self) -> SkillRunner:
         """With the skills as they are now."""
-        return SkillRunner(self.shared.interpreter, {s.name: s for s in self._skills.current()}, self.outcomes)
+        return SkillRunner(self.shared.interpreter, {s.name: s for s in self._skills()}, self.outcomes)
 
     def check_arms(self, tasks: Sequence[Task]) -> None:
         settings = self.settings
@@ -66,10 +74,6 @@ class Parts:
             raise InputError("The arm draft is the agent without its --revise, and none is given.")
         if "thought" in settings.arms and (actor_name(settings, tasks) != "react" or settings.method):
             raise InputError("The arm thought needs the agent react, without --revise.")
-
-    def retrieving(self, examples_for: Callable[[str], Sequence[Trajectory]]) -> Agent:
-        assert isinstance(self._actor, ReAct)
-        return self._skilled(replace(self._actor, examples_for=examples_for))
 
     def insight_model(self) -> ChatModel:
         name = self.settings.insight_model or self.settings.model
@@ -84,6 +88,3 @@ class Parts:
 
     async def close(self) -> None:
         await self.shared.close()
-
-    def _skilled(self, agent: Agent) -> Agent:
-        return Skilled(agent, cache(self.runner), self.shared.site) if isinstance(agent, ReAct) else agent

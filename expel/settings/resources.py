@@ -11,7 +11,6 @@ from expel.core.errors import InputError
 from expel.core.programs import Sandbox
 from expel.core.protocols import ChatModel, Journal
 from expel.core.worlds import Interpreter, Website
-from expel.models.budget import Budget
 from expel.sandbox.process import ProcessSandbox
 from expel.settings import models
 from expel.settings.functions import resolve
@@ -40,20 +39,22 @@ def examples_of(settings: Settings) -> Examples:
 
 
 class Resources:
-    def __init__(self, settings: Settings, journal: Journal, budget: Budget) -> None:
-        self.settings, self.journal, self.budget = settings, journal, budget
+    def __init__(
+        self, settings: Settings, journal: Journal, open_model: Callable[[Part, dict[str, None]], ChatModel]
+    ) -> None:
+        self.settings, self.journal, self._open_model = settings, journal, open_model
         self.prompts = load_prompts(settings.prompts, settings.instructions)
         self.notes: dict[str, None] = {}
         """What a reader of the result must know about how it came about."""
         self._models: dict[Part, ChatModel] = {}
-        self._opened = AsyncExitStack()
+        self.opened = AsyncExitStack()
 
     def model(self, model: Part | None, if_missing: str) -> ChatModel:
         if not model:
             raise InputError(if_missing)
         if model not in self._models:
-            self._models[model] = models.chat_model(model, self.settings, self.journal, self.budget, self.notes)
-            self._opened.push_async_callback(self._models[model].close)
+            self._models[model] = self._open_model(model, self.notes)
+            self.opened.push_async_callback(self._models[model].close)
         return self._models[model]
 
     @cached_property
@@ -78,7 +79,7 @@ class Resources:
             return wiki(self.corpus)
         if name == "alfworld":
             engine = AlfWorld(settings.data, settings.concurrency)
-            self._opened.push_async_callback(engine.close)
+            self.opened.push_async_callback(engine.close)
             return engine.environment
         if name == "webshop":
             from expel.tasks.environments.webshop import webshop
@@ -102,7 +103,7 @@ class Resources:
         if not name:
             self.notes[f"Search read {path.name}. The papers search Wikipedia, so scores are not comparable."] = None
         local = LocalCorpus(path.expanduser())
-        self._opened.callback(local.close)
+        self.opened.callback(local.close)
         return local
 
     @cached_property
@@ -137,15 +138,15 @@ class Resources:
             site = Browser(address, settings.origins, screenshots=settings.screenshots)
         else:
             site = MiniWob(address.partition(":")[2], screenshots=settings.screenshots)
-        self._opened.push_async_callback(site.close)
+        self.opened.push_async_callback(site.close)
         return site
 
     async def close(self) -> None:
-        await self._opened.aclose()
+        await self.opened.aclose()
 
     def _client(self, url: str) -> "Site":
         from expel.tasks.environments.web import Site
 
         site = Site(url, timeout=self.settings.timeout, retries=self.settings.retries)
-        self._opened.push_async_callback(site.close)
+        self.opened.push_async_callback(site.close)
         return site

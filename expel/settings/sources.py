@@ -23,6 +23,10 @@ _FILES = dict.fromkeys(("agent", "environment", "world", "critic_tool"), r"(?!sh
     "corpus": r"(?!https?:).*\."
 }
 """Settings that are a path only if they match."""
+_NOT_FOR_SUITES = {
+    *("store", "embedder", "chroma_url", "redact", "data"),
+    *("base_url", "api_key", "scheduler", "sandbox", "origins"),
+}
 
 
 def load(config: Path | None, arguments: Mapping[str, Any], suite: Path | None = None) -> Settings:
@@ -70,17 +74,7 @@ def read_config(path: Path) -> dict[str, Any]:
 def _suite_settings(path: Path) -> dict[str, Any]:
     """A suite may come from anyone, so it cannot say where the key or the data goes, or lower the sandbox."""
     given = _anchored(read_suite(path).settings, path)
-    if barred := given.keys() & {
-        "store",
-        "embedder",
-        "chroma_url",
-        "redact",
-        "base_url",
-        "api_key",
-        "data",
-        "sandbox",
-        "origins",
-    }:
+    if barred := given.keys() & _NOT_FOR_SUITES:
         raise InputError(f"{path}: a suite cannot set {min(barred)}. Give it as an option, or in expel.toml.")
     return given
 

@@ -58,6 +58,12 @@ def _url(value: str | None) -> str | None:
     return value
 
 
+def _scheduler(value: str | None) -> str | None:
+    if value is not None and not re.fullmatch(r"((tcp|tls|wss?)://)?[\w.:\[\]-]+:\d{1,5}", value):
+        raise ValueError("write it as tcp://HOST:PORT")
+    return value
+
+
 def _prices(value: Any) -> Any:
     """`IN/OUT` is for every model, `MODEL=IN/OUT` for one."""
     if not isinstance(value, str):
@@ -286,6 +292,11 @@ class Settings(BaseModel):
     validation_share: Annotated[float, _about("The share that it scores programs on.", gt=0, lt=1)] = 0.12
 
     concurrency: Annotated[int, _about("Tasks under way at once.", ge=1)] = 8
+    scheduler: Annotated[
+        str | None,
+        AfterValidator(_scheduler),
+        _about("A Dask scheduler, as tcp://HOST:PORT, whose workers make the attempts."),
+    ] = None
     max_calls: Annotated[int | None, _about("Stop after this many model calls.", ge=0)] = None
     max_tokens: Annotated[int | None, _about("Start no call once this many tokens are used.", ge=0)] = None
     max_cost: Annotated[float | None, _about("Start no call once this many US dollars are spent.", ge=0)] = None

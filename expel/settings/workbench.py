@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from uuid import uuid4
 
@@ -30,12 +31,16 @@ from expel.learning.ledger import Ledger
 from expel.learning.recall import Recall
 from expel.learning.thoughts import ThoughtIndex
 from expel.learning.transfer import Transfer
+from expel.models.budget import Budget
 from expel.retry import memory
 from expel.retry.trials import TrialLoop, act
+from expel.runners.meter import Meter
 from expel.settings.actors import agent_code
 from expel.settings.evaluators import evaluator, evaluator_code
 from expel.settings.fingerprint import fingerprint
+from expel.settings.models import chat_model
 from expel.settings.parts import Parts, voting
+from expel.settings.resources import Resources
 from expel.settings.stores import Store, store_of
 from expel.settings.tasks import sample
 from expel.settings.values import Settings
@@ -43,6 +48,19 @@ from expel.skills.library import Library, Shelf, offered
 from expel.stores.runs import SqlRun as SqlRun
 
 log = logging.getLogger(__name__)
+
+
+def parts_of(store: Store, settings: Settings, meter: Meter) -> Parts:
+    """All the models share one budget."""
+    budget = Budget(settings.max_calls, settings.max_tokens, settings.max_cost, meter.spend)
+    shared = Resources(settings, store.journal, partial(chat_model, settings, store.journal, budget))
+    if not settings.scheduler:
+        return Parts(shared, store.skills.current, meter)
+    if find_spec("distributed") is None:
+        raise InputError("--scheduler needs the 'dask' extra. In expel's folder, run: pip install \".[dask]\"")
+    from expel.settings.crew import Crew
+
+    return Parts(shared, store.skills.current, meter, Crew(shared, store.skills.current))
 
 
 def recall_of(store: Store, insights: Sequence[Insight], settings: Settings) -> Recall:
@@ -167,9 +185,10 @@ class Workbench:
         thoughts = ThoughtIndex(recall) if "thought" in map(arms.kind_of, lessons) else None
 
         def staffed(rollout: Rollout) -> Rollout:
-            if thoughts and arms.kind_of(rollout.arm) == "thought":
-                return replace(rollout, agent=parts.retrieving(partial(thoughts.nearest, rollout.task)))
-            return replace(rollout, agent=parts.drafter(tasks)) if rollout.arm == "draft" else rollout
+            if (kind := arms.kind_of(rollout.arm)) not in ("thought", "draft"):
+                return rollout
+            examples_for = partial(thoughts.nearest, rollout.task) if thoughts and kind == "thought" else None
+            return replace(rollout, adapt=partial(parts.unrevised, tasks, examples_for))
 
         return list(map(staffed, arms.plan(tasks, lessons, recall, parts.shared.examples, seed=seed, repeats=repeats)))
 

@@ -139,7 +139,7 @@ async def solve(goal: str, bench: Workbench) -> Solution:
         outcome = await bench.parts.meter.start("solve")([goal], reach)
     problems = [Problem(id="the goal", message=message) for _, message in outcome.errors]
     solution = solutions[0] if solutions else Solution(goal=goal, problems=tuple(problems), stopped=outcome.stopped)
-    return solution.replace(tasks=done, usage=bench.parts.spent)
+    return solution.replace(tasks=done, usage=bench.parts.meter.spent)
 
 
 async def _voyager(bench: Workbench) -> voyager.Voyager:

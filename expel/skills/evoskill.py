@@ -51,7 +51,7 @@ async def evolve(tasks: Sequence[Task], bench: Workbench) -> Evolution:
         report = Evolution(splits=sizes, problems=search.problems or (Problem(id="the proposer", message=str(error)),))
     frontier = {program.number: program.score for program in search.frontier}
     found = {"base_score": search.base_score, "history": search.history, "frontier": frontier}
-    return search.run.end(report.replace(usage=bench.parts.spent, **found))
+    return search.run.end(report.replace(usage=bench.parts.meter.spent, **found))
 
 
 @dataclass

@@ -55,4 +55,4 @@ class Notebook:
 
     def _report(self) -> Exploration:
         live = sum(not skill.retired for skill in self._bench.store.skills.current())
-        return Exploration(world=self._world, tasks=tuple(self.tasks), skills=live, usage=self._bench.parts.spent)
+        return Exploration(world=self._world, tasks=tuple(self.tasks), skills=live, usage=self._bench.parts.meter.spent)
