@@ -140,7 +140,6 @@ def export(
     call: Call,
     file: Annotated[Path | None, typer.Argument(help="Its name gives the format. By default, JSON on stdout.")] = None,
     form: Annotated[Format | None, typer.Option("--format", help="Whatever the file's name.")] = None,
-    markdown: Annotated[bool, typer.Option("--markdown", hidden=True)] = False,
     force: Force = False,
 ) -> Output:
     """Write the list as JSON, CSV or Markdown, or into an agent's instruction file.
@@ -149,7 +148,7 @@ def export(
 
     Example: `expel insights export AGENTS.md`
     """
-    insights, form = call.experience().insights, "markdown" if markdown else form
+    insights = call.experience().insights
     listed = insights.overview()
     if file is None:
         return Output(listed, [render(listed, form or "json").rstrip("\n")])

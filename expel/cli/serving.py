@@ -1,13 +1,12 @@
 """serve and mcp."""
 
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 from expel.cli.command import Call, Output, command
 from expel.cli.options import SERVE
-from expel.core.errors import InputError
+from expel.core.extras import require_extra
 
 app = typer.Typer()
 
@@ -31,7 +30,7 @@ def serve(
 
     Example: `expel serve --base-url https://api.openai.com/v1 --insight-model gpt-4.1 --learn-every 20`
     """
-    _require_extra("fastapi", "uvicorn", "python_multipart")
+    require_extra("server", "expel serve", "fastapi", "uvicorn", "python_multipart")
     from expel.server.app import serve as run_server
     from expel.server.guard import Access
 
@@ -48,15 +47,10 @@ def mcp(call: Call) -> Output:
 
     Example: `claude mcp add expel -- expel mcp --store ~/.expel/my-project`
     """
-    _require_extra("mcp")
+    require_extra("server", "expel mcp", "mcp")
     from expel.server.mcp import mcp_server
 
     experience = call.experience(create=True)
     experience.learn_in_background()
     mcp_server(experience).run()
     return Output(None, [])
-
-
-def _require_extra(*modules: str) -> None:
-    if not all(map(find_spec, modules)):
-        raise InputError("This needs the 'server' extra. In expel's folder, run: pip install \".[server]\"")

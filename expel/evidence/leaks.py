@@ -34,9 +34,8 @@ def without_validation_tasks(tasks: Sequence[Task], pool: Pool) -> tuple[list[Ta
     if not fresh:
         raise InputError("`learn --validate` or EvoSkill has used every one of these tasks. Test on others.")
     dropped = [task.id for task in tasks if wording(task.instruction) in used]
-    return fresh, [
-        f"Not tested, since `learn --validate` or EvoSkill has used them: {_named(dropped)}."
-    ] if dropped else []
+    note = f"Not tested, since `learn --validate` or EvoSkill has used them: {_named(dropped)}."
+    return fresh, [note] if dropped else []
 
 
 def _named(task_ids: Sequence[str]) -> str:

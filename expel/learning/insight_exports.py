@@ -4,13 +4,12 @@ import csv
 import io
 import json
 import re
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 from expel.core.errors import InputError
+from expel.learning.saving import saving
 from expel.learning.standing import Standing
 
 Format = Literal["json", "csv", "markdown", "block"]
@@ -41,19 +40,16 @@ def render(insights: Sequence[Standing], form: Format) -> str:
 
 
 def write_insights(insights: Sequence[Standing], path: Path, form: Format | None, *, replace: bool) -> int:
-    try:
-        old = path.read_bytes() if path.exists() else None
+    with saving(path) as file:
+        old = path.read_bytes() if path.is_file() else None
         form = form or _form_of(path, old)
         text = render(insights, form)
         if form == "block":
-            content = _with_block(old or b"", text, path)
+            file.write(_with_block(old or b"", text, path))
         elif old is not None and not replace:
             raise InputError(f"{path} exists. Use --force to replace it, or --format block to add the list to it.")
         else:  # Without the mark, Excel misreads UTF-8.
-            content = text.encode("utf-8-sig" if form == "csv" and not text.isascii() else "utf-8")
-        _swap_in(content, path.resolve())
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+            file.write(text.encode("utf-8-sig" if form == "csv" and not text.isascii() else "utf-8"))
     return sum(form != "block" or not insight.left_out for insight in insights)
 
 
@@ -125,13 +121,3 @@ def _with_block(old: bytes, block: str, path: Path) -> bytes:
         return (text[: place.start] + block.rstrip() + text[place.stop :]).encode()
     gap = "" if not text or text.endswith(newline * 2) else newline if text.endswith("\n") else newline * 2
     return (text + gap + block).encode()
-
-
-def _swap_in(content: bytes, path: Path) -> None:
-    """A full disk must not cost a person their file."""
-    with TemporaryDirectory(dir=path.parent) as scratch:
-        draft = Path(scratch, path.name)
-        draft.write_bytes(content)
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)

@@ -15,6 +15,7 @@ from expel.core.records import Trajectory, Verdict
 from expel.core.reports import Deletion, ImportReport, JudgeReport, Problem, Rejection
 from expel.learning import provenance
 from expel.learning.ledger import Ledger
+from expel.learning.saving import saving
 from expel.runners.concurrent import Runner
 from expel.tasks.log_files import Entry
 from expel.tasks.logs import names_its_trial, record_of, trajectory_of
@@ -51,15 +52,13 @@ def read_whole(entries: Iterable[Entry], path: Path) -> list[Trajectory]:
 
 
 def export_log(pool: Pool, path: Path, *, replace: bool) -> int:
+    if path.exists() and not replace:
+        raise InputError(f"{path} exists. Use --force to replace it.")
     written = 0
-    try:
-        with path.open("w" if replace else "x", encoding="utf-8") as file:
-            for trajectory in pool.stream():
-                file.write(json.dumps(record_of(trajectory)) + "\n")
-                written += 1
-    except OSError as error:
-        hint = " Use --force to replace it." if isinstance(error, FileExistsError) else ""
-        raise InputError(f"Cannot write {path}: {error.strerror}.{hint}") from error
+    with saving(path) as file:
+        for trajectory in pool.stream():
+            file.write(json.dumps(record_of(trajectory)).encode() + b"\n")
+            written += 1
     return written
 
 

@@ -1,9 +1,8 @@
 """What every model that runs in this process needs before it loads."""
 
 import os
-from importlib.util import find_spec
 
-from expel.core.errors import InputError
+from expel.core.extras import require_extra
 
 
 def silence_telemetry() -> None:
@@ -13,5 +12,4 @@ def silence_telemetry() -> None:
 
 
 def require_local_extra(purpose: str) -> None:
-    if find_spec("sentence_transformers") is None:
-        raise InputError(f"{purpose} needs the 'local' extra. In expel's folder, run: pip install \".[local]\"")
+    require_extra("local", purpose, "sentence_transformers")

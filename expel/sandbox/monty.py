@@ -6,15 +6,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import pydantic_monty as monty
+
 from expel.core.calling import in_thread
-from expel.core.errors import InputError
 from expel.core.limits import MEGABYTE
 from expel.core.worlds import Interpreted
-
-try:
-    import pydantic_monty as monty
-except ImportError as error:
-    raise InputError('Skill code needs Monty. In the project\'s folder, run: pip install ".[skills]"') from error
 
 _LONGEST_ERROR = 1200
 _CLOCK_SECONDS = 300

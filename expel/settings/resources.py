@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from expel.core.environments import Corpus, Environment
 from expel.core.errors import InputError
+from expel.core.extras import require_extra
 from expel.core.programs import Sandbox
 from expel.core.protocols import ChatModel, Journal
 from expel.core.worlds import Interpreter, Website
@@ -108,6 +109,7 @@ class Resources:
 
     @cached_property
     def interpreter(self) -> Interpreter:
+        require_extra("skills", "Skill code", "pydantic_monty")
         from expel.sandbox.monty import MontyInterpreter
 
         settings = self.settings
@@ -130,6 +132,7 @@ class Resources:
             return None
         if settings.screenshots and models.is_local(settings.model):
             raise InputError("A local: model takes no images. Leave out --screenshots.")
+        require_extra("web", "A website", "playwright")
         from expel.tasks.environments.browser import Browser
         from expel.tasks.environments.miniwob import MiniWob
 

@@ -7,13 +7,13 @@ import re
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from expel.core.environments import Environment, Episode, Observation
 from expel.core.errors import ExpelError, InputError
+from expel.core.extras import require_extra
 from expel.core.processes import kill_group
 from expel.core.records import Task
 from expel.core.text import one_line
@@ -37,8 +37,7 @@ class AlfWorld:
     """A task's metadata names its `game` file, from the folder `games`."""
 
     def __init__(self, games: Path, workers: int) -> None:
-        if find_spec("alfworld") is None:
-            raise InputError('ALFWorld needs its engine. In the project\'s folder, run: pip install ".[alfworld]"')
+        require_extra("alfworld", "ALFWorld", "alfworld")
         self._games, self._numbers = games, count()
         self._workers = [_Worker() for _ in range(min(workers, os.cpu_count() or 1))]
         self.environment = Environment(self._start, manual=_MANUAL, rewards=True, takes_commands=True)

@@ -9,15 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
+from playwright import async_api as playwright
+
 from expel.core.environments import Observation
 from expel.core.errors import ExpelError, InputError, Stop
 from expel.core.records import Task
 from expel.core.text import cut
-
-try:
-    from playwright import async_api as playwright
-except ImportError as error:
-    raise InputError('A website needs Playwright. In the project\'s folder, run: pip install ".[web]"') from error
 
 _SELECTORS = {"get_by_role", "get_by_label", "get_by_text", "get_by_placeholder", "locator", "filter", "nth"}
 _ON_ELEMENTS = {"click", "fill", "check", "uncheck", "select_option", "press", "hover"}

@@ -13,6 +13,7 @@ from typing import Any
 
 from expel.core.environments import Observation
 from expel.core.errors import InputError
+from expel.core.extras import require_extra
 from expel.core.records import Task
 from expel.tasks.environments.browser import Browser, BrowserTab
 
@@ -30,9 +31,9 @@ class MiniWob:
     rewards = True
 
     def __init__(self, page: str, *, screenshots: bool) -> None:
-        if not (package := find_spec("miniwob")) or not package.origin:
-            raise InputError('MiniWoB++ is not installed. In the project\'s folder, run: pip install ".[web]"')
-        self._folder, self._page = Path(package.origin).parent / "html", page
+        require_extra("web", "MiniWoB++", "miniwob")
+        package = find_spec("miniwob")
+        self._folder, self._page = Path(str(package and package.origin)).parent / "html", page
         if page:
             self._path_of(page)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Quiet, directory=str(self._folder)))
