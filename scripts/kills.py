@@ -2,7 +2,8 @@
 
     python scripts/kills.py [--kills 100] [--seed 0]
 
-The model is scripted. Each pass learns, then evaluates, which writes the index. A third of the kills wait for that.
+The model is scripted. Each pass imports a log, learns, writes the index, evaluates and audits. A kill aims at one of
+these phases, and one in four is a Ctrl-C.
 """
 
 import argparse
@@ -25,16 +26,22 @@ from scripted import depot
 from expel import Experience
 
 CONCURRENCY, TASKS = 4, 40
+SECONDS = {"import": 0.5, "learn": 1.5, "index": 2, "eval": 1.2, "audit": 0.6}
+"""About how long each phase takes."""
 LEARNER = """
 import sys
 from expel import Experience
 with Experience(sys.argv[1], model="scripted", base_url=sys.argv[2], concurrency=4, width=4) as experience:
+    print("import", flush=True)
+    experience.trajectories.import_file(f"{sys.argv[3]}/log.jsonl")
     print("learn", flush=True)
     assert experience.learn(f"{sys.argv[3]}/train.jsonl").complete
     print("index", flush=True)
     experience.recall("A parcel")
     print("eval", flush=True)
     assert experience.evaluate(f"{sys.argv[3]}/test.jsonl").complete
+    print("audit", flush=True)
+    assert experience.audit(f"{sys.argv[3]}/test.jsonl", rollouts=40).complete
 """
 
 
@@ -42,8 +49,9 @@ def contents(store: Path) -> object:
     with Experience(store) as experience:
         log = [revision.model_dump(exclude={"created"}) for revision in experience.insights.history()]
         trials = [trial.model_dump(exclude={"created"}) for trial in experience.trajectories]
-        result = next(run.report for run in experience.runs() if run.command == "eval")
-        return trials, log, str(experience.recall("Where does parcel 7 go?")), result["arms"], experience.status().usage
+        last = {run.command: run.report for run in reversed(experience.runs())}
+        results = last["eval"]["arms"], [(one["effect"], one["interval"]) for one in last["audit"]["insights"]]
+        return trials, log, str(experience.recall("Where does parcel 7 go?")), results, experience.status().usage
 
 
 def one_run(store: Path, server: Server, dice: random.Random | None) -> str | None:
@@ -51,10 +59,10 @@ def one_run(store: Path, server: Server, dice: random.Random | None) -> str | No
     words = [sys.executable, "-c", LEARNER, store, server.url, store.parent]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as learner:
         if dice:
-            aim = dice.choice(["learn", "index", "eval"])
+            aim = dice.choice(list(SECONDS))
             while (phase := learner.stdout.readline().strip()) not in (aim, ""):
                 pass
-            time.sleep(dice.uniform(0, 2.5 if aim == "index" else 1.5))
+            time.sleep(dice.uniform(0, SECONDS[aim]))
             learner.send_signal(dice.choice([signal.SIGKILL] * 3 + [signal.SIGINT]))
         later, errors = learner.communicate()
     if learner.returncode > 0 and "KeyboardInterrupt" not in errors:
@@ -73,6 +81,8 @@ def main() -> None:
         for file, first in (("train", 0), ("test", TASKS)):
             rows = ({"task": f"Where does parcel {n} go?", "answer": "north"} for n in range(first, first + TASKS))
             (folder / f"{file}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        errands = ({"task": f"Errand {n}", "answer": "Lost.", "success": False} for n in range(1000))
+        (folder / "log.jsonl").write_text("\n".join(map(json.dumps, errands)))
         one_run(folder / "calm", server, None)
         expected, calls = contents(folder / "calm"), len(server.requests)
         for number in count():

@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -59,39 +60,35 @@ def errands(count: int, name: str) -> list[dict]:
     return [{"instruction": f"Where does {name} parcel {number} go?", "expected": "north"} for number in range(count)]
 
 
-def timed(name: str, work, at_once: int) -> None:
+def timed(name: str, at_once: int, work: Callable, *arguments: object, **settings: object) -> None:
     started = time.perf_counter()
-    report = work()
+    report = work(*arguments, **settings)
     seconds = time.perf_counter() - started
     assert report.complete, report
-    print(
-        f"| {name} | {report.calls:,} | {seconds:.1f} s | {seconds / (report.calls * LATENCY / at_once):.2f} |",
-        flush=True,
-    )
+    ideal = report.calls * LATENCY / at_once
+    print(f"| {name} | {report.calls:,} | {seconds:.1f} s | {seconds / ideal:.2f} |", flush=True)
 
 
 def throughput(url: str, folder: Path) -> None:
     print("| | Calls | Took | Times the ideal |\n|---|---|---|---|")
     for count in (64, 256):
         with Experience(folder / str(count), model="slow", base_url=url, concurrency=count) as experience:
+            experience.insights.add("Be brief.")
             experience.run("This loads the client.", model="instant")
-            timed(
-                f"gather, {count} at once",
-                lambda e=experience, n=count: e.gather(errands(n * (ROUNDS // 3), "a")),
-                count,
-            )
+            timed(f"gather, {count} at once", count, experience.gather, errands(count * (ROUNDS // 3), "a"))
             experience.insights.add("Go north.")
             experience.recall("This loads the embedder and the index.")
-            timed(
-                f"eval, {count} at once", lambda e=experience, n=count: e.evaluate(errands(n * ROUNDS // 2, "b")), count
-            )
+            timed(f"eval, {count} at once", count, experience.evaluate, errands(count * ROUNDS // 2, "b"))
             if count == 64:
-                timed("extract, width 16", lambda e=experience: e.extract(width=16), 16)
+                timed("extract, width 16", 16, experience.extract, width=16)
 
 
 def proxy(url: str, store: Path) -> None:
     words = [sys.executable, "-m", "expel", "serve", "--store", store, "--port", "0", "--base-url", url]
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as server, httpx2.Client(trust_env=False) as client:
+    with (
+        subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as server,
+        httpx2.Client(trust_env=False) as client,
+    ):
         ours = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0] + "/v1"
 
         def milliseconds(base: str, number: int) -> float:

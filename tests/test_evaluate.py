@@ -1,9 +1,10 @@
 from math import comb
 
 import pytest
-from loopback import text_of
+from loopback import Raw, error, text_of
 from scripted import LESSON, depot, parcels
 
+from expel import ExpelError, Experience
 from expel.evidence import paired
 
 
@@ -114,3 +115,22 @@ def test_replies_are_paid_for_once_and_a_new_seed_asks_again(experience):
 def test_a_budget_of_nothing_gives_an_empty_comparison(experience):
     comparison = experience.evaluate(parcels(3), max_calls=0)
     assert (comparison.verdict, comparison.interval, comparison.complete) == ("inconclusive", (-1, 1), False)
+
+
+def test_an_embedder_that_fails_midway_keeps_the_attempts_made(server):
+    def embedding_or_chat(request):
+        if "input" not in request:
+            return "north"
+        if broken and any("number 200" in text for text in request["input"]):
+            return error(400)
+        return Raw({"data": [{"index": n, "embedding": [1, len(text)]} for n, text in enumerate(request["input"])]})
+
+    server.script, broken = embedding_or_chat, True
+    tasks = [{"instruction": f"Where does number {n} go?", "expected": "north"} for n in range(201)]
+    with Experience("store", model="m", base_url=server.url, embedder="openai:e", arms="expel") as experience:
+        experience.record("Where do lamps go?", "north", success=True)
+        with pytest.raises(ExpelError, match="The embedder openai:e failed"):
+            experience.evaluate(tasks)
+        paid, broken = experience.status().usage.calls, False
+        result = experience.evaluate(tasks)
+    assert (paid > 0, paid + result.calls, result.arms["expel"].solved) == (True, 201, 201)

@@ -33,10 +33,8 @@ def index_folder():
     return folder
 
 
-def indexed(folder=None):
-    with chromadb.PersistentClient(
-        folder or index_folder(), chromadb.config.Settings(anonymized_telemetry=False)
-    ) as client:
+def indexed():
+    with chromadb.PersistentClient(index_folder(), chromadb.config.Settings(anonymized_telemetry=False)) as client:
         return [collection.count() for collection in client.list_collections()]
 
 
@@ -112,31 +110,44 @@ def test_the_index_is_trusted_only_after_a_clean_exit(experience, ending, kept):
     assert (index_folder() / "witness").exists() == kept
 
 
-def test_a_chroma_server_can_hold_the_index(caplog):
+@pytest.fixture
+def chroma():
+    """A real `chroma run`, with its `url`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [
-        Path(sys.executable).with_name("chroma"),
-        "run",
-        "--path",
-        "served",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-    ]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as chroma:
-        try:
-            for _ in range(300):
-                with socket.socket() as attempt:
-                    if attempt.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.1)
-            with Experience("store", chroma_url=f"http://127.0.0.1:{port}") as experience:
-                assert recalled(fill(experience), k=1) == ["My parcel never came"]
-        finally:
-            chroma.kill()
-    assert (indexed("served"), Path("store/chroma").exists(), caplog.messages) == ([4], False, [])
+    words = ["run", "--path", "served", "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen([Path(sys.executable).with_name("chroma"), *words], stdout=subprocess.DEVNULL) as process:
+        for _ in range(300):
+            with socket.socket() as attempt:
+                if attempt.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            time.sleep(0.1)
+        process.url = f"http://127.0.0.1:{port}"
+        yield process
+        process.kill()
+
+
+def test_a_chroma_server_holds_the_index_of_two_processes_and_may_go_away(chroma, caplog):
+    def served():
+        client = chromadb.HttpClient(chroma.url, settings=chromadb.config.Settings(anonymized_telemetry=False))
+        return [collection.count() for collection in client.list_collections()]
+
+    with Experience("store", chroma_url=chroma.url) as experience:
+        assert (recalled(fill(experience), k=1), served()) == (["My parcel never came"], [4])
+        other = f"e = Experience('store', chroma_url='{chroma.url}'); e.record('Bake bread', 'oven', success=True)"
+        subprocess.run([sys.executable, "-c", f"from expel import *; {other}; e.recall('x')"], check=True)
+        [bread] = experience.recall("Bake a loaf", k=1).examples
+        assert (bread.answer, served()) == ("oven", [5])
+
+        experience.trajectories.delete(bread.id)
+        assert served() == []
+        assert (recalled(experience, k=1), served()) == (["My parcel never came"], [4])
+        assert (Path("store/chroma").exists(), caplog.messages) == (False, [])
+
+        chroma.kill()
+        chroma.wait()
+        assert recalled(experience, k=1) == ["My parcel never came"]
+    assert "the stored vectors are searched instead" in caplog.text
 
 
 def test_a_store_keeps_its_embedder_until_it_is_reindexed(experience, server):

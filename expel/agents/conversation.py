@@ -44,4 +44,4 @@ def all_turns(attempt: Attempt) -> list[Message]:
 def alternating(messages: Iterable[Message]) -> tuple[Message, ...]:
     """Joins messages of one role that follow each other, which some chat templates refuse."""
     runs = (list(run) for _, run in groupby(messages, lambda message: message.role))
-    return tuple(run[-1].replace(content="\n\n".join(message.content for message in run)) for run in runs)
+    return tuple(run[-1].replace(content="\n\n".join(m.content for m in run)) if run[1:] else run[0] for run in runs)

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ T = TypeVar("T")
 async def call(function: Callable[..., Any], /, *arguments: object, **named: object) -> Any:
     """Awaits a user's function, sync or async. One that blocks stalls nothing else."""
     try:
-        is_async = inspect.iscoroutinefunction(function)
+        is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         bound = partial(function, *arguments, **named)
         result = bound() if is_async else await in_thread(bound)
         return await result if inspect.isawaitable(result) else result
@@ -25,6 +25,15 @@ async def call(function: Callable[..., Any], /, *arguments: object, **named: obj
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         raise RuntimeError("the function was cancelled from within") from error
+
+
+def inline(function: Callable[..., T], **named: object) -> Callable[..., Awaitable[T]]:
+    """For a function that is quicker than the thread that `call` would start for it."""
+
+    async def direct(*arguments: object) -> T:
+        return function(*arguments, **named)
+
+    return direct
 
 
 async def in_thread(function: Callable[..., T], *arguments: object) -> T:

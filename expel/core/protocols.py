@@ -124,6 +124,9 @@ class Index(Protocol):
     def nearest(self, text: str) -> Iterator[str]:
         """The keys of all solved tasks, the most similar first. Take as few as you need."""
 
+    def nearest_to_each(self, texts: Sequence[str]) -> Iterator[Iterator[str]]:
+        """The same, but quicker for many texts."""
+
     @property
     def embed(self) -> Embedder: ...
 

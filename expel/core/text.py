@@ -37,7 +37,7 @@ def wording(instruction: str) -> str:
 
 def well_formed(text: str) -> str:
     """Replaces half characters, which JSON escapes can hold and UTF-8 cannot."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def estimate_tokens(text: str) -> int:

@@ -46,8 +46,8 @@ def plan(
 ) -> Iterator[Rollout]:
     """`lessons` has each arm's insights. Examples from the pool take the place of the fixed ones."""
     kinds = set(map(kind_of, lessons))
-    for task in tasks:
-        similar = recall.similar(task) if kinds & {*RETRIEVING} else []
+    nearest = recall.similar(tasks) if kinds & {*RETRIEVING} else ([] for _ in tasks)
+    for task, similar in zip(tasks, nearest, strict=True):
         drawn = recall.at_random(task, f"{seed} {task.key}") if kinds & {*DRAWING} else []
         skills = recall.skills(task.instruction) if kinds & {*SKILLED} else []
         for arm, told in lessons.items():

@@ -4,7 +4,6 @@ import random
 from collections.abc import Iterator, Sequence
 from itertools import compress, cycle, islice
 
-from expel.core.calling import in_thread
 from expel.core.errors import InputError
 from expel.core.guidance import left_out_note
 from expel.core.insights import Insight, Operation
@@ -28,7 +27,7 @@ async def audit(tasks: Sequence[Task], bench: Workbench, *, prune: bool) -> Audi
     if not lessons.insights:
         raise InputError("There is no insight to audit. Run `expel learn`, or raise --insight-tokens.")
     chosen = random.Random(settings.seed).sample(tasks, len(tasks))[: settings.rollouts // 2]
-    guided = await in_thread(bench.plan, chosen, {"expel": lessons}, 1)
+    guided = await (await bench.plan(chosen, {"expel": lessons}, 1)).whole()
     pairs = list(_pairs(guided, settings.rollouts // 2, settings.seed))
     run = bench.resume("audit", tasks)
     results = await bench.roll_out("audit", run, [rollout for pair in pairs for rollout in pair], loop)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from expel.core.calling import in_thread
 from expel.core.guidance import left_out_note
 from expel.core.records import Task
 from expel.evidence import leaks
@@ -13,7 +12,7 @@ from expel.settings.workbench import Workbench
 
 
 async def evaluate(tasks: Sequence[Task], bench: Workbench) -> Comparison:
-    """All guidance is fixed before the first attempt, so that a learner at work cannot change it midway."""
+    """The list is fixed at the start, and each task's examples for all arms, whatever a learner does meanwhile."""
     pool, loop = bench.store.pool, bench.parts.trial_loop(tasks, max_trials=bench.settings.test_trials)
     bench.parts.check_arms(tasks)
     own_list = bench.own_list()
@@ -21,7 +20,7 @@ async def evaluate(tasks: Sequence[Task], bench: Workbench) -> Comparison:
         bench.warn_if_new()
     fresh, exclusions = leaks.without_validation_tasks(tasks, pool)
     state = bench.ledger.state()
-    plan = await in_thread(bench.plan, fresh, bench.lessons_by_arm(own_list or state.insights))
+    plan = await bench.plan(fresh, bench.lessons_by_arm(own_list or state.insights))
     run = bench.resume("eval", fresh)
     comparison = await bench.compare("eval", run, plan, loop, bench.settings.arms)
     overlap, leak_notes = leaks.overlap(fresh, pool)

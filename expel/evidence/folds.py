@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from expel.core import scope
-from expel.core.calling import in_thread
 from expel.core.errors import InputError
 from expel.core.protocols import Pool
 from expel.core.records import Task
@@ -49,7 +48,7 @@ async def cross_validate(tasks: Sequence[Task], count: int, bench: Workbench) ->
             if writer and not (extracted := await fold.extract(writer)).complete:
                 return run.end(_unstarted(extracted, bench))
             lists.append(own_list or fold.ledger.current())
-            plan += await in_thread(fold.plan, test, fold.lessons_by_arm(lists[-1]))
+            plan += await (await fold.plan(test, fold.lessons_by_arm(lists[-1]))).whole()
 
     comparison = await bench.compare("eval", run, plan, loop, settings.arms)
     gains = {change.id: change.after - change.before for change in (*comparison.fixed, *comparison.broken)}

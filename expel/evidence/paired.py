@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from importlib import import_module
 from statistics import fmean
 from typing import Literal
 
@@ -26,6 +27,11 @@ class Contrast(Record):
     @property
     def finding(self) -> Finding:
         return "inconclusive" if self.p_value >= ALPHA else "helps" if self.difference > 0 else "hurts"
+
+
+def load() -> None:
+    """SciPy takes a while to load, which is best spent while a model is waited for."""
+    import_module("scipy.optimize")
 
 
 def contrast(before: Sequence[float], after: Sequence[float]) -> Contrast:

@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Sequence
 
-from expel.core.calling import in_thread
 from expel.core.errors import InputError
 from expel.core.protocols import Pool
 from expel.core.records import Record, Task
@@ -95,7 +94,7 @@ async def learn_and_validate(tasks: Sequence[Task], bench: Workbench) -> LearnRe
     if str(old) == str(new):
         return learned.replace(validation=_decide(report, run, bench))
     arms = {f"expel@{since}": old, "expel": new}
-    result = await bench.compare("validate", run, await in_thread(bench.plan, held, arms), loop, list(arms))
+    result = await bench.compare("validate", run, await bench.plan(held, arms), loop, list(arms))
     report = report.replace(**{name: getattr(result, name) for name in ("usage", "problems", "stopped", "metric")})
     if result.complete:
         report = report.replace(kept=result.difference >= 0, difference=result.difference, interval=result.interval)

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
 from expel.core.guidance import Guidance, within_budget
@@ -15,6 +15,7 @@ from expel.core.text import cut, estimate_tokens, wording
 
 _DRAWS_PER_EXAMPLE = 50
 _SHORTEST_CUT = 80
+_REMEMBERED = 4096
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,8 @@ class Recall:
     def lessons(self) -> Guidance:
         return within_budget(self.insights, self.insight_tokens)
 
-    def similar(self, test: Task) -> list[Trajectory]:
-        return self._first(self.index.nearest(test.instruction), test)
+    def similar(self, tests: Sequence[Task]) -> Iterator[list[Trajectory]]:
+        return map(self._first, self.index.nearest_to_each([test.instruction for test in tests]), tests)
 
     def at_random(self, test: Task, seed: str) -> list[Trajectory]:
         """Drawn from the whole pool."""
@@ -73,12 +74,21 @@ class Recall:
     def _examples(self, task_keys: Iterable[str]) -> Iterator[Trajectory]:
         """Each task's shortest success, if it fits the budget and its instruction is new."""
         seen = set()
-        for key in task_keys:
-            best = min(_standing_successes(self.pool.latest_trials(key)), key=_size, default=None)
-            best = best and _fitted(best, self.example_tokens)
-            if best and (words := wording(best.task.instruction)) not in seen:
+        for best in filter(None, map(self._shortest_success, task_keys)):
+            if (words := wording(best.task.instruction)) not in seen:
                 seen.add(words)
                 yield best
+
+    @cached_property
+    def _shortest_success(self) -> Callable[[str], Trajectory | None]:
+        pool, tokens = self.pool, self.example_tokens
+
+        @lru_cache(_REMEMBERED)
+        def find(task_key: str) -> Trajectory | None:
+            best = min(_standing_successes(pool.latest_trials(task_key)), key=_size, default=None)
+            return best and _fitted(best, tokens)
+
+        return find
 
 
 def _standing_successes(trials: Sequence[Trajectory]) -> list[Trajectory]:

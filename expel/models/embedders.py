@@ -22,7 +22,9 @@ def onnx_minilm() -> Embedder:
     silence_telemetry()
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(_download("onnx/model.onnx"), providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Idle, it would still take a core.
+    session = onnxruntime.InferenceSession(_download("onnx/model.onnx"), options, providers=["CPUExecutionProvider"])
     tokenizer = _tokenizer(Path(_download("tokenizer.json")))
 
     def embed(texts: Sequence[str]) -> Any:

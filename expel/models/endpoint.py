@@ -3,8 +3,12 @@
 import asyncio
 import logging
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
+import httpx2
 import openai
 
 from expel.core.chat import CHOICE_FIELD, Reply, Request
@@ -17,6 +21,8 @@ log = logging.getLogger(__name__)
 
 _LONGEST_BACKOFF = 8.0
 _LOST_CALLS_IN_AN_OUTAGE = 8
+_OUR_KEY: openai.RequestOptions = {"security": {"bearer_auth": True}}
+"""And never an admin key from the variables."""
 
 
 class Endpoint:
@@ -34,9 +40,15 @@ class Endpoint:
         reply_tokens: int | None = None,
     ) -> None:
         self.name = name
-        self._client = openai.AsyncOpenAI(
-            base_url=base_url, api_key=api_key, timeout=openai.Timeout(timeout, connect=min(timeout, 5)), max_retries=0
+        self._api_key, self._tls = api_key, httpx2.create_ssl_context()
+        self._new_client = partial(
+            openai.AsyncOpenAI,
+            base_url=base_url,
+            api_key=api_key,
+            timeout=openai.Timeout(timeout, connect=min(timeout, 5)),
+            max_retries=0,
         )
+        self._idle: list[openai.AsyncOpenAI] = []
         self._retries = retries
         self._temperature = temperature
         self._reply_tokens = reply_tokens
@@ -54,7 +66,7 @@ class Endpoint:
                 try:
                     return await self._ask(request, fields)
                 except (openai.OpenAIError, ValueError) as error:
-                    fault = classify(error, sent=fields, secret=self._client.api_key)
+                    fault = classify(error, sent=fields, secret=self._api_key)
                 if fault.throttled:
                     refused()
             if fault.field:
@@ -69,15 +81,26 @@ class Endpoint:
                 raise self._give_up(fault)
 
     async def close(self) -> None:
-        await self._client.close()
+        while self._idle:
+            await self._idle.pop().close()
+
+    @contextmanager
+    def _client(self) -> Iterator[openai.AsyncOpenAI]:
+        """One for each call in flight. A shared one looks through all its connections at every request."""
+        if not self._idle:
+            self._idle.append(self._new_client(http_client=openai.DefaultAsyncHttpxClient(verify=self._tls)))
+        client = self._idle.pop()
+        try:
+            yield client
+        finally:
+            self._idle.append(client)
 
     async def _ask(self, request: Request, fields: dict[str, Any]) -> Reply:
-        messages: Any = [message.as_sent() for message in request.messages]
-        needed: dict[str, Any] = {"tools": request.tools} if request.tools else {}
-        response = await self._client.chat.completions.with_raw_response.create(
-            model=self.name, messages=messages, **needed, **fields
-        )
-        reply = Completion.model_validate(response.http_response.json()).to_reply(request)
+        body = {"model": self.name, "messages": [message.as_sent() for message in request.messages], **fields}
+        body |= {"tools": request.tools} if request.tools else {}
+        with self._client() as client:
+            response = await client.post("/chat/completions", body=body, cast_to=httpx2.Response, options=_OUR_KEY)
+        reply = Completion.model_validate(response.json()).to_reply(request)
         self._lost_in_a_row = 0
         self._check_for_cuts(request, reply)
         return reply

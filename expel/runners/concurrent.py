@@ -1,16 +1,21 @@
 """Runs work concurrently on this process's event loop."""
 
 import asyncio
+import gc
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from expel.core.errors import Stop, describe
+from expel.runners.ahead import Ahead
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+_ALLOCATIONS = 50_000
 
 
 @dataclass
@@ -29,27 +34,42 @@ class Runner:
     async def __call__(self, items: Sequence[T], work: Callable[[T], Awaitable[object]]) -> Outcome[T]:
         """One item's error leaves the others alone. After `Stop` nothing starts, but calls in flight land."""
         outcome: Outcome[T] = Outcome()
-        queue, done = iter(items), 0
+        queue, done = iter(range(len(items))), 0
 
         async def worker() -> None:
             nonlocal done
-            for item in queue:
-                if outcome.stopped:
+            for index in queue:
+                if (isinstance(items, Ahead) and not await items.has(index)) or outcome.stopped:
                     return
                 try:
-                    await work(item)
+                    await work(items[index])
                 except Stop as stop:
                     outcome.stopped = outcome.stopped or str(stop)
                     return
                 except Exception as error:
                     log.debug("Work failed.", exc_info=error)
-                    outcome.errors.append((item, describe(error)))
+                    outcome.errors.append((items[index], describe(error)))
                 done += 1
                 self.on_progress(done, len(items))
                 await asyncio.sleep(0)  # Work served from the store never yields, and Ctrl-C must get through.
 
         self.on_progress(0, len(items))
-        async with asyncio.TaskGroup() as group:
-            for _ in range(min(self.concurrency, len(items))):
-                group.create_task(worker())
+        with _rarer_collections():
+            async with asyncio.TaskGroup() as group:
+                for _ in range(min(self.concurrency, len(items))):
+                    group.create_task(worker())
+                    await asyncio.sleep(0)  # Calls that set out all at once would keep waiting for each other.
         return outcome
+
+
+@contextmanager
+def _rarer_collections() -> Iterator[None]:
+    """Calls in flight outlive the young collections, and so keep setting off full ones, which stall them all."""
+    usual = gc.get_threshold()
+    if raised := 0 < usual[0] < _ALLOCATIONS:
+        gc.set_threshold(_ALLOCATIONS)
+    try:
+        yield
+    finally:
+        if raised:
+            gc.set_threshold(*usual)

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
+from expel.core.calling import inline
 from expel.core.errors import InputError
 from expel.core.identity import file_source_of, name_of
 from expel.core.protocols import Evaluator
@@ -26,13 +26,13 @@ log = logging.getLogger(__name__)
 
 _HIDDEN_TEST_SECONDS = 10
 _BUILT_IN: dict[Part, Callable[[Resources, Settings], Evaluator]] = {
-    "exact": lambda shared, settings: exact_match,
-    "f1": lambda shared, settings: partial(f1, pass_score=settings.pass_score),
-    "number": lambda shared, settings: partial(number, tolerance=settings.tolerance),
-    "near": lambda shared, settings: near,
+    "exact": lambda shared, settings: inline(exact_match),
+    "f1": lambda shared, settings: inline(f1, pass_score=settings.pass_score),
+    "number": lambda shared, settings: inline(number, tolerance=settings.tolerance),
+    "near": lambda shared, settings: inline(near),
     "tests": lambda shared, settings: UnitTests(shared.sandbox, settings.code_seconds or _HIDDEN_TEST_SECONDS),
-    "reward": lambda shared, settings: partial(reward, pass_score=settings.pass_score),
-    "heuristics": lambda shared, settings: partial(
+    "reward": lambda shared, settings: inline(reward, pass_score=settings.pass_score),
+    "heuristics": lambda shared, settings: inline(
         heuristics, max_steps=settings.max_steps, max_repeats=settings.max_repeats
     ),
     "judge": lambda shared, settings: Judge(

@@ -1,24 +1,25 @@
 """A store and one command's parts, wired together into the phases that commands are made of."""
 
+import asyncio
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from uuid import uuid4
 
 from expel.core import scope
 from expel.core.calling import in_thread
 from expel.core.errors import InputError
+from expel.core.extras import require_extra
 from expel.core.guidance import Guidance
 from expel.core.insights import Insight
 from expel.core.protocols import Writer
 from expel.core.records import Attempt, Task, Trajectory
 from expel.core.reports import ExtractReport, GatherReport, JudgeReport, Problem, RunReport
 from expel.core.skills import Skill
-from expel.evidence import agreement, arms, metrics
+from expel.evidence import agreement, arms, metrics, paired
 from expel.evidence.agreement import Agreement
 from expel.evidence.comparison import Comparison, compare
 from expel.evidence.rollouts import Results, Rollout, roll_out
@@ -34,6 +35,7 @@ from expel.learning.transfer import Transfer
 from expel.models.budget import Budget
 from expel.retry import memory
 from expel.retry.trials import TrialLoop, act
+from expel.runners.ahead import Ahead
 from expel.runners.meter import Meter
 from expel.settings.actors import agent_code
 from expel.settings.evaluators import evaluator, evaluator_code
@@ -56,8 +58,7 @@ def parts_of(store: Store, settings: Settings, meter: Meter) -> Parts:
     shared = Resources(settings, store.journal, partial(chat_model, settings, store.journal, budget))
     if not settings.scheduler:
         return Parts(shared, store.skills.current, meter)
-    if find_spec("distributed") is None:
-        raise InputError("--scheduler needs the 'dask' extra. In expel's folder, run: pip install \".[dask]\"")
+    require_extra("dask", "--scheduler", "distributed")
     from expel.settings.crew import Crew
 
     return Parts(shared, store.skills.current, meter, Crew(shared, store.skills.current))
@@ -179,9 +180,19 @@ class Workbench:
 
         return {arm: self.recall(listed(arm)).lessons for arm in self.settings.arms}
 
-    def plan(self, tasks: Sequence[Task], lessons: Mapping[str, Guidance], repeats: int | None = None) -> list[Rollout]:
-        seed, repeats = self.settings.seed, repeats or self.settings.repeats
-        parts, recall = self.parts, self.recall(())
+    async def plan(
+        self, tasks: Sequence[Task], lessons: Mapping[str, Guidance], repeats: int | None = None
+    ) -> Ahead[Rollout]:
+        """Retrieval runs ahead of the attempts, at its own pace. It has begun well by the time that this returns."""
+        repeats = repeats or self.settings.repeats
+        plan = Ahead(self._planned(tasks, lessons, repeats), len(tasks) * len(lessons) * repeats)
+        self.parts.shared.opened.callback(plan.abandon)
+        if plan and not await plan.has(0):
+            await plan.whole()
+        return plan
+
+    def _planned(self, tasks: Sequence[Task], lessons: Mapping[str, Guidance], repeats: int) -> Iterator[Rollout]:
+        parts, recall, seed = self.parts, self.recall(()), self.settings.seed
         thoughts = ThoughtIndex(recall) if "thought" in map(arms.kind_of, lessons) else None
 
         def staffed(rollout: Rollout) -> Rollout:
@@ -190,7 +201,7 @@ class Workbench:
             examples_for = partial(thoughts.nearest, rollout.task) if thoughts and kind == "thought" else None
             return replace(rollout, adapt=partial(parts.unrevised, tasks, examples_for))
 
-        return list(map(staffed, arms.plan(tasks, lessons, recall, parts.shared.examples, seed=seed, repeats=repeats)))
+        yield from map(staffed, arms.plan(tasks, lessons, recall, parts.shared.examples, seed=seed, repeats=repeats))
 
     def resume(self, command: str, tasks: Sequence[Task], *, even_if_complete: bool = False) -> SqlRun:
         """The unfinished run of the same command, tasks and agent, or a new one."""
@@ -206,7 +217,7 @@ class Workbench:
     async def compare(
         self, phase: str, run: SqlRun, plan: Sequence[Rollout], loop: TrialLoop, names: Sequence[str]
     ) -> Comparison:
-        results = await self.roll_out(phase, run, plan, loop)
+        results, _ = await asyncio.gather(self.roll_out(phase, run, plan, loop), in_thread(paired.load))
         metric = metrics.choose(self.settings.metric, results.trials.values())
         return compare(plan, results, names, metric).replace(usage=self.parts.meter.usage)
 

@@ -32,23 +32,23 @@ class ChromaCache:
         self._vectors, self._folder, self._url = vectors, folder, url
         self._collection: Any = None
         self._release: weakref.finalize[Any, Any] | None = None
-        self._broken = False
+        self._copied, self._broken = 0, False
 
-    def nearest(self, query: Vectors, count: int) -> list[str]:
-        """Task keys. None at all if the cache cannot give as many as it should."""
+    def nearest(self, queries: Vectors, count: int) -> list[list[str]]:
+        """Task keys for each row. None at all where the cache cannot give as many as it should."""
         try:
             if self._broken or not self._catch_up():
-                return []
-            wanted = min(count, self._vectors.count())
-            found = self._collection.query(query_embeddings=query[None], n_results=wanted, include=[])["ids"][0]
+                return [[] for _ in queries]
+            wanted = min(count, self._copied)
+            found = self._collection.query(query_embeddings=queries, n_results=wanted, include=[])["ids"]
         except Exception as error:
             log.warning("The index failed, so the stored vectors are searched instead. %s", describe(error))
             self.close()
             self._broken = True
             for mark in self._folder.glob(f"*/{_CLEAN_MARK}"):
                 mark.unlink(missing_ok=True)
-            return []
-        return list(found) if len(found) == wanted else []
+            return [[] for _ in queries]
+        return [keys if len(keys) == wanted else [] for keys in found]
 
     def discard(self, generation: str) -> None:
         """Deletes an outdated copy. If another process holds the folder, that one does so at its next query."""
@@ -65,7 +65,7 @@ class ChromaCache:
     def close(self) -> None:
         if self._release:
             self._release()
-        self._collection = None
+        self._collection, self._copied = None, 0
 
     def _catch_up(self) -> bool:
         name = f"tasks-{self._vectors.generation}"
@@ -77,11 +77,13 @@ class ChromaCache:
             self._collection = client.get_or_create_collection(
                 name, embedding_function=None, configuration={"hnsw": {"space": "cosine"}}
             )
-        for start in range(self._collection.count(), self._vectors.count(), _ADDS_PER_CALL):
-            keys, vectors = self._vectors.read(skip=start, limit=_ADDS_PER_CALL)
-            self._collection.add(ids=keys, embeddings=vectors)
-        if self._collection.count() > self._vectors.count():
-            raise ValueError("it holds more vectors than the store")
+        if self._copied < (stored := self._vectors.count()):
+            for start in range(self._collection.count(), stored, _ADDS_PER_CALL):
+                keys, vectors = self._vectors.read(skip=start, limit=_ADDS_PER_CALL)
+                self._collection.add(ids=keys, embeddings=vectors)
+            self._copied = self._collection.count()
+            if self._copied > self._vectors.count():
+                raise ValueError("it holds more vectors than the store")
         return True
 
     def _hold_folder(self, name: str) -> Any:

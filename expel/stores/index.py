@@ -2,16 +2,17 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from expel.core.protocols import Embedder
+from expel.core.protocols import Embedder, Vectors
 from expel.stores.chroma import ChromaCache
 from expel.stores.vectors import SqlVectors
 
 log = logging.getLogger(__name__)
 
 _FROM_CACHE = 64
+_ASKED_AT_ONCE = 128
 _EMBEDDED_PER_COMMIT = 512
 
 
@@ -31,15 +32,20 @@ class TaskIndex:
         self._hinted = False
 
     def nearest(self, text: str) -> Iterator[str]:
+        for keys in self.nearest_to_each([text]):
+            yield from keys
+
+    def nearest_to_each(self, texts: Sequence[str]) -> Iterator[Iterator[str]]:
         """Chroma gives the first few. Exact search gives the rest, or all if Chroma cannot."""
         if not self._catch_up():
+            yield from (iter(()) for _ in texts)
             return
-        self._hint(text)
-        query = self.embed([text])[0]
-        with self._lock:
-            first = self._cache.nearest(query, _FROM_CACHE)
-        yield from first
-        yield from (key for key in self._vectors.ranked(query) if key not in first)
+        for start in range(0, len(texts), _ASKED_AT_ONCE):
+            self._hint(texts[start])
+            queries = self.embed(texts[start : start + _ASKED_AT_ONCE])
+            with self._lock:
+                firsts = self._cache.nearest(queries, _FROM_CACHE)
+            yield from map(self._continued, firsts, queries)
 
     @property
     def embed(self) -> Embedder:
@@ -65,13 +71,16 @@ class TaskIndex:
         with self._lock:
             self._cache.close()
 
+    def _continued(self, first: Sequence[str], query: Vectors) -> Iterator[str]:
+        yield from first
+        yield from (key for key in self._vectors.ranked(query) if key not in first)
+
     def _hint(self, text: str) -> None:
         if self._hinted or text.isascii():
             return
         letters = [character for character in text[:500] if character.isalpha()]
-        if self.embedder_name == self._embedder.default and 2 * sum(letter > "\u024f" for letter in letters) > len(
-            letters
-        ):
+        not_latin = sum(letter > "\u024f" for letter in letters)
+        if self.embedder_name == self._embedder.default and 2 * not_latin > len(letters):
             self._hinted = True
             log.warning(
                 "The default embedder reads English, so it finds poor examples for text in this script. "
