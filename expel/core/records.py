@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -40,6 +41,9 @@ class Record(BaseModel):
         return self.model_validate(self.model_dump(context=redact))
 
 
+_key = lru_cache(maxsize=1024)(digest)
+
+
 def now() -> datetime:
     return datetime.now(UTC)
 
@@ -66,7 +70,7 @@ class Task(Record):
     @property
     def key(self) -> str:
         """The task's identity in a store. An id is not enough: two files may both number from 1."""
-        return digest(self.id, self.instruction, self.expected)
+        return _key(self.id, self.instruction, self.expected)
 
     @property
     def substance(self) -> str:

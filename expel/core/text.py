@@ -6,9 +6,11 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 _REASONING = re.compile(r"<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _UNOPENED_REASONING = re.compile(r"\A.*</(?:think|thinking|reasoning)>", re.DOTALL | re.IGNORECASE)
+_SORTED = json.JSONEncoder(sort_keys=True)
 _CUT = " [...]"
 _APOSTROPHES = str.maketrans("", "", "'\u2019")
 _PUNCTUATION = re.compile(r"""[;:!?"()\[\]\u2013\u2014\u201c\u201d\u3001\u3002]|[.,](?!\d)|-(?! ?\d)""")
@@ -17,7 +19,7 @@ _PUNCTUATION = re.compile(r"""[;:!?"()\[\]\u2013\u2014\u201c\u201d\u3001\u3002]|
 
 def digest(*parts: object) -> str:
     """A short id that depends only on the JSON values given."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(_SORTED.encode(parts).encode()).hexdigest()[:16]
 
 
 def one_line(text: str) -> str:
@@ -29,6 +31,7 @@ def canonical(text: str) -> str:
     return one_line(unicodedata.normalize("NFC", text)).casefold().rstrip(".。! ")
 
 
+@lru_cache(maxsize=8192)
 def wording(instruction: str) -> str:
     """The form in which a test task counts as one that was seen: a digest of its words, without their punctuation."""
     text = unicodedata.normalize("NFKC", instruction).casefold().translate(_APOSTROPHES)

@@ -22,6 +22,8 @@ from expel.stores.vectors import SqlVectors
 log = logging.getLogger(__name__)
 
 _ADDS_PER_CALL = 5000
+_GRAPH = {"space": "cosine", "ef_search": 256}
+"""At Chroma's own 100, a pool of 50,000 tasks loses over 2% of the nearest."""
 _CLEAN_MARK = "closed-cleanly"
 
 
@@ -75,7 +77,7 @@ class ChromaCache:
             if client is None:
                 return False
             self._collection = client.get_or_create_collection(
-                name, embedding_function=None, configuration={"hnsw": {"space": "cosine"}}
+                name, embedding_function=None, configuration={"hnsw": _GRAPH}
             )
         if self._copied < (stored := self._vectors.count()):
             for start in range(self._collection.count(), stored, _ADDS_PER_CALL):

@@ -1,0 +1,53 @@
+"""What the contenders share. Each runs in an environment of its own, so this needs the standard library alone."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from urllib.request import ProxyHandler, Request, build_opener
+
+job = SimpleNamespace(**json.load(sys.stdin))
+"""`instructions` and `choices`; `train`, `validation` and `test` as (text, label); `budget`, and its `options`."""
+
+URL = os.environ["OPENAI_BASE_URL"]
+_opener = build_opener(ProxyHandler({}))
+
+
+def post(route: str, **body: object) -> dict:
+    request = Request(f"{URL}/{route}", json.dumps(body).encode(), {"Content-Type": "application/json"})
+    with _opener.open(request) as response:
+        return json.load(response)
+
+
+def classify(instructions: str, text: str, lessons: str = "") -> str:
+    """An agent for those that bring none. Its prompt and its schema are those of our actor `choose`."""
+    listed = "".join(f"- {choice}\n" for choice in job.choices)
+    system = f'{instructions}\n\nChoices:\n{listed}\nReply with JSON: {{"answer": "<one of the choices>"}}\n\n{lessons}'
+    answer = {"type": "string", "enum": job.choices}
+    schema = {"type": "object", "properties": {"answer": answer}, "required": ["answer"], "additionalProperties": False}
+    reply = post(
+        "chat/completions",
+        model="actor",
+        messages=[{"role": "system", "content": system.strip()}, {"role": "user", "content": text}],
+        response_format={"type": "json_schema", "json_schema": {"name": "choice", "strict": True, "schema": schema}},
+    )
+    return json.loads(reply["choices"][0]["message"]["content"])["answer"]
+
+
+def feedback(answer: str, label: str) -> str:
+    return "Correct." if answer == label else f"Wrong: the answer is {label}, not {answer}."
+
+
+def compete(untaught: Callable[[str], str], learn: Callable[[], Callable[[str], str]]) -> None:
+    """Reports the answers before and after learning to the endpoint, which counts the calls in between."""
+
+    def answers(agent: Callable[[str], str]) -> list[str]:
+        with ThreadPoolExecutor(job.testers) as threads:
+            return list(threads.map(agent, [text for text, _ in job.test]))
+
+    post("mark", answers=answers(untaught))
+    taught = learn()
+    post("mark")
+    post("mark", answers=answers(taught))

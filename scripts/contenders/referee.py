@@ -1,0 +1,81 @@
+"""Runs a contender in its own process, against an endpoint on 127.0.0.1 that counts and times its calls."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
+
+from loopback import Raw, Server, error
+
+from expel.models.embedders import onnx_minilm
+
+REQUIREMENTS = {
+    "ace": ["ace-framework==0.13.0"],
+    "gepa": ["gepa==0.1.4", "litellm", "tqdm", "cloudpickle", "tenacity"],
+    "dspy": ["dspy==3.5.1", "numpy"],
+}
+
+
+@dataclass
+class Result:
+    seconds: float
+    """From the first request of learning to its last reply."""
+    calls: int
+    prompt_tokens: int
+    """The characters of messages and tool definitions, over four."""
+    before: list[bool]
+    after: list[bool]
+
+
+def python_of(name: str, environments: Path, base: str) -> Path:
+    """Installs a contender at its first use."""
+    if name not in REQUIREMENTS:
+        return Path(sys.executable)
+    python, ready = environments.absolute() / name / "bin" / "python", environments / name / "ready"
+    if not ready.exists():
+        subprocess.run([base, "-m", "venv", environments / name], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *REQUIREMENTS[name]], check=True)
+        ready.touch()
+    return python
+
+
+def contest(name: str, python: Path, job: dict, model: Callable[[dict], object], most_calls: float) -> Result:
+    """Past `most_calls`, the requests of learning are refused."""
+    marks, calls = [], []
+
+    def script(request: dict) -> object:
+        if "texts" in request:
+            return Raw({"vectors": onnx_minilm()(request["texts"]).tolist()})
+        if "messages" not in request:
+            marks.append(request.get("answers"))
+            return Raw({})
+        if len(marks) != 1:
+            return model(request)
+        if len(calls) >= most_calls:
+            return error(402, "The budget is spent.")
+        calls.append(call := {"asked": time.perf_counter(), "size": size_of(request)})
+        reply = model(request)
+        call["answered"] = time.perf_counter()
+        return reply
+
+    with Server() as server:
+        server.script = script
+        variables = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "unused", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+        words = [python, Path(__file__).with_name(f"with_{name}.py")]
+        done = subprocess.run(words, input=json.dumps(job), env=os.environ | variables, text=True, capture_output=True)
+    if done.returncode:
+        raise SystemExit(f"{name} failed:\n{done.stderr[-3000:]}")
+    before, after = ([a == label for a, (_, label) in zip(marks[n], job["test"], strict=True)] for n in (0, 2))
+    seconds = max(call["answered"] for call in calls) - calls[0]["asked"] if calls else 0
+    return Result(seconds, len(calls), sum(call["size"] for call in calls) // 4, before, after)
+
+
+def size_of(request: dict) -> int:
+    parts = [message.get(field) for message in request["messages"] for field in ("content", "tool_calls")]
+    return sum(len(p if isinstance(p, str) else json.dumps(p)) for p in (*parts, request.get("tools")) if p)
