@@ -3,9 +3,6 @@
 import asyncio
 import logging
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import httpx2
@@ -40,15 +37,13 @@ class Endpoint:
         reply_tokens: int | None = None,
     ) -> None:
         self.name = name
-        self._api_key, self._tls = api_key, httpx2.create_ssl_context()
-        self._new_client = partial(
-            openai.AsyncOpenAI,
+        self._client = openai.AsyncOpenAI(
             base_url=base_url,
             api_key=api_key,
             timeout=openai.Timeout(timeout, connect=min(timeout, 5)),
             max_retries=0,
+            http_client=openai.DefaultAioHttpClient(),  # The default looks through all its connections at each request.
         )
-        self._idle: list[openai.AsyncOpenAI] = []
         self._retries = retries
         self._temperature = temperature
         self._reply_tokens = reply_tokens
@@ -66,7 +61,7 @@ class Endpoint:
                 try:
                     return await self._ask(request, fields)
                 except (openai.OpenAIError, ValueError) as error:
-                    fault = classify(error, sent=fields, secret=self._api_key)
+                    fault = classify(error, sent=fields, secret=self._client.api_key)
                 if fault.throttled:
                     refused()
             if fault.field:
@@ -81,25 +76,12 @@ class Endpoint:
                 raise self._give_up(fault)
 
     async def close(self) -> None:
-        while self._idle:
-            await self._idle.pop().close()
-
-    @contextmanager
-    def _client(self) -> Iterator[openai.AsyncOpenAI]:
-        """One for each call in flight. A shared one looks through all its connections at every request."""
-        if not self._idle:
-            self._idle.append(self._new_client(http_client=openai.DefaultAsyncHttpxClient(verify=self._tls)))
-        client = self._idle.pop()
-        try:
-            yield client
-        finally:
-            self._idle.append(client)
+        await self._client.close()
 
     async def _ask(self, request: Request, fields: dict[str, Any]) -> Reply:
         body = {"model": self.name, "messages": [message.as_sent() for message in request.messages], **fields}
         body |= {"tools": request.tools} if request.tools else {}
-        with self._client() as client:
-            response = await client.post("/chat/completions", body=body, cast_to=httpx2.Response, options=_OUR_KEY)
+        response = await self._client.post("/chat/completions", body=body, cast_to=httpx2.Response, options=_OUR_KEY)
         reply = Completion.model_validate(response.json()).to_reply(request)
         self._lost_in_a_row = 0
         self._check_for_cuts(request, reply)

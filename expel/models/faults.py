@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
+import aiohttp
 import openai
 
 from expel.core.text import one_line
@@ -43,10 +44,11 @@ def classify(error: Exception, *, sent: Collection[str], secret: str) -> Fault:
         return _classify_status(error, sent, secret)
     if not isinstance(error, openai.APIConnectionError):
         return Fault("passing", "The server's reply was not a chat completion.")
-    if type(error.__cause__).__name__ in ("ConnectError", "ConnectTimeout"):
+    cause = error.__cause__ and error.__cause__.__cause__  # The SDK reports even a dropped connection as a timeout.
+    if isinstance(cause, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
         server = error.request.url.netloc.decode()
         return Fault("unreachable", f"Could not connect to {server}. Is it running, and is --base-url right?")
-    if isinstance(error, openai.APITimeoutError):
+    if isinstance(cause, TimeoutError):
         return Fault("passing", "No reply in time. Raise --timeout, or lower --concurrency.")
     return Fault("passing", "The connection broke before the reply was whole.")
 

@@ -12,7 +12,7 @@ from expel.stores.vectors import SqlVectors
 log = logging.getLogger(__name__)
 
 _FROM_CACHE = 64
-_ASKED_AT_ONCE = 128
+_ASKED_AT_ONCE = 32
 _EMBEDDED_PER_COMMIT = 512
 
 
