@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+from contextlib import suppress
 from typing import Any
 
 import httpx2
@@ -13,6 +14,9 @@ from expel.core.errors import ModelError, Stop, TooLong
 from expel.models.completions import Completion
 from expel.models.faults import Fault, classify
 from expel.models.throttle import Throttle
+
+with suppress(ImportError):
+    import httpx  # noqa: F401  The SDK looks into it, and fails if another thread is loading it for Chroma just then.
 
 log = logging.getLogger(__name__)
 
