@@ -18,7 +18,7 @@ from loopback import calling, text_of
 import expel.tasks
 
 LATENCY, TASKS, VALIDATION, METRIC_CALLS, RUNS = 0.1, 40, 20, 200, 3
-_GEPA = [{"workers": 64, "proposals": count} for count in (1, 4, 16, 32)]
+_GEPA = [{"workers": 64, "proposals": count} for count in (1, 4, 8, 16)]
 ENTRIES = [
     ("expel", [{"concurrency": TASKS, "width": width} for width in (1, 32)]),
     ("ace", [{}, {"workers": TASKS}]),

@@ -61,16 +61,16 @@ def errands(count: int, name: str) -> list[dict]:
 
 
 def timed(name: str, at_once: int, work: Callable, *arguments: object, **settings: object) -> None:
-    started = time.perf_counter()
+    started, busy = time.perf_counter(), time.process_time()
     report = work(*arguments, **settings)
-    seconds = time.perf_counter() - started
+    seconds, busy = time.perf_counter() - started, 1000 * (time.process_time() - busy) / report.calls
     assert report.complete, report
     ideal = report.calls * LATENCY / at_once
-    print(f"| {name} | {report.calls:,} | {seconds:.1f} s | {seconds / ideal:.2f} |", flush=True)
+    print(f"| {name} | {report.calls:,} | {seconds:.1f} s | {seconds / ideal:.2f} | {busy:.1f} ms |", flush=True)
 
 
 def throughput(url: str, folder: Path) -> None:
-    print("| | Calls | Took | Times the ideal |\n|---|---|---|---|")
+    print("| | Calls | Took | Times the ideal | CPU a call |\n|---|---|---|---|---|")
     for count in (64, 256):
         with Experience(folder / str(count), model="slow", base_url=url, concurrency=count) as experience:
             experience.insights.add("Be brief.")
