@@ -19,7 +19,7 @@ from expel.skills.reports import Generation
 
 _LESS_EACH_TIME = ((60_000, 60_000, None, None), (20_000, 10_000, 20, 3), (5_000, 2_000, 5, 2), (2_000, 1_000, 5, 1))
 """Characters of a trace's head and tail, lines of history, and failures."""
-PROPOSING_TRIES, BUILDING_TRIES = len(_LESS_EACH_TIME), 3
+_BUILDING_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Authors:
             return skill
 
         prompt = self.prompts("builder", proposal=proposal, old=old and markdown(old))
-        return await until_usable(self.model, dialogue(prompt, tokens=300), read, BUILDING_TRIES)
+        return await until_usable(self.model, dialogue(prompt, tokens=300), read, _BUILDING_TRIES)
 
     def _giveaway(self, skill: Skill) -> str | None:
         """Read two lines at a time, since an answer often stands below its question."""
