@@ -51,6 +51,8 @@ class Request(Record):
     """Where a local model gives up. Endpoints are not told: a reasoning model would spend it on thinking."""
     tools: tuple[dict[str, Any], ...] = _only_if_given(())
     """Functions that the model may call, in OpenAI's form."""
+    may_shorten: bool = Field(True, exclude=True)
+    """False if the caller knows better what to leave out of a prompt that is too long."""
 
     def showing(self, image: str) -> "Request":
         """With a picture in its last message, if there is one."""

@@ -66,6 +66,6 @@ class Journalled:
         try:
             return await self.model.reply(request)
         except TooLong:
-            if not (left and (shorter := shortened(request))):
+            if not (left and request.may_shorten and (shorter := shortened(request))):
                 raise
         return (await self._fitted(shorter, left - 1)).replace(shortened=True)

@@ -48,8 +48,9 @@ class Authors:
                 (_ends(failure.transcript(drafts=True), head, tail), failure) for failure in shortest_first[:count]
             ]
             prompt = self.prompts("proposer", failures=shown, skills=skills.values(), history=history[-(lines or 0) :])
+            request = dialogue(prompt, tokens=200).replace(may_shorten=False)
             try:
-                return _proposal((await self.model.reply(dialogue(prompt, tokens=200))).text, skills)
+                return _proposal((await self.model.reply(request)).text, skills)
             except (InputError, ModelError) as error:
                 problem = error
         raise problem
