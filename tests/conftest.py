@@ -20,6 +20,10 @@ from expel.cli import application
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and so would its children.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # The other cores are taken, and torch's threads would spin.
+
 FOLDERS = {
     name: Path(os.environ[name]).absolute() for name in ("EXPEL_DATA", "EXPEL_CONFORMANCE") if os.environ.get(name)
 }
