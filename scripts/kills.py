@@ -76,6 +76,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options, phases, repeated = parser.parse_args(), Counter(), 0
     dice = random.Random(options.seed)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and so would the learners.
     with TemporaryDirectory() as name, Server() as server:
         folder, server.script = Path(name), lambda request: time.sleep(0.05) or depot(request)
         for file, first in (("train", 0), ("test", TASKS)):
