@@ -1,6 +1,6 @@
 """Held-out accuracy on Banking77 beside ace-framework, GEPA and DSPy, with one real model and one call budget.
 
-    llama-server -m MODEL.gguf --host 127.0.0.1 --port 8080 -c 8192 -np 1
+    llama-server -m MODEL.gguf --host 127.0.0.1 --port 8080 -c 8192 -np 1 -fa off -ctk f32 -ctv f32
     python scripts/peers_accuracy.py http://127.0.0.1:8080/v1 --data DIR --python python3.12
 
 The tasks are those of banking77.py. Decoding is greedy, and every answer is held to the ten labels. A tiny model cannot
