@@ -107,7 +107,7 @@ def _verifying(tasks: Sequence[Task], steps: int, settings: Settings) -> Iterato
     """As if every round found as many groups as it may, and reworded each one's rule."""
     groups, rounds = min(len(tasks), verify.GROUPS), settings.rounds
     screened = 2 * (min(len(tasks), groups * GROUP_SIZE) + groups * min(len(tasks), screening.GUARDS))
-    together = 2 * len(tasks) + 2 * groups * screening.GUARDS + 4 * min(len(tasks), retests.TASKS)
+    together = 4 * len(tasks) + 4 * min(len(tasks), retests.TASKS)
     tried = list(islice(cycle(tasks), rounds * (screened + together) + 2 * len(tasks)))
     yield from _attempts(tried, steps, settings, None, ["insights"])
     yield from _attempts(tasks[: mix.TASKS], steps, settings, None, ["retrieval", "expel"] * bool(settings.k))

@@ -84,6 +84,12 @@ def is_fragment(text: str, labels: Iterable[str] = ()) -> bool:
     return bool(_FRAGMENT.fullmatch(text) or find_choice(text, list(labels)))
 
 
+def asks_for_no_choice(text: str, choices: Sequence[str]) -> bool:
+    """A small writer sometimes copies the example in its prompt, answer and all."""
+    named = re.search(r", answer ([\w-]+)\.$", text)
+    return bool(choices and named and not find_choice(named[1], choices))
+
+
 def is_placeholder(text: str) -> bool:
     """Whether the text is an echo of the template, such as `(none)` or `<new insight>`."""
     return bool(text) and _PLACEHOLDER.fullmatch(text) is not None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from expel.core.insights import WORDING, Insight, Operation
 from expel.core.text import canonical
-from expel.insights.proposals import Proposal, is_fragment, is_placeholder
+from expel.insights.proposals import Proposal, asks_for_no_choice, is_fragment, is_placeholder
 from expel.insights.similarity import relation, same
 from expel.insights.state import State
 
@@ -14,6 +14,7 @@ MAX_OPERATIONS = 4
 PLACEHOLDER = "the text is a placeholder"
 NO_TEXT = "there is no text"
 FRAGMENT = "the text is a bare label or a fragment"
+NO_CHOICE = "it asks for an answer that is none of the choices"
 DUPLICATE = "the list already says this"
 VETOED = "a person removed or rejected this text"
 CHANGED = "the insight changed meanwhile"
@@ -41,11 +42,13 @@ def judge(
     voting: Voting,
     leaked_task: Callable[[str], str | None] = lambda text: None,
     labels: Sequence[str] = (),
+    choices: Sequence[str] = (),
 ) -> list[Operation]:
     """One operation for each proposal: applied, held for a person, or rejected, the last two with the reason.
 
     Numbers refer to `shown`, which may be only a part of the list, and out of date. `leaked_task` gives the id of a
     task whose answer a text gives away. `labels` are the tasks' choices and answers, none of which is an insight.
+    If there are `choices`, an insight may not ask for another answer.
     """
     operations: list[Operation] = []
     accepted: list[Operation] = []
@@ -56,6 +59,7 @@ def judge(
             verb = "UPVOTE"
         operation = Operation(verb=verb, insight=target.id if target else None, text=proposal.text)
         fault = _malformed(operation, target, accepted, voting.at_most, labels)
+        fault = fault or (NO_CHOICE if verb in WORDING and asks_for_no_choice(proposal.text, choices) else None)
         if reason := fault or objection(operation, target, state):
             operations.append(rejected(operation, reason, state))
             continue

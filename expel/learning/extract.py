@@ -125,7 +125,8 @@ class Extraction:
             return [Operation(verb=proposal.verb, text=proposal.text, rejected=_CUT_OFF) for proposal in proposals]
         trajectories = list(filter(None, map(self.pool.find, batch.trajectories)))
         leaks = partial(leaked_task, trajectories=trajectories)
-        judged = judge(proposals, shown.insights, state, self.voting, leaks, labels_of(trajectories))
+        choices = [choice for trajectory in trajectories for choice in trajectory.task.choices]
+        judged = judge(proposals, shown.insights, state, self.voting, leaks, labels_of(trajectories), choices)
         return reconciled(judged, unseen, state, self.voting)
 
 

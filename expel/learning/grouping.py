@@ -11,8 +11,8 @@ from expel.core.text import canonical
 
 GROUP_SIZE = 4
 _ALIKE = 0.5
-_ALIKE_IF_SAME_FEEDBACK = 0.25
-"""Cosines, for failures in general and for those with the same kind of feedback."""
+_ALIKE_IF_RELATED = 0.25
+"""Cosines, for failures in general and for those of one class or with the same kind of feedback."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,9 @@ class Neighbours:
             left = [one for one in left if one not in groups[-1]]
         return sorted(groups, key=lambda group: -len(group))
 
-    def at_risk(self, group: Sequence[Task], others: Iterable[Task], count: int) -> list[Task]:
-        """The others that a rule for this group is likeliest to break: the nearest, another class first."""
-        classes = {self.class_of(task) for task in group} - {None}
-
-        def risk(other: Task) -> tuple[bool, float]:
-            return self.class_of(other) not in classes, max(self._cosine(task, other) for task in group)
-
-        return sorted(others, key=risk, reverse=True)[:count]
+    def nearest(self, group: Sequence[Task], others: Iterable[Task], count: int) -> list[Task]:
+        """The others that a rule for this group is likeliest to have touched."""
+        return sorted(others, key=lambda other: -max(self._cosine(task, other) for task in group))[:count]
 
     def class_of(self, task: Task) -> str | None:
         """Its right answer, if the tasks sort things into a few classes."""
@@ -59,11 +54,11 @@ class Neighbours:
         return round(float(self.vectors[self._rows[one.key]] @ self.vectors[self._rows[other.key]]), 4)
 
     def _alike(self, one: Trajectory, other: Trajectory) -> bool:
-        """Failures of one class always are: a rule that is written from one or two names their details."""
-        if (classes := {self.class_of(one.task), self.class_of(other.task)}) != {None}:
-            return len(classes) == 1
-        same_feedback = "" != _kind_of_feedback(one) == _kind_of_feedback(other)
-        return self._cosine(one.task, other.task) >= (_ALIKE_IF_SAME_FEEDBACK if same_feedback else _ALIKE)
+        """One class may hold several topics, and a rule that is written from a mix of them describes none."""
+        if self.class_of(one.task) != self.class_of(other.task):
+            return False
+        related = self.class_of(one.task) or "" != _kind_of_feedback(one) == _kind_of_feedback(other)
+        return self._cosine(one.task, other.task) >= (_ALIKE_IF_RELATED if related else _ALIKE)
 
 
 def _kind_of_feedback(trial: Trajectory) -> str:

@@ -41,7 +41,7 @@ class RuleWriter:
             for name, trials in (("failures", failures), ("broken", broken))
         }
         request = ask(
-            self.prompts("rule_system", insights=listed),
+            self.prompts("rule_system", insights=listed, choosing=bool(failures[0].task.choices)),
             self.prompts("rule", rejected=rejected, **cases),
             tokens=_RULE_TOKENS,
         )

@@ -1,4 +1,8 @@
-"""From groups of failures to candidates: propose a rule for each, try it nearby, and let the writer improve it."""
+"""From groups of failures to candidates: propose a rule for each, try them, and let the writer improve them.
+
+A rule is charged only with tasks that the whole new list breaks. A small model drifts towards the answer of a rule that
+stands alone, and the other rules of the list undo that.
+"""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +23,7 @@ from expel.learning.retests import Attempts
 from expel.learning.rule_writer import RuleWriter
 
 GUARDS = 5
-"""The nearby successes that a rule is tried on."""
+"""Of the tasks that a list broke, a rule is tried on this many, or on as many as it was written for."""
 UNUSABLE = "the reply held no operation"
 _NEAR = 0.65
 """The cosine from which the writer is asked how two insights relate."""
@@ -48,10 +52,11 @@ class Screening:
         await self._try(first)
         flawed = [one for one in first if not one.open or self._broken(one)]
         second = await self.propose([Candidate(list(one.failures), earlier=one) for one in flawed], first)
-        await self._try(second)
+        await self._try(second, [one for one in first if one.open and one not in {new.earlier for new in second}])
         for one in second:
             if one.earlier and one.earlier.open and one.open:
                 (one.earlier if one.gain > one.earlier.gain else one).reject("another wording did at least as well")
+        _one_change_each([*first, *second])
         return [one for one in (*first, *second) if one.results or not one.open]  # The rest met only errors.
 
     async def propose(self, drafts: Sequence[Candidate], others: Sequence[Candidate] = ()) -> list[Candidate]:
@@ -111,13 +116,51 @@ class Screening:
             candidate.operation = operation.replace(held=f"it likely conflicts with {other.id}")
         return None
 
-    async def _try(self, candidates: Sequence[Candidate]) -> None:
-        """First on its own failures. Only one that fixes some is also tried on what it could break."""
-        candidates = [candidate for candidate in candidates if candidate.open]
-        for tasks_of in (lambda one: one.tasks, self._guards):
-            plan = [(tasks_of(one), list_with([one], self.state)) for one in candidates]
-            for candidate, results in zip(candidates, await self.attempts(plan, ()), strict=True):
-                candidate.results |= results
+    async def _try(self, candidates: Sequence[Candidate], beside: Sequence[Candidate] = ()) -> None:
+        """Each on its own failures, then all that help as one list, then each on the tasks that this list broke."""
+        candidates = [one for one in candidates if one.open]
+        await self._alone(candidates, lambda one: one.tasks)
+        await self._in_company([one for one in candidates if not self._fixed(one)], [*beside, *candidates])
+        self._weigh(candidates)
+        _one_change_each(candidates)
+        if not (helpful := [one for one in candidates if one.open and one.results]):
+            return
+        tasks, company = [trial.task for trial in self.before.values()], [*beside, *helpful]
+        [together] = await self.attempts([(tasks, list_with(company, self.state))], ())
+        lost = [together[task.key] for task in flips(self.before, together)[1]]
+        kept = [trial.task for key, trial in together.items() if trial.success and self.before[key].success]
+        for one in helpful:
+            one.results |= {task.key: together[task.key] for task in self.neighbours.nearest(one.tasks, kept, GUARDS)}
+        await self._alone(helpful, lambda one: self._guards(one, lost, company))
+        self._weigh(helpful)
+
+    async def _alone(self, candidates: Sequence[Candidate], tasks_of: Callable[[Candidate], list[Task]]) -> None:
+        plan = [(tasks_of(one), list_with([one], self.state)) for one in candidates]
+        for candidate, results in zip(candidates, await self.attempts(plan, ()), strict=True):
+            candidate.results |= results
+
+    async def _in_company(self, idle: Sequence[Candidate], company: Sequence[Candidate]) -> None:
+        """A rule that fixes nothing alone is credited with the tasks that the list fixes with it and not without."""
+        tasks = [task for one in idle for task in one.tasks if company[1:]]
+        [together] = await self.attempts([(tasks, list_with(company, self.state))], ())
+        fixed = flips(self.before, together)[0]
+        plan = [
+            ([task for task in one.tasks if task in fixed], list_with([o for o in company if o is not one], self.state))
+            for one in idle
+        ]
+        for candidate, without in zip(idle, await self.attempts(plan, ()), strict=True):
+            candidate.results |= {task.key: together[task.key] for task in flips(without, together)[0]}
+
+    def _guards(self, candidate: Candidate, lost: Sequence[Trajectory], company: Sequence[Candidate]) -> list[Task]:
+        """A task that went to another rule's class is that rule's doing. An edit must keep what its insight fixed."""
+        class_of, old = self.neighbours.class_of, self._evidence_of_target(candidate)
+        others = {class_of(task) for one in company for task in one.tasks} - {None, *map(class_of, candidate.tasks)}
+        owed = [t.task for t in self.before.values() if t.success and old and self.ids[t.task.key] in old.fixed]
+        suspects = (trial.task for trial in lost if trial.answer not in others and trial.task not in owed)
+        return [*owed, *self.neighbours.nearest(candidate.tasks, suspects, max(GUARDS, len(candidate.tasks)))]
+
+    def _weigh(self, candidates: Sequence[Candidate]) -> None:
+        """Gives each its evidence and its votes, and rejects one that gains nothing."""
         for candidate in (candidate for candidate in candidates if candidate.results):
             fixed, broken = (
                 tuple(self.ids[task.key] for task in tasks) for tasks in flips(self.before, candidate.results)
@@ -134,21 +177,23 @@ class Screening:
                 )
                 candidate.operation = candidate.operation.replace(evidence=whole)
 
-    def _guards(self, candidate: Candidate) -> list[Task]:
-        """A change to an insight is also tried on the tasks that the insight had fixed."""
-        if not flips(self.before, candidate.results)[0]:
-            return []
-        solved = [trial.task for trial in self.before.values() if trial.success]
-        old = self._evidence_of_target(candidate)
-        owed = [task for task in solved if old and self.ids[task.key] in old.fixed]
-        return [*owed, *self.neighbours.at_risk(candidate.tasks, (task for task in solved if task not in owed), GUARDS)]
-
     def _evidence_of_target(self, candidate: Candidate) -> Evidence | None:
         target = self.state.find(candidate.operation.insight)
         return self.state.evidence(target) if target else None
 
+    def _fixed(self, candidate: Candidate) -> list[Task]:
+        return flips(self.before, candidate.results)[0]
+
     def _broken(self, candidate: Candidate) -> list[Task]:
         return flips(self.before, candidate.results)[1]
+
+
+def _one_change_each(candidates: Sequence[Candidate]) -> None:
+    changed: set[str | None] = set()
+    for candidate in sorted((one for one in candidates if one.open), key=lambda one: -one.gain):
+        if candidate.operation.insight in changed - {None}:
+            candidate.reject("another change to the same insight did at least as well")
+        changed.add(candidate.operation.insight)
 
 
 def _same_change(one: Operation, other: Operation) -> bool:

@@ -99,24 +99,10 @@ class VerifiedLearner:
         return [revision for revision in self.log.stored.revisions() if revision.note.startswith(f"{self._name},")]
 
     async def _verify_together(self, candidates: list[Candidate], state: State, before: Results) -> None:
-        """Rules that work alone may clash, or break distant tasks. So the list as a whole must gain, beyond luck."""
-        edited: set[str | None] = set()
-        for candidate in sorted(candidates, key=lambda one: -one.gain):
-            if candidate.operation.insight in edited - {None}:
-                candidate.reject("another change to the same insight did at least as well")
-            edited.add(candidate.operation.insight)
-        if not (candidates := [one for one in candidates if one.open]):
+        """The list as a whole must gain, beyond luck."""
+        if not candidates:
             return
-        after = await self._attempt(new := list_with(candidates, state))
-        fixed, broken = flips(before, after)
-        if 2 * len(broken) >= len(fixed) and candidates[1:]:
-            suspects = {one.operation.text: one.operation.evidence for one in candidates}
-            idle = {insight.text for insight in await self._idle(new, suspects, after, broken)}
-            for candidate in candidates:
-                if candidate.operation.text in idle:
-                    candidate.reject(_IDLE)
-            candidates = [one for one in candidates if one.open]
-            fixed, broken = flips(before, await self._attempt(new := list_with(candidates, state)))
+        fixed, broken = flips(before, await self._attempt(new := list_with(candidates, state)))
         counts = f"on all the training tasks, the new list fixed {len(fixed)} and broke {len(broken)}"
         gains, changed = len(fixed) > len(broken), [*fixed, *broken]
         if not (gains and await holds_up(changed, state.insights, new, self.attempts, state.version)):
@@ -138,7 +124,7 @@ class VerifiedLearner:
         for insight in reversed(listed):
             fixed = (suspects.get(insight.text) or Evidence()).fixed
             if own := [task for task in self.tasks if self.unaided[task.key].id in fixed]:
-                nearby = self.neighbours.at_risk(own, (task for task in broken if task not in own), GUARDS)
+                nearby = self.neighbours.nearest(own, (task for task in broken if task not in own), GUARDS)
                 tasks = [*own[:_OWN_TASKS], *nearby]
                 after = await self._attempt([other for other in listed if other not in (insight, *idle)], tasks)
                 won, lost = flips(before, after)

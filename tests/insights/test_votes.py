@@ -116,3 +116,10 @@ def test_a_pinned_insight_leads_and_a_model_cannot_touch_it(experience):
     assert state(experience) == [("i2", "Mine.", 2), ("i1", "Popular.", 3)]
     experience.insights.unpin("i2")
     assert state(experience)[0][0] == "i1"
+
+
+def test_a_rule_may_not_ask_for_an_answer_that_is_no_choice():
+    proposals = parse("ADD: When it is about pills, answer nurse.\nADD: When it is late, answer Shipping.")
+    judged = judge(proposals, [], State(), Voting(), choices=["billing", "shipping"])
+    assert [operation.rejected for operation in judged] == ["it asks for an answer that is none of the choices", None]
+    assert not judge(proposals, [], State(), Voting())[0].rejected

@@ -70,14 +70,14 @@ def test_the_writer_is_shown_what_a_rule_broke_and_narrows_it(learner):
     assert texts(learner) == [NARROW]
     assert all(words in seen[-1] for words in (BROAD, "is unwanted", "Right answer: returns", "narrower"))
     [rejected] = learner.insights.rejected()
-    assert (rejected.text, rejected.evidence.broken) == (BROAD, 5)
+    assert (rejected.text, rejected.evidence.broken) == (BROAD, 6)
 
 
 @pytest.mark.parametrize(
     ("reply", "reason"),
     [
         (f"ADD: {IDLE}", "it fixed 0 and broke 0"),
-        (f"ADD: {BROAD}", "the new list fixed 6 and broke 6"),
+        (f"ADD: {BROAD}", "it fixed 6 and broke 6"),
         ("ADD: shipping", "a bare label"),
         ("EDIT 7: Something else entirely.", "no insight has this number"),
     ],
@@ -133,6 +133,37 @@ def test_a_rule_that_breaks_distant_tasks_is_found_in_the_whole_list(learner):
     )
     assert texts(learner) == [NARROW]
     assert harmful in [one.text for one in learner.insights.rejected()]
+
+
+def test_two_rules_that_work_only_together_are_admitted_and_an_idle_one_beside_them_is_not(learner):
+    halves = {"damaged": "Look up the order.", "voucher": "Look up the customer.", "invoice": "Speak softly to them."}
+    teams = {"damaged": "shipping", "voucher": "technical", "invoice": "billing"}
+    tasks = [{"instruction": f"It is about the {word} {n}.", "expected": teams[word]} for word in teams for n in "ABC"]
+
+    def agent(task, guidance):
+        both = all(halves[word] in str(guidance) for word in ("damaged", "voucher"))
+        return teams[task.instruction.split()[-2]] if both else "returns"
+
+    def writer(messages):
+        return next((f"ADD: {rule}" for word, rule in halves.items() if word in messages[-1]["content"]), "different")
+
+    learner.learn(tasks, agent=agent, insight_model=writer)
+    assert texts(learner) == [halves["damaged"], halves["voucher"]]
+    assert [one.text for one in learner.insights.rejected()] == [halves["invoice"]]
+
+
+def test_a_rule_is_not_charged_with_a_drift_that_the_rest_of_the_list_undoes(learner):
+    cards = [{"instruction": f"My gift card {n} is empty.", "expected": "account"} for n in "ABC"]
+    rules = {"damaged": NARROW, "card": "When it says card, answer account."}
+
+    def drifting(task, guidance):
+        return guidance.insights[0].text.split()[-1][:-1] if len(guidance.insights) == 1 else follower(task, guidance)
+
+    def writer(messages):
+        return next((f"ADD: {rule}" for word, rule in rules.items() if word in messages[-1]["content"]), "different")
+
+    learner.learn(TICKETS + cards, agent=drifting, insight_model=writer)
+    assert texts(learner) == list(rules.values())
 
 
 def test_a_later_round_takes_the_failures_that_remain_and_a_lone_one_counts(learner):
