@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
     from expel.core.skills import Skill
     from expel.experience import Experience
+    from expel.release import Release
 else:
 
     def __getattr__(name: str) -> object:
@@ -23,7 +24,7 @@ else:
         return __all__
 
 
-_MODULES = ("core.errors", "core.records", "core.insights", "core.skills", "core.guidance", "experience")
+_MODULES = ("core.errors", "core.records", "core.insights", "core.skills", "core.guidance", "experience", "release")
 
 __all__ = [
     "Attempt",
@@ -32,6 +33,7 @@ __all__ = [
     "Guidance",
     "InputError",
     "Insight",
+    "Release",
     "Skill",
     "StaleError",
     "Step",

@@ -115,8 +115,8 @@ def jsonl():
 def serve():
     """Starts `expel serve` on the folder `store`, as a process of its own, and gives its address."""
 
-    def start(*options, **variables):
-        words = [sys.executable, "-m", "expel", "serve", "--store", "store", "--port", "0", *map(str, options)]
+    def start(*options, store="store", **variables):
+        words = [sys.executable, "-m", "expel", "serve", *["--store", store] * bool(store), "--port", "0", *map(str, options)]
         process = stack.enter_context(subprocess.Popen(words, env=os.environ | variables, stderr=subprocess.PIPE))
         stack.callback(process.send_signal, signal.SIGINT)
         start.process = process

@@ -17,7 +17,9 @@ def opening(prompts: Prompts, system: str, task: Task, guidance: Guidance, repla
     messages = [Message(role="system", content=system)]
     for number, example in enumerate(reversed(guidance.examples), 1):
         asked = Message(role="user", content=prompts("task", task=example.task, guidance=Guidance()))
-        messages += [message.replace(example=number) for message in (asked, *replay(example.attempt))]
+        played = replay(example.attempt)
+        told_by_the_user = not example.opening() and played[0].role == "user"
+        messages += [message.replace(example=number) for message in (played if told_by_the_user else (asked, *played))]
     return [*messages, Message(role="user", content=prompts("task", task=task, guidance=guidance))]
 
 
@@ -25,6 +27,10 @@ def turns(steps: Iterable[Step]) -> list[Message]:
     """A first step with nothing but an observation is how the environment opened."""
     messages = []
     for number, step in enumerate(steps):
+        if step.kind == "chat":
+            said = (Message(role="assistant", content=step.action), Message(role="user", content=step.observation))
+            messages += [message for message in said if message.content]
+            continue
         lines = [f"{label}: {text}" for label, text in (("Thought", step.thought), ("Action", step.action)) if text]
         if lines or number or not step.observation or step.observation.startswith(INVALID):
             messages.append(Message(role="assistant", content="\n".join(lines) or "(nothing)"))

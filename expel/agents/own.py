@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from uuid import uuid4
 
 from expel.core import scope
 from expel.core.calling import call, in_thread
@@ -9,7 +10,7 @@ from expel.core.coercion import as_attempt
 from expel.core.guidance import Guidance
 from expel.core.identity import name_of, source_of
 from expel.core.protocols import Agent, Journal
-from expel.core.records import Attempt, Task, Usage
+from expel.core.records import Attempt, IdentifiedAttempt, Task, Usage
 from expel.core.redaction import MARK
 
 
@@ -29,9 +30,12 @@ class OwnAgent:
     async def __call__(self, task: Task, guidance: Guidance) -> Attempt:
         here = scope.current()
         key = here.key(here.run, self._source, str(guidance))
-        if (saved := await in_thread(self.journal.find, key, self.state)) and MARK not in saved:
-            return Attempt.model_validate_json(saved)
-        attempt = as_attempt(await call(self.function, task, guidance))
+        saved = await in_thread(self.journal.find, key, self.state)
+        if saved and MARK not in saved and not (kept := IdentifiedAttempt.model_validate_json(saved)).state_is_lost:
+            return kept
+        task = task.replace(attempt_id=uuid4().hex)
+        made = as_attempt(await call(self.function, task, guidance), task.instruction)
+        attempt = IdentifiedAttempt(**{**dict(made), "attempt_id": task.attempt_id})
         await in_thread(self.journal.write, key + self.state, name_of(self.function), attempt, Usage())
         return attempt
 

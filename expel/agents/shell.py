@@ -38,7 +38,7 @@ class ShellAgent:
             if status:
                 said = one_line(stderr.read().decode(errors="replace"))
                 raise ExpelError(f"The agent's command ended with status {status}: {said}")
-        return _attempt(output.strip())
+        return _attempt(output.strip(), task)
 
     async def _run(self, request: bytes, stderr: IO[bytes]) -> tuple[int, str]:
         pipe = asyncio.subprocess.PIPE
@@ -68,10 +68,10 @@ async def _read(stream: asyncio.StreamReader) -> str:
     return data.decode(errors="replace")
 
 
-def _attempt(output: str) -> Attempt:
+def _attempt(output: str, task: Task) -> Attempt:
     """JSON that is no attempt is simply the answer."""
     with suppress(InputError):
         value = limits.load_json(output, "The output")
         if isinstance(value, list) or (isinstance(value, dict) and value.keys() & {"answer", "steps", "messages"}):
-            return as_attempt(value)
+            return as_attempt(value, task.instruction)
     return Attempt(answer=output)

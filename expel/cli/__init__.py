@@ -28,6 +28,9 @@ COMMANDS = {
     "Serve": {
         "serve": ("serving", "Serve the pages, the HTTP API and the proxy."),
         "mcp": ("serving", "Offer the memory to a coding agent, over MCP."),
+        "release": ("releases", "Freeze the guidance in one file, to evaluate and deploy."),
+        "releases": ("groups", "Show what a release holds, or how two differ."),
+        "scopes": ("groups", "List and delete the separate experience of each tenant."),
     },
     "Inspect and curate": {
         "status": ("store", "Show the store's counts, pending work and cost."),

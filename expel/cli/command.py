@@ -5,7 +5,10 @@ import io
 import json
 import logging
 import os
+import shlex
+import signal
 import sys
+import threading
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass
@@ -64,6 +67,7 @@ class Call:
 
     def experience(self, *, create: bool = False) -> Experience:
         experience = Experience(config=self.config, create=create, on_progress=self.progress, **self.settings)
+        experience._command_line = shlex.join(["expel", *sys.argv[1:]])
         return self.cleanup.enter_context(experience)
 
 
@@ -113,6 +117,10 @@ def _execute(run: Callable[[ProgressDisplay, ExitStack], Output], as_json: bool,
     errors = Console(file=sys.stderr, soft_wrap=not sys.stderr.isatty())
     try:
         with ExitStack() as cleanup:
+            if threading.current_thread() is threading.main_thread():  # A service manager stops us as Ctrl-C does.
+                cleanup.callback(
+                    signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
+                )
             if not owns_stdout:
                 cleanup.enter_context(_stdout_to_stderr())
             _log_to(errors, debug, cleanup)

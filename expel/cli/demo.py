@@ -26,7 +26,7 @@ app = typer.Typer()
 _DEMO = Path(expel.tasks.__file__).parent / "demo"
 _FOR_A_LOCAL_MODEL = {"concurrency": 32, "memory": 1}
 """Full batches and short prompts keep the demo within minutes."""
-_SHOWN = takes("store", "model", "insight_model", "base_url", "learner", "writer", "limit", Limits, Workers)
+_SHOWN = takes("store", "scope", "model", "insight_model", "base_url", "learner", "writer", "limit", Limits, Workers)
 _TINY_MODEL = (
     "This model is too small to gain from rules. For one that does: expel demo --learner verified --model NAME"
 )

@@ -37,7 +37,9 @@ def diff(
     old, new = max(0, insights.version - 1) if old is None else old, insights.version if new is None else new
     differences = insights.diff(old, new)
     summary = f"From version {old} to {new}: {plural(len(differences), 'insight')} changed."
-    return Output(differences, [*(line for difference in differences for line in _lines(difference)), summary])
+    return Output(
+        differences, [*(line for difference in differences for line in difference_lines(difference)), summary]
+    )
 
 
 @command(app, "rollback", panel=_PANEL)
@@ -81,7 +83,7 @@ def history_table(revisions: Sequence[Revision], outcomes: Mapping[str, str] | N
     return table((">Version", "UTC", "By", "~Operations", "Trajectories"), rows)
 
 
-def _lines(difference: Difference) -> list[Text]:
+def difference_lines(difference: Difference) -> list[Text]:
     before, after = difference.before, difference.after
     if before and after and before.text == after.text:
         return [plain(f"~ {after.id} ({state_of(before)} -> {state_of(after)}): {after.text}")]

@@ -24,7 +24,7 @@ from expel.settings.options import WRITING, takes
 app = typer.Typer(no_args_is_help=True, help="Read, measure and change the insight list. Every change is logged.")
 
 Wording = Annotated[str, typer.Argument(metavar="TEXT", help="The insight, in a sentence or two.")]
-_WITH_BUDGET = takes("store", "insight_tokens")
+_WITH_BUDGET = takes("store", "scope", "insight_tokens")
 
 
 @command(app, "list", _WITH_BUDGET)
@@ -128,7 +128,7 @@ def merge(
     return _changed(call.experience().insights.merge(keep, other))
 
 
-@command(app, "apply", takes("store", "redact", "insight_cap", "constant_downvote", "review"))
+@command(app, "apply", takes("store", "scope", "redact", "insight_cap", "constant_downvote", "review"))
 def apply(call: Call, file: Annotated[Path, typer.Argument(help="Operation lines, or - for stdin.")]) -> Output:
     """Apply operation lines exactly as if a model had written them.
 

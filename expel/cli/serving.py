@@ -1,11 +1,13 @@
 """serve and mcp."""
 
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from expel.cli.command import Call, Output, command
 from expel.core.extras import require_extra
+from expel.experience import Experience
 from expel.settings.options import SERVE
 
 app = typer.Typer()
@@ -23,8 +25,11 @@ def serve(
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A name that visitors reach it by. It needs a token.")
     ] = None,
+    require_scope: Annotated[
+        bool, typer.Option("--require-scope", help="Refuse a request to the API or the proxy without X-Expel-Scope.")
+    ] = False,
 ) -> Output:
-    """Serve the pages, the HTTP API and, with --base-url, an OpenAI-compatible proxy that adds the guidance.
+    """Serve the pages, the HTTP API and, with --base-url, a proxy that adds the guidance to your agent's calls.
 
     The pages need no chat model and no internet. Stop with Ctrl-C.
 
@@ -34,10 +39,9 @@ def serve(
     from expel.server.app import serve as run_server
     from expel.server.guard import Access
 
-    access = Access.checked(host, token, allow_host or ())
+    access = Access.checked(host, token, allow_host or (), require_scope)
     experience = call.experience(create=True)
-    new = "" if experience.folder.exists() else "a new store, "
-    run_server(experience, access, port, lambda url: call.progress.say(f"Serving {new}{experience.folder} at {url}"))
+    run_server(experience, access, port, lambda url: call.progress.say(f"Serving {_served(experience)} at {url}"))
     return Output({"stopped": True}, ["Stopped."])
 
 
@@ -52,5 +56,16 @@ def mcp(call: Call) -> Output:
 
     experience = call.experience(create=True)
     experience.learn_in_background()
-    mcp_server(experience).run()
+    with suppress(KeyboardInterrupt):
+        mcp_server(experience).run()
     return Output(None, [])
+
+
+def _served(experience: Experience) -> str:
+    serving = experience._serving
+    store = f"{'' if experience.folder.exists() else 'a new store, '}{experience.folder}"
+    if not serving.release:
+        return store
+    return f"the release {serving.release}, recording " + (
+        f"in {store}," if serving.conversations.records else "nothing,"
+    )

@@ -1,5 +1,6 @@
 """status, reindex, export and import."""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -9,16 +10,20 @@ from expel.cli.arguments import Force
 from expel.cli.command import Call, Output, command
 from expel.cli.render import brief, table
 from expel.core.text import plural
+from expel.experience import Experience
 from expel.settings.options import INDEX, takes
+
+log = logging.getLogger(__name__)
 
 app = typer.Typer()
 _PROBLEMS_SHOWN = 5
 
 
-@command(app, "status", takes("store", "chunk_size", "lone_failures"))
+@command(app, "status", takes("store", "scope", "chunk_size", "lone_failures"))
 def status(call: Call) -> Output:
     """Show the store's counts, its pending work and what it has cost."""
-    status = call.experience().status()
+    status = (experience := call.experience()).status()
+    scopes = 0 if experience.scope else len(experience.scopes())
     pending = [
         f"{plural(status.pending_tasks, 'task')} to gather" if status.pending_tasks else "",
         f"{plural(status.pending_batches, 'batch', 'batches')} to extract" if status.pending_batches else "",
@@ -35,6 +40,7 @@ def status(call: Call) -> Output:
         ("Insights", f"{status.insights:,}"),
         *[("Skills", f"{status.skills:,}")] * bool(status.skills),
         *[("Guidance", f"{status.mix} alone, as the verified learner chose")] * (status.mix != "both"),
+        *[("Scopes", f"{scopes:,}, which are not counted here; see `expel scopes list`")] * bool(scopes),
         ("Embedder", status.embedder or "none used yet"),
         ("Pending", ", ".join(filter(None, pending)) or "nothing"),
         *(("Unfinished", f"{run.command}, begun {run.started:%Y-%m-%d %H:%M} UTC") for run in unfinished),
@@ -63,7 +69,14 @@ def export(
 
     Example: `expel export support.jsonl.gz`
     """
-    return _moved("Wrote", call.experience().export_store(file, replace=force), f"to {file}")
+    return exported(call.experience(), file, force)
+
+
+def exported(experience: Experience, file: Path, force: bool) -> Output:
+    output = _moved("Wrote", experience.export_store(file, replace=force), f"to {file}")
+    if scopes := not experience.scope and len(experience.scopes()):
+        log.warning("The store also has %s, which `expel scopes export` writes one by one.", plural(scopes, "scope"))
+    return output
 
 
 @command(app, "import")

@@ -1,8 +1,9 @@
 """The `trajectories` commands."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import RenderableType
@@ -10,13 +11,17 @@ from rich.console import RenderableType
 from expel.cli.arguments import DryRun, Force, estimate_output
 from expel.cli.command import Call, Output, command
 from expel.cli.render import brief, plain, table
+from expel.core.errors import InputError
 from expel.core.records import Trajectory
 from expel.core.text import plural
-from expel.settings.options import INDEX, JUDGE, WRITING
+from expel.core.transcripts import for_a_reader
+from expel.settings.options import INDEX, JUDGE, REGRADE, RELEASE, WRITING
+from expel.tasks.log_fields import NAMEABLE
 
 app = typer.Typer(no_args_is_help=True, help="Read, import, judge and delete the stored attempts.")
 
 _Id = Annotated[str, typer.Argument(metavar="ID", help="An id, or its start.")]
+_Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Ids, or their starts.")]
 _ROWS_SHOWN = 50
 
 
@@ -47,10 +52,14 @@ def show(call: Call, trajectory_id: _Id) -> Output:
     verdict, given = trajectory.verdict, trajectory.given
     details = {
         "Verdict": f"{trajectory.outcome}, score {verdict.score:g}" if verdict else "none yet",
+        "As an example": {"excluded": "excluded", "redone": "retired: its task was redone"}.get(
+            str(trajectory.retired)
+        ),
         "Judge": verdict and verdict.judge,
         "Feedback": verdict and verdict.feedback,
         "Expected": trajectory.task.expected_text,
         "Reflection": trajectory.reflection,
+        "Metadata": brief(json.dumps(trajectory.task.metadata, ensure_ascii=False), 400).removeprefix("{}"),
         "Given": "; ".join(f"{kind} {', '.join(ids)}" for kind, ids in given if ids),
         "Used": trajectory.usage if trajectory.usage.calls else None,
     }
@@ -71,15 +80,35 @@ def search(
     return Output([trajectory.summary() for trajectory in found], [_table(found)])
 
 
+def _field(about: str) -> Any:
+    return typer.Option(metavar="PATH", help=f"The field of {about}.", rich_help_panel="Fields of an unusual log")
+
+
 @command(app, "import", WRITING)
-def import_log(call: Call, file: Annotated[Path, typer.Argument(help="JSON Lines or JSON, also as .gz.")]) -> Output:
+def import_log(
+    call: Call,
+    file: Annotated[Path, typer.Argument(help="JSON Lines or JSON, also as .gz; or a folder of .traj files.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show how the file would be read.")] = False,
+    messages_field: Annotated[str | None, _field("the messages, as a dotted path such as data.turns")] = None,
+    success_field: Annotated[str | None, _field("the verdict: true or false, or a reward")] = None,
+    task_id_field: Annotated[str | None, _field("the id that trials of one task share")] = None,
+    task_field: Annotated[str | None, _field("the task, if it is not what the user asked")] = None,
+    feedback_field: Annotated[str | None, _field("the reason for the verdict")] = None,
+) -> Output:
     """Import an agent's log. Importing it again changes nothing.
 
     A record is `{"messages": [...], "success": true}` with OpenAI's or Anthropic's messages, or
-    `{"question": "...", "steps": [...], "success": true}`, or OpenTelemetry GenAI spans. One without a verdict waits
-    for `feedback` or `judge`.
+    `{"question": "...", "steps": [...], "success": true}`. Bare lists of messages, OpenTelemetry GenAI spans and the
+    files of tau-bench, SWE-agent and mini-swe-agent are read too. A record without a verdict waits for one.
     """
-    report = call.experience(create=True).trajectories.import_file(file)
+    paths = (messages_field, task_field, task_id_field, success_field, feedback_field)
+    fields = {name: path for name, path in zip(NAMEABLE, paths, strict=True) if path}
+    report = call.experience(create=True).trajectories.import_file(file, fields=fields, dry_run=dry_run)
+    if dry_run:
+        first = report.first
+        shown = [f"The first record ({first.outcome}):", for_a_reader(first, 300), ""] if first else []
+        advice = "Mend the rejected lines, or name the log's fields; see --help."
+        return Output(report, [*shown, str(report), "Nothing was stored."], not report.rejected, advice=advice)
     advice = "The other records are saved. Mend the rejected lines and import the file again."
     hints = ["Give verdicts with `expel trajectories judge` or `feedback`."] * bool(report.waiting)
     hints += ["Learn from them with `expel extract`."] * (report.imported > report.waiting)
@@ -92,7 +121,7 @@ def export(
 ) -> Output:
     """Write all trajectories as JSON Lines, which `import` reads back whole."""
     count = call.experience().trajectories.export_file(file, replace=force)
-    return Output({"exported": count}, [f"Wrote {plural(count, 'trajectory', 'trajectories')} to {file}."])
+    return Output({"exported": count}, [f"Wrote {_counted(count)} to {file}."])
 
 
 @command(app, "feedback", WRITING)
@@ -120,20 +149,69 @@ def judge(call: Call, dry_run: DryRun = False) -> Output:
     return Output.of(experience.judge())
 
 
+@command(app, "regrade", REGRADE)
+def regrade(call: Call, dry_run: DryRun = False) -> Output:
+    """Judge every stored attempt anew, after a policy or an evaluator has changed. No task is tried again.
+
+    A success that now fails is no longer shown as an example, and the insights written from it are flagged. Verdicts
+    that people gave are replaced too.
+
+    Example: `expel trajectories regrade --evaluator policy.py:check`
+    """
+    experience = call.experience()
+    return estimate_output(experience.estimate("regrade")) if dry_run else Output.of(experience.regrade())
+
+
+@command(app, "examples", RELEASE)
+def examples(
+    call: Call, excluded: Annotated[bool, typer.Option("--excluded", help="List the excluded ones instead.")] = False
+) -> Output:
+    """List the successes that other callers may be shown as examples, and that a release would hold."""
+    pool = call.experience().trajectories
+    found = pool.select(excluded=True) if excluded else pool.examples()
+    hint = ["Read one with `expel trajectories show ID`, and keep it out with `expel trajectories exclude ID`."]
+    return Output([trajectory.summary() for trajectory in found], [_table(found), *hint * (bool(found) > excluded)])
+
+
+@command(app, "exclude")
+def exclude(call: Call, trajectory_ids: _Ids) -> Output:
+    """Never show these as examples, in a prompt or a release. They stay stored; `include` takes this back."""
+    changed = call.experience().trajectories.exclude(*trajectory_ids)
+    return Output({"excluded": [one.id for one in changed]}, [f"Excluded {_counted(len(changed))} from the examples."])
+
+
+@command(app, "include")
+def include(call: Call, trajectory_ids: _Ids) -> Output:
+    """Let excluded trajectories be shown as examples again."""
+    changed = call.experience().trajectories.include(*trajectory_ids)
+    return Output({"included": [one.id for one in changed]}, [f"No longer excluded: {_counted(len(changed))}."])
+
+
 @command(app, "delete")
 def delete(
-    call: Call, trajectory_ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Ids, or their starts.")]
+    call: Call,
+    trajectory_ids: Annotated[list[str] | None, typer.Argument(metavar="ID...", help="Ids, or their starts.")] = None,
+    before: Annotated[
+        str | None, typer.Option(metavar="DATE", help="All from before this date or time (UTC), such as 2026-01-31.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be deleted.")] = False,
 ) -> Output:
     """Delete trajectories for good, from the database, the journal and the index.
 
-    The insights that came from them are shown, and stay.
+    The insights that came from them are shown, and stay. Importing the same log again does not bring them back.
     """
-    deletion = call.experience().trajectories.delete(*trajectory_ids)
-    lines = [f"Deleted {plural(len(deletion.deleted), 'trajectory', 'trajectories')}."]
+    if not trajectory_ids and before is None:
+        raise InputError("Name the trajectories to delete, or give --before DATE.")
+    deletion = call.experience().trajectories.delete(*trajectory_ids or (), before=before, dry_run=dry_run)
+    lines = [f"{'Would delete' if dry_run else 'Deleted'} {_counted(len(deletion.deleted))}."]
     lines += ["These insights drew on them. They stay until you remove them:"] * bool(deletion.insights)
     lines += [f"  {i.id}{'' if i.count else ' (removed)'}: {i.text}" for i in deletion.insights]
     lines += [f"So did the held changes {', '.join(deletion.changes)}."] * bool(deletion.changes)
     return Output(deletion, lines)
+
+
+def _counted(count: int) -> str:
+    return plural(count, "trajectory", "trajectories")
 
 
 def _table(trajectories: Sequence[Trajectory]) -> RenderableType:

@@ -33,6 +33,7 @@ Command = Literal[
     "audit",
     "judge",
     "check-judge",
+    "regrade",
     "run",
     "voyager",
     "skillweaver",

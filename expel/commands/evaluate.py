@@ -27,25 +27,25 @@ _NOTE = "Cross-validated in {} folds, each with a list of its own. The store's l
 async def evaluate(tasks: Sequence[Task], session: Session) -> Comparison:
     """The list is fixed at the start, and each task's examples for all arms, whatever a learner does meanwhile."""
     pool, loop = session.store.pool, session.trial_loop(tasks, max_trials=session.settings.test_trials)
-    own_list = _own_list(tasks, session)
-    if set(session.settings.arms) - {"none", "draft"}:
+    own_list, releases = _own_list(tasks, session), session.releases()
+    if of_the_store := set(session.settings.arms) - {"none", "draft", *releases}:
         session.warn_if_new()
     fresh, exclusions = leaks.without_validation_tasks(tasks, pool)
     state = session.log.state()
     plan = await session.plan(session.unfinished("eval", fresh), fresh, _lists(own_list or state.insights, session))
     run = session.resume("eval", fresh)
     comparison = await session.compare("eval", run, loop, plan, session.settings.arms)
-    overlap, leak_notes = leaks.overlap(fresh, pool)
+    overlap, leak_notes = max(leaks.overlap(fresh, one) for one in (pool, *(r.pool for r in releases.values())))
     notes = [*guidance_notes(plan), *leak_notes, *leaks.pruned_on(fresh, pool), *exclusions, *comparison.notes]
-    version = None if own_list else state.version
+    version = None if own_list or (releases and not of_the_store) else state.version
     return run.end(comparison.replace(overlap=overlap, excluded=len(tasks) - len(fresh), version=version, notes=notes))
 
 
 async def cross_validate(tasks: Sequence[Task], count: int, session: Session) -> Comparison:
     """The folds learn in stores of their own, which last until the run is complete. Replies go to the one journal."""
     settings, loop = session.settings, session.trial_loop(tasks, max_trials=session.settings.test_trials)
-    if any(version_of(arm) is not None for arm in settings.arms):
-        raise InputError("With --folds each fold learns a new list, so an arm cannot name a version.")
+    if any("@" in arm for arm in settings.arms):
+        raise InputError("With --folds each fold learns a new list, so an arm cannot name a version or a release.")
     given = len(tasks)
     tasks, exclusions = (
         leaks.without_validation_tasks(tasks, session.store.pool) if session.store.exists() else (tasks, [])

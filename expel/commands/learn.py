@@ -14,7 +14,7 @@ from expel.core.records import Record, Task, Usage
 from expel.core.reports import ExtractReport, GatherReport, Problem, Report
 from expel.core.text import plural, wording
 from expel.evidence.validation import Validation, hold_back
-from expel.factories.evaluators import evaluator, grader_of, is_free
+from expel.factories.evaluators import evaluator, grader
 from expel.factories.fingerprint import fingerprint
 from expel.factories.writers import voting, writer_of
 from expel.insights import versions
@@ -22,8 +22,7 @@ from expel.learning import gather as gathering
 from expel.learning.batches import lone_batches
 from expel.learning.extract import Extraction
 from expel.learning.labels import add_labels
-from expel.learning.recording import what_came_from
-from expel.learning.regrading import Grader, Regrading
+from expel.learning.regrading import Regrading
 from expel.learning.reports import VerifyReport
 from expel.settings.schema import Settings
 
@@ -65,30 +64,25 @@ async def gather(tasks: Sequence[Task], session: Session, max_trials: int | None
     if settings.examples_only and not examples.solved:
         raise InputError("--examples-only needs --examples.")
     store.index.adopt_embedder()
-    run = store.runs.resume("gather", fingerprint(settings, tasks))
+    run = session.described(store.runs.resume("gather", fingerprint(settings, tasks)), tasks)
     with scope.at("gather", settings.seed, run=scope.current().run or run.id):
         runner, tasks = session.progress.start("gather", settings.concurrency), [] if settings.examples_only else tasks
-        regrading = Regrading(_grader(settings), loop.evaluator, store.pool)
+        regrading = Regrading(grader(settings), loop.evaluator, store.pool, session.log)
         regraded = await regrading.run(tasks, runner)
         report = await gathering.gather(tasks, loop, store.pool, runner, examples, regrading.grader)
-    sources = what_came_from([trial.id for trial in regrading.changed], session.log).insights
     report = report.replace(
         usage=session.progress.usage,
         regraded=len(regrading.changed),
-        notes=[*regrading.notes([insight.id for insight in sources if insight.count]), *session.notes()],
+        notes=[*regrading.notes(), *session.notes()],
         problems=[*report.problems, *(Problem(id=task.id, message=text) for (task, _), text in regraded.errors)],
         stopped=report.stopped or regraded.stopped,
     )
     return run.end(report)
 
 
-def _grader(settings: Settings) -> Grader:
-    return Grader(grader_of(settings), is_free(settings))
-
-
 async def extract(writer: Writer, session: Session) -> ExtractReport:
     store, settings = session.store, session.settings
-    run, verdicts = store.runs.resume("extract", fingerprint=""), store.online.verdicts
+    run, verdicts = session.described(store.runs.resume("extract", fingerprint="")), store.online.verdicts
     extraction = Extraction(
         store.pool, store.batches, session.log, writer, voting(settings), settings.insight_tokens, settings.width
     )
@@ -147,7 +141,7 @@ async def gather_to_learn(tasks: Sequence[Task], session: Session) -> GatherRepo
         evaluator(session.factory, tasks),
         session.store.pool,
         runner,
-        _grader(settings),
+        grader(settings),
         whole=settings.grades_sets,
     )
     return gathered.replace(usage=gathered.usage + session.progress.usage, stopped=outcome.stopped)

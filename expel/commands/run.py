@@ -7,7 +7,7 @@ from expel.core import scope
 from expel.core.calling import in_thread
 from expel.core.records import Attempt, Task
 from expel.core.reports import RunReport
-from expel.factories.guidance import recall_of
+from expel.factories.guidance import served
 from expel.factories.methods import agent_of
 from expel.retry.trials import act
 
@@ -15,14 +15,16 @@ from expel.retry.trials import act
 async def run(task: Task, session: Session) -> RunReport:
     agent, attempts = agent_of(session.factory, [task]), list[Attempt]()
     session.warn_if_new()
-    guidance = await in_thread(recall_of(session.store, session.log, session.settings).guidance, task)
+    guidance = await in_thread(served(session.store, session.log, session.settings).guidance, task)
 
     async def attempt(task: Task) -> None:
         attempts.append(await act(agent, task, guidance))
 
     with scope.at("run", uuid4().hex):
         outcome = await session.progress.start("run")([task], attempt)
-    session.library.used(skill.name for skill in guidance.skills if attempts and skill.kind == "instructions")
-    session.library.count(session.factory.outcomes)
+    if stored := session.library.by_name():  # A release's skills may not be among them.
+        followed = (skill.name for skill in guidance.skills if attempts and skill.kind == "instructions")
+        session.library.used(name for name in followed if name in stored)
+        session.library.count(session.factory.outcomes)
     report = RunReport(attempt=attempts[0] if attempts else Attempt(), guidance=guidance, usage=session.progress.usage)
     return outcome.noted_in(report, lambda task: task.id)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from expel.core.extras import require_extra
 from expel.core.insights import Insight
 from expel.core.protocols import StoredRun
 from expel.core.records import Task
-from expel.core.reports import Progress
+from expel.core.reports import Origin, Progress
 from expel.evidence import arms, paired
 from expel.evidence.comparison import Comparison, compare
 from expel.evidence.rollouts import Results, Rollout, roll_out
@@ -23,10 +23,12 @@ from expel.factories.actors import ExamplesFor, actor_name, agent_code, drafter
 from expel.factories.evaluators import evaluator, evaluator_code
 from expel.factories.factory import Factory
 from expel.factories.fingerprint import attempt_identity, behaviour, fingerprint
-from expel.factories.guidance import recall_of
-from expel.factories.models import chat_models
+from expel.factories.guidance import recall_of, runnable_skills
+from expel.factories.models import ChatModels, chat_models, model_name
+from expel.factories.releases import open_release
 from expel.factories.stores import Store, store_of
 from expel.insights.log import InsightLog
+from expel.learning.recall import Recall
 from expel.learning.thoughts import ThoughtIndex
 from expel.retry.redacted import RedactedAttempts
 from expel.retry.trials import TrialLoop, Try
@@ -40,12 +42,17 @@ log = logging.getLogger(__name__)
 
 
 def open_session(
-    store: Store, insights: InsightLog, settings: Settings, on_progress: Callable[[Progress], None] | None = None
+    store: Store,
+    insights: InsightLog,
+    settings: Settings,
+    on_progress: Callable[[Progress], None] | None = None,
+    models: ChatModels | None = None,
 ) -> "Session":
-    """Nothing is called or written yet."""
+    """Nothing is called or written yet. It shares the budget of another session's `models`."""
     progress, journal = ProgressTracker(on_progress), CountingJournal(store.journal)
-    factory = Factory(settings, journal, chat_models(settings, journal, progress.spend), store.skills.current)
-    session = Session(store, insights, settings, factory, progress, journal)
+    models = replace(models, journal=journal) if models else chat_models(settings, journal, progress.spend)
+    factory = Factory(settings, journal, models, partial(runnable_skills, store, settings))
+    session = Session(store, insights, settings, factory, progress, journal, models)
     if not settings.scheduler:
         return session
     require_extra("dask", "--scheduler", "distributed")
@@ -62,6 +69,9 @@ class Session:
     factory: Factory
     progress: ProgressTracker
     journal: CountingJournal
+    models: ChatModels
+    origin: Origin = field(default_factory=Origin)
+    """The task file and the command line, where there are such."""
     executor: Callable[..., Try] | None = None
     """Has other machines make the attempts."""
 
@@ -88,7 +98,16 @@ class Session:
 
     def resume(self, command: str, tasks: Sequence[Task], *, even_if_complete: bool = False) -> StoredRun:
         """The unfinished run of the same command, tasks and agent, or a new one."""
-        return self.store.runs.resume(command, self._fingerprint(tasks), even_if_complete=even_if_complete)
+        run = self.store.runs.resume(command, self._fingerprint(tasks), even_if_complete=even_if_complete)
+        return self.described(run, tasks)
+
+    def described(self, run: StoredRun, tasks: Sequence[Task] = ()) -> StoredRun:
+        """Notes what the run is made with. Without `tasks`, only the writer works in it."""
+        settings = self.settings
+        agent = (actor_name(settings, tasks) or model_name(settings.agent, settings)) if tasks else ""
+        model = settings.model if tasks else settings.insight_model or settings.model
+        run.describe(self.origin.replace(agent=agent, model=model_name(model or "", settings)))
+        return run
 
     def unfinished(self, command: str, tasks: Sequence[Task]) -> StoredRun | None:
         return self.store.runs.find(command, self._fingerprint(tasks))
@@ -113,7 +132,7 @@ class Session:
     ) -> Results:
         with scope.at(phase, self.settings.seed, run=run.id):
             runner = self.progress.start(shown_as or phase, self.settings.concurrency)
-            results = await roll_out(plan, loop, run, runner, self.rollout_key(run))
+            results = await roll_out(plan, loop, run, runner, self.rollout_key(run), keeps_guidance=phase == "eval")
         return results if shown_as else replace(results, notes=[*self.notes(), *results.notes])
 
     async def compare(
@@ -127,14 +146,30 @@ class Session:
     def with_store(self, folder: Path) -> Iterator["Session"]:
         """The same models, budget and journal, on another store."""
         embedder = self.settings.embedder or (self.store.vectors.embedder if self.store.exists() else None)
-        changes = {"store": folder, "embedder": embedder, "chroma_url": None, "review": False}
+        changes = {
+            "store": folder,
+            "scope": None,
+            "release": None,
+            "embedder": embedder,
+            "chroma_url": None,
+            "review": False,
+        }
         settings = self.settings.model_copy(update=changes)
         with closing(store_of(settings)) as store:
             yield replace(self, store=store, log=InsightLog(store.log), settings=settings)
 
     def warn_if_new(self) -> None:
-        if not self.store.exists():
+        if self.store.exists() or self.settings.release:
+            return
+        if scope := self.settings.scope:
+            log.warning("There was no scope %r, so nothing has been learned in it. Check --scope.", scope)
+        else:
             log.warning("There was no store at %s, so nothing has been learned. Check --store.", self.settings.store)
+
+    def releases(self) -> dict[str, Recall]:
+        """By the name of each arm that is one."""
+        named = {arm: Path(file) for arm in self.settings.arms if (file := arms.release_of(arm))}
+        return {arm: open_release(file, self.settings).recall for arm, file in named.items()}
 
     @cached_property
     def _behaviour(self) -> str:
@@ -152,7 +187,9 @@ class Session:
     ) -> Iterator[Rollout]:
         recall = recall_of(self.store, self.log, self.settings)
         thoughts = ThoughtIndex(recall) if "thought" in map(arms.kind_of, lists) else None
-        for rollout in arms.plan(tasks, lists, recall, earlier, seed=self.settings.seed, repeats=repeats):
+        for rollout in arms.plan(
+            tasks, lists, recall, earlier, self.releases(), seed=self.settings.seed, repeats=repeats
+        ):
             kind = arms.kind_of(rollout.arm)
             examples_for = partial(thoughts.nearest, rollout.task) if thoughts and kind == "thought" else None
             unrevised = partial(self._unrevised, tasks, examples_for)

@@ -1,18 +1,12 @@
 """What is sent to a chat model, and what comes back."""
 
 import json
-import operator
 from typing import Any, Literal
 
 from pydantic import Field
 
-from expel.core.records import Data, Record, Text, Usage
+from expel.core.records import Data, Record, Text, Usage, only_if_given
 from expel.core.text import estimate_tokens
-
-
-def _only_if_given(default: Any) -> Any:
-    """Left out of a dump otherwise, as servers want it."""
-    return Field(default, exclude_if=operator.not_)
 
 
 class Function(Record):
@@ -24,16 +18,16 @@ class ToolCall(Record):
     id: str
     type: Literal["function"] = "function"
     function: Function
-    extra_content: dict[str, Any] | None = _only_if_given(None)
+    extra_content: dict[str, Any] | None = only_if_given(None)
     """Gemini's signature of its thinking, which it wants back."""
 
 
 class Message(Record):
     role: Literal["system", "user", "assistant", "tool"]
     content: Text
-    tool_calls: tuple[ToolCall, ...] = _only_if_given(())
-    tool_call_id: str = _only_if_given("")
-    reasoning: Data = _only_if_given({})
+    tool_calls: tuple[ToolCall, ...] = only_if_given(())
+    tool_call_id: str = only_if_given("")
+    reasoning: Data = only_if_given({})
     """The `reasoning` of the reply that this message repeats."""
     image: str = Field("", exclude=True)
     """A data URL. The journal does not go by it, since no two screenshots are quite the same."""
@@ -57,9 +51,9 @@ class Request(Record):
     """The reply is cut before the first of these."""
     enough_tokens: int = 512
     """Where a local model gives up. Endpoints are not told: a reasoning model would spend it on thinking."""
-    tools: tuple[dict[str, Any], ...] = _only_if_given(())
+    tools: tuple[dict[str, Any], ...] = only_if_given(())
     """Functions that the model may call, in OpenAI's form."""
-    reply_schema: dict[str, Any] | None = _only_if_given(None)
+    reply_schema: dict[str, Any] | None = only_if_given(None)
     """A JSON schema that the reply is held to where the server can. The caller must accept plain text too."""
     may_shorten: bool = Field(True, exclude=True)
     """False if the caller knows better what to leave out of a prompt that is too long."""
@@ -89,10 +83,10 @@ class Reply(Record):
     finished: bool = True
     """False if a length limit cut the reply short."""
     usage: Usage
-    shortened: bool = _only_if_given(False)
+    shortened: bool = only_if_given(False)
     """Whether the prompt had to be."""
-    tool_calls: tuple[ToolCall, ...] = _only_if_given(())
-    reasoning: Data = _only_if_given({})
+    tool_calls: tuple[ToolCall, ...] = only_if_given(())
+    reasoning: Data = only_if_given({})
     """Fields that a provider wants back together with the tool calls, such as DeepSeek's `reasoning_content`."""
     cache_write_tokens: int = Field(0, exclude=True)
     """The part of the prompt that went into a cache, which can cost more."""

@@ -1,19 +1,20 @@
 """Turns whatever a user's agent or evaluator returns into our records."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from copy import deepcopy
 from numbers import Real
 from typing import Any
 
 from pydantic import ValidationError
 
+from expel.core.chat_logs import attempt_of, opening_of, tools_of
 from expel.core.errors import InputError
 from expel.core.guidance import without_guidance
 from expel.core.message_formats import Event, as_text, events, history, plain, text_of
-from expel.core.records import Attempt, Step, Verdict
+from expel.core.records import Attempt, Step, Verdict, is_plain_json
+from expel.core.text import one_line
 
-_STRUCTURED_OUTPUT = "final_result"
-"""The tool through which Pydantic AI has a model give a typed answer."""
+_STEP_TEXTS = ("thought", "action", "observation")
 
 
 def as_verdict(result: Any) -> Verdict:
@@ -38,18 +39,33 @@ def verdict_of(success: bool | None, score: float | None, feedback: str | None) 
         raise InputError(f"{first['loc'][0]} cannot be {first['input']!r:.40}. {first['msg']}.") from error
 
 
-def as_attempt(result: Any) -> Attempt:
+def as_attempt(result: Any, instruction: str = "") -> Attempt:
+    """Of chat messages, the user's first turn is kept only if it is something other than the `instruction`."""
     if isinstance(result, Attempt):
         return result
     if isinstance(result, str | Real):
         return Attempt(answer=str(result))
     if (messages := history(result)) is not None:
-        return _with_final_output(events(messages), result)
+        attempt, opening = _with_final_output(conversation := events(messages), result), opening_of(conversation)
+        repeats = one_line(instruction) in one_line(" ".join(step.observation for step in opening))
+        return _with_extras(attempt if repeats else attempt.replace(steps=[*opening, *attempt.steps]), result)
     if isinstance(fields := plain(result), Mapping):
         return _from_object(fields)
-    if isinstance(result, list | tuple) and result and all(_is_step(plain(item)) for item in result):
+    if isinstance(result, list | tuple) and result and all(is_step(plain(item)) for item in result):
         return _from_steps([plain(item) for item in result])
     raise InputError(f"An attempt must be text, chat messages, steps or an Attempt, not {result!r:.80}.")
+
+
+def _with_extras(attempt: Attempt, result: Any) -> Attempt:
+    """The state is copied, since the agent may go on to change it."""
+    if not isinstance(fields := plain(result), Mapping):
+        return attempt
+    state, system = fields.get("state"), without_guidance(text_of(fields.get("system")))
+    return attempt.replace(
+        state=deepcopy(state) if is_plain_json(state) else state,
+        system=system or attempt.system,
+        tools=tools_of(fields.get("tools")),
+    )
 
 
 def _with_final_output(conversation: Sequence[Event], result: Any) -> Attempt:
@@ -67,49 +83,26 @@ def _with_final_output(conversation: Sequence[Event], result: Any) -> Attempt:
 def _from_object(fields: Mapping[str, Any]) -> Attempt:
     """An answer with the work behind it; one step; or else data that is itself the answer."""
     if fields.get("answer") is not None or "steps" in fields:
-        steps = fields.get("steps") or ([fields] if _is_step(fields) else [])
+        steps = fields.get("steps") or ([fields] if is_step(fields) else [])
         work = as_attempt(list(steps)) if steps and isinstance(steps, list | tuple) else Attempt()
-        return work if fields.get("answer") is None else work.replace(answer=as_text(fields["answer"]))
+        answer = work.answer if fields.get("answer") is None else as_text(fields["answer"])
+        return _with_extras(work.replace(answer=answer), fields)
     if fields.keys() <= Step.model_fields.keys() and (step := _from_steps([fields])).answer is not None:
         return step
     return Attempt(answer=as_text(fields))
 
 
-def _is_step(value: Any) -> bool:
-    return isinstance(value, Mapping) and bool(value.keys() & Step.model_fields.keys())
-
-
-def attempt_of(conversation: Sequence[Event]) -> Attempt:
-    """What precedes the assistant's first turn is the prompt, guidance included, and is no part of the work."""
-    steps: list[dict[str, str]] = []
-    by_call: dict[str, dict[str, str]] = {}
-    thoughts: list[str] = []
-    answer = None
-    spoken = [event for event in conversation if event.kind != "system"]
-    for event, following in pairwise([*spoken, Event("system", "")]):
-        if event.kind == "thought" or (event.kind == "assistant" and following.kind in ("call", "thought")):
-            thoughts.append(event.text)
-        elif event.kind in ("assistant", "call"):
-            says = event.kind == "assistant" or event.tool == _STRUCTURED_OUTPUT
-            answer = event.text if says else None
-            action = event.text if says else f"{event.tool}[{event.text}]"
-            steps.append({"thought": "\n".join(filter(None, thoughts)), "action": action})
-            by_call[event.call_id] = {} if says else steps[-1]
-            thoughts = []
-        elif steps:
-            step = by_call.get(event.call_id, steps[-1]) if event.call_id else steps[-1]
-            step["observation"] = f"{step.get('observation', '')}\n{without_guidance(event.text)}".strip()
-    steps += [{"thought": "\n".join(thoughts)}] if thoughts else []
-    if not steps:
-        raise InputError("The chat messages hold no turn with the role 'assistant'.")
-    if answer is not None and steps[-1].get("action") == answer and "observation" not in steps[-1]:
-        steps[-1:] = [{"thought": steps[-1]["thought"]}] if steps[-1]["thought"] else []
-    return Attempt(answer=answer, steps=tuple(Step(**step) for step in steps))
+def is_step(value: Any) -> bool:
+    return isinstance(value, Mapping) and bool(value.keys() & {*_STEP_TEXTS})
 
 
 def _from_steps(items: Sequence[Mapping[str, Any]]) -> Attempt:
     steps = tuple(
-        Step(**{name: without_guidance(text_of(item.get(name))) for name in Step.model_fields}) for item in items
+        Step(
+            **{name: without_guidance(text_of(item.get(name))) for name in _STEP_TEXTS},
+            kind=item["kind"] if item.get("kind") in ("chat", "call") else None,
+        )
+        for item in items
     )
     last = steps[-1]
     return Attempt(

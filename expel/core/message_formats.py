@@ -1,7 +1,7 @@
 """Reads the message histories of other libraries into one form.
 
 Known are OpenAI's chat messages and response items (and so its Agents SDK), Anthropic's messages, Pydantic AI's,
-LangChain's and OpenTelemetry's. They are told apart by shape, so none of those libraries is imported.
+LangChain's, ShareGPT's and OpenTelemetry's. They are told apart by shape, so none of those libraries is imported.
 """
 
 import json
@@ -26,8 +26,8 @@ class Event:
 
 _SPEAKERS: dict[str, Literal["system", "user", "assistant", "result"]] = {
     **dict.fromkeys(["system", "developer", "system-prompt"], "system"),
-    **dict.fromkeys(["user", "human", "request", "user-prompt", "retry-prompt"], "user"),
-    **dict.fromkeys(["assistant", "ai", "model", "response"], "assistant"),
+    **dict.fromkeys(["user", "human", "customer", "request", "user-prompt", "retry-prompt"], "user"),
+    **dict.fromkeys(["assistant", "ai", "gpt", "bot", "agent", "model", "response"], "assistant"),
     **dict.fromkeys(["tool", "function"], "result"),
 }
 _CALLS = ("_call", "-call", "tool_use")
@@ -51,7 +51,7 @@ def history(value: Any) -> list[Any] | None:
         value = (
             [plain(choice).get("message") for choice in fields["choices"][:1]] if _is_completion(fields) else [value]
         )
-    return list(value) if isinstance(value, list | tuple) and any(map(_is_message, value)) else None
+    return list(value) if isinstance(value, list | tuple) and any(map(is_message, value)) else None
 
 
 def events(messages: Sequence[Any]) -> list[Event]:
@@ -101,9 +101,9 @@ def _is_completion(fields: Mapping[str, Any]) -> bool:
     return isinstance(choices, list) and all(isinstance(plain(choice), Mapping) for choice in choices)
 
 
-def _is_message(value: Any) -> bool:
+def is_message(value: Any) -> bool:
     return isinstance(fields := plain(value), Mapping) and (
-        bool({"role", "lc"} & fields.keys()) or _kind(fields) in _SPEAKERS
+        bool({"role", "lc"} & fields.keys()) or {"from", "value"} <= fields.keys() or _kind(fields) in _SPEAKERS
     )
 
 
@@ -128,6 +128,8 @@ def _events(message: Any, number: int) -> Iterator[Event]:
         raise InputError(f"Message {number} must be an object, not {type(message).__name__}.")
     if isinstance(message.get("data"), Mapping):  # As LangChain serialises one.
         message = {**message["data"], "type": message.get("type")}
+    if {"from", "value"} <= message.keys():  # ShareGPT's form.
+        message = {"role": message["from"], "content": message["value"]}
     if "lc" in message and isinstance(message.get("kwargs"), Mapping):  # Its other way.
         message = message["kwargs"]
     speaker = _SPEAKERS.get(str(message.get("role") or _kind(message)).strip().lower())

@@ -2,13 +2,14 @@
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar
 
 from expel.core.chat import Reply, Request
 from expel.core.guidance import Guidance
 from expel.core.insights import Batch, Revision
 from expel.core.records import Attempt, Record, Task, Trajectory, Turn, Usage, Verdict
-from expel.core.reports import Report, Run
+from expel.core.reports import Origin, Report, Run, Told
 from expel.core.skills import Skill
 
 if TYPE_CHECKING:
@@ -73,7 +74,22 @@ class Pool(Protocol):
         """Stores a new trajectory, or the reflection on a stored one."""
 
     def add(self, trajectory: Trajectory, *, renumber: bool, grader: str = "") -> Trajectory | None:
-        """Stores work done elsewhere, with `renumber` as its task's next trial. None if the id is already here."""
+        """Stores work done elsewhere, with `renumber` as its task's next trial. None if the id is already here.
+
+        Conversations with the same task id are trials of one task, whatever their words.
+        """
+
+    def extend(self, trajectory: Trajectory) -> None:
+        """Replaces a stored conversation that has no verdict with its longer self, whose task may be another."""
+
+    def retire(self, trajectory: Trajectory) -> Trajectory:
+        """Saves a stored one's new `retired`."""
+
+    def next_trial(self, task_key: str) -> int: ...
+
+    def has(self, trajectory_id: str) -> bool: ...
+
+    def was_deleted(self, trajectory_id: str) -> bool: ...
 
     def amend(self, trajectory: Trajectory, grader: str = "") -> Trajectory:
         """Replaces a stored one's attempt and verdict. A changed outcome is learned from anew."""
@@ -84,7 +100,10 @@ class Pool(Protocol):
     def get(self, trajectory_id: str) -> Trajectory: ...
 
     def trials(self, task_key: str) -> list[Trajectory]:
-        """Those with a verdict."""
+        """Those with a verdict, since the task was last redone."""
+
+    def of_instruction(self, task: Task) -> list[Trajectory]:
+        """All trials with a verdict of all tasks with this one's instruction, redone ones too."""
 
     def siblings(self, trajectory_id: str) -> list[Trajectory]:
         """The first trials of the same task, judged or not."""
@@ -99,6 +118,8 @@ class Pool(Protocol):
         task_id: str | None = None,
         containing: str | None = None,
         waiting: bool = False,
+        excluded: bool = False,
+        before: datetime | None = None,
         newest_first: bool = False,
         offset: int = 0,
         limit: int | None = None,
@@ -205,7 +226,9 @@ class Turns(Protocol):
 
     def release(self, turn: Turn) -> None: ...
 
-    def add(self, asked: str, reply: str, caller: str, trajectory_id: str, version: int) -> None: ...
+    def add(
+        self, asked: str, reply: str, caller: str, trajectory_id: str, version: int, calls: Sequence[str]
+    ) -> None: ...
 
 
 class OnlineCursor(Protocol):
@@ -217,7 +240,10 @@ class OnlineCursor(Protocol):
     @property
     def unread(self) -> int: ...
 
-    def fail(self, message: str) -> None: ...
+    def fail(self, message: str) -> None:
+        """Never raises. If the store cannot take the message, `save_failure` tries again."""
+
+    def save_failure(self) -> None: ...
 
     def lock(self) -> AbstractContextManager[object]: ...
 
@@ -255,4 +281,6 @@ class StoredRun(Protocol):
 
     def find(self, key: str) -> Trajectory | None: ...
 
-    def write(self, key: str, arm: str, trajectory: Trajectory) -> None: ...
+    def write(self, key: str, arm: str, trajectory: Trajectory, told: Told | None = None) -> None: ...
+
+    def describe(self, origin: Origin) -> None: ...

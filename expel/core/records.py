@@ -1,10 +1,11 @@
 """Tasks, and what happens when an agent tries one."""
 
 import json
+import operator
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -30,6 +31,11 @@ def _redacted(value: Any, dump: SerializationInfo[Redact | None]) -> Any:
 Text = Annotated[str, AfterValidator(well_formed), PlainSerializer(_redacted)]
 """From a person, an agent or a model. Unlike our own ids, it is redacted when it is stored."""
 Data = Annotated[dict[str, JsonValue], PlainSerializer(_redacted)]
+
+
+def only_if_given(default: Any) -> Any:
+    """A field that is left out of a dump while it is empty."""
+    return Field(default, exclude_if=operator.not_)
 
 
 class Record(BaseModel):
@@ -62,6 +68,8 @@ class Task(Record):
     """The only answers allowed, if the task has a fixed set."""
     metadata: Data = {}
     """For your own agent and evaluator. It never enters a prompt of ours."""
+    attempt_id: str = only_if_given("")
+    """Given to the agent and the evaluator. It is new for every attempt, so it can name a file or a database."""
 
     @model_validator(mode="before")
     @classmethod
@@ -74,6 +82,10 @@ class Task(Record):
     def key(self) -> str:
         """The task's identity in a store. An id is not enough: two files may both number from 1."""
         return _key(self.id, self.instruction, self.expected)
+
+    @property
+    def has_own_id(self) -> bool:
+        return self.id != digest(self.instruction)[:10]
 
     @property
     def answers(self) -> tuple[str, ...]:
@@ -105,15 +117,27 @@ class Task(Record):
 
 
 class Step(Record):
-    """One turn: what the agent thought, what it did, and what came back."""
+    """One turn: what the agent thought, what it did, and what came back. Steps are equal if these three are."""
 
     thought: Text = ""
     action: Text = ""
     observation: Text = ""
+    kind: Literal["chat", "call"] | None = only_if_given(None)
+    """In a `chat` step the action is said to the user, and the observation is the user's. A `call` is to a tool."""
 
     @property
     def finishes(self) -> bool:
-        return self.action.lower().startswith("finish[")
+        return not self.kind and self.action.lower().startswith("finish[")
+
+    @property
+    def texts(self) -> tuple[str, str, str]:
+        return self.thought, self.action, self.observation
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Step) and self.texts == other.texts
+
+    def __hash__(self) -> int:
+        return hash(self.texts)
 
 
 class Draft(Record):
@@ -125,8 +149,26 @@ class Draft(Record):
     reflection: Text | None = None
 
 
+STATE_NOT_KEPT = "[The state was not plain JSON, so it was not kept.]"
+USER, ASSISTANT = "User", "Assistant"
+Line = tuple[str, str]
+"""A part of a transcript: its label and its text."""
+
+
+def is_plain_json(value: object) -> bool:
+    """Whether it would come back from a store as it is."""
+    try:
+        return bool(json.loads(json.dumps(value, allow_nan=False)) == value)
+    except (TypeError, ValueError, RecursionError):
+        return False
+
+
+def _stored_state(state: Any, dump: SerializationInfo[Redact | None]) -> Any:
+    return _redacted(state, dump) if is_plain_json(state) else STATE_NOT_KEPT
+
+
 class Attempt(Record):
-    """An agent's work on a task. `answer` is None if it gave none."""
+    """An agent's work on a task. `answer` is None if it gave none. Attempts are equal if the work is."""
 
     answer: Text | None = None
     steps: tuple[Step, ...] = ()
@@ -136,23 +178,64 @@ class Attempt(Record):
     """From the environment, if it gives one."""
     drafts: tuple[Draft, ...] = ()
     """Every round, if it revised its answer. The steps are those of the round that it kept."""
+    system: Text = only_if_given("")
+    """The agent's system prompt, without our guidance. The reflector, the writer and the judge read it."""
+    tools: Text = only_if_given("")
+    """The definitions of its tools, one a line. They read these too."""
+    state: Annotated[Any, PlainSerializer(_stored_state)] = Field(None, exclude_if=lambda state: state is None)
+    """What the agent left behind, for the evaluator. No prompt shows it. It is stored if it is plain JSON."""
 
     def __str__(self) -> str:
         return self.answer or ""
 
-    def work(self) -> str:
-        """The steps and the answer as text."""
-        lines = []
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Attempt) and self._work == other._work
+
+    def __hash__(self) -> int:
+        return hash(self._work)
+
+    @property
+    def is_conversation(self) -> bool:
+        return any(step.kind == "chat" for step in self.steps)
+
+    @property
+    def users_words(self) -> str:
+        return "\n".join(step.observation for step in self.steps if step.kind == "chat" and step.observation)
+
+    @property
+    def state_is_lost(self) -> bool:
+        """Whether the evaluator saw a state that this stored copy lacks."""
+        return isinstance(self.state, str) and self.state == STATE_NOT_KEPT
+
+    def lines(self, call: Line = ("Action", "Observation")) -> list[Line]:
+        """The steps and the answer, each said once. `call` has the labels for a tool's call and its result."""
+        labels, lines = {"chat": (ASSISTANT, USER), "call": call, None: ("Action", "Observation")}, list[Line]()
         for step in self.steps:
             lines.append(("Thought", step.thought))
-            if not step.finishes:
-                lines += [("Action", step.action), ("Observation", step.observation)]
-        lines.append(("Answer", self.answer or "(none given)" * (self.reward is None)))
-        return "\n".join(_labelled(lines))
+            lines += [] if step.finishes else zip(labels[step.kind], step.texts[1:], strict=True)
+        if not self.is_conversation:
+            lines.append(("Answer", self.answer or "(none given)" * (self.reward is None)))
+        elif not ((last := self.steps[-1]).kind == "chat" and last.action == self.answer):
+            lines.append((ASSISTANT, str(self)))
+        return [(label, text) for label, text in lines if text]
+
+    def work(self) -> str:
+        """The steps and the answer as text."""
+        return labelled(self.lines())
+
+    @property
+    def _work(self) -> tuple[object, ...]:
+        return self.answer, self.steps, self.unparsable, self.reward, self.drafts
 
 
-def _labelled(lines: Iterable[tuple[str, str]]) -> list[str]:
-    return [f"{label}: {text}" for label, text in lines if text]
+class IdentifiedAttempt(Attempt):
+    """On its way from a user's agent to the evaluator, which must get the same `attempt_id`, also after a resume."""
+
+    attempt_id: str = ""
+
+
+def labelled(lines: Iterable[Line]) -> str:
+    return "\n".join(f"{label}: {text}" for label, text in lines)
 
 
 LABEL = "the expected answer"
@@ -226,6 +309,8 @@ class Trajectory(Record):
     given: Given = Given()
     usage: Usage = Usage()
     created: datetime = Field(default_factory=now)
+    retired: Literal["excluded", "redone"] | None = only_if_given(None)
+    """Why it is never shown as an example: a person excluded it, or its task was tried again with `redo`."""
 
     @property
     def success(self) -> bool | None:
@@ -247,17 +332,27 @@ class Trajectory(Record):
     def answer(self) -> str | None:
         return self.attempt.answer
 
+    @property
+    def request(self) -> str:
+        """What it is retrieved by: the task, and all else that the user asked."""
+        instruction, asked = self.task.instruction, self.attempt.users_words
+        return instruction if asked in instruction else f"{instruction}\n{asked}"
+
     def summary(self) -> dict[str, object]:
         """One row of a list, as JSON."""
         task = {"task_id": self.task.id, "task": self.task.instruction}
         return {"id": self.id, **task, "trial": self.trial, "success": self.success, "answer": self.answer}
 
-    def transcript(self, *, drafts: bool = False) -> str:
-        """The task and the agent's work as text, without the verdict or the expected answer."""
-        lines = [("Task", self.task.instruction)]
+    def opening(self, *, drafts: bool = False) -> list[Line]:
+        """What comes before the attempt's lines. A task that is only the user's words is not said twice."""
+        lines = [("Task", self.task.instruction)] * (self.task.instruction != self.attempt.users_words)
         for draft in self.attempt.drafts if drafts else ():
             lines += [("Draft", draft.answer or "(none given)"), ("Its own check", draft.feedback)]
-        return "\n".join([*_labelled(lines), self.attempt.work()]).rstrip("\n")
+        return [(label, text) for label, text in lines if text]
+
+    def transcript(self, *, drafts: bool = False) -> str:
+        """The task and the agent's work as text, without the verdict or the expected answer."""
+        return labelled([*self.opening(drafts=drafts), *self.attempt.lines()]).rstrip("\n")
 
 
 class Turn(Record):
@@ -269,6 +364,8 @@ class Turn(Record):
     """Of the insight list, when the conversation began."""
     open: bool
     """Whether no later request has gone on from it."""
+    calls: tuple[str, ...] = ()
+    """The ids of the tool calls in its reply."""
 
 
 def unparsable_share(trials: Iterable[Trajectory]) -> float:

@@ -7,7 +7,7 @@ from pydantic import computed_field, model_validator
 
 from expel.core.guidance import Guidance, left_out_note
 from expel.core.insights import Insight
-from expel.core.records import Attempt, Record, Text, Usage
+from expel.core.records import Attempt, Record, Text, Trajectory, Usage
 from expel.core.text import plural
 
 
@@ -94,7 +94,7 @@ class GatherReport(Report):
             advice = " Raise --max-trials to go on with the unsolved." if self.solved < self.already_done else ""
             skipped = plural(self.already_done, "task")
             lines.append(f"Skipped {skipped} that an earlier run had finished, with its agent and model.{advice}")
-            lines[-1] += " To try another agent or model on them, use a new --store."
+            lines[-1] += " To try them again, add --redo, or use a new --store."
         return "\n".join([*lines, *self.notes, *self.troubles()])
 
 
@@ -176,13 +176,43 @@ class ImportReport(Record):
     rejected: tuple[Rejection, ...]
     waiting: int
     """Those of the imported that have no verdict."""
+    deleted: int = 0
+    """Those of the duplicates that were deleted from this store. They stay deleted."""
+    tasks: int = 0
+    """How many different tasks the imported belong to."""
+    notes: tuple[Text, ...] = ()
+    """How the records' fields were read."""
+    dry_run: bool = False
+    first: Trajectory | None = None
+    """In a dry run, the first record as it would be stored."""
 
     def __str__(self) -> str:
         waiting = f" ({self.waiting:,} without a verdict)" if self.waiting else ""
         lines = [f"Line {rejection.line}: {rejection.reason}" for rejection in self.rejected[:20]]
         lines += [f"... and {len(self.rejected) - 20:,} more."] if self.rejected[20:] else []
         counts = f"{plural(self.duplicates, 'duplicate')}, {len(self.rejected):,} rejected"
-        return "\n".join([*lines, f"Imported {self.imported:,}{waiting}; {counts}."])
+        lines += [f"{self.deleted:,} of the duplicates were deleted before, and stay deleted."] * bool(self.deleted)
+        verb, tasks = "Would import" if self.dry_run else "Imported", f" They belong to {plural(self.tasks, 'task')}."
+        return "\n".join(
+            [*lines, *self.notes, f"{verb} {self.imported:,}{waiting}; {counts}.{tasks * bool(self.tasks)}"]
+        )
+
+
+class RegradeReport(Report):
+    regraded: int
+    changed: int
+    """Those of them whose verdict changed."""
+    withdrawn: int
+    """Those of the changed that had been successes, and are no longer shown as examples."""
+    flagged: tuple[str, ...] = ()
+    """The ids of the insights that were learned from the old verdicts."""
+    notes: tuple[Text, ...] = ()
+
+    def __str__(self) -> str:
+        changes = f"{plural(self.withdrawn, 'success', 'successes')} now failed"
+        changes += f", and {plural(self.changed - self.withdrawn, 'failure')} now passed"
+        summary = f"Judged {plural(self.regraded, 'attempt')} again: {changes}. {self.usage}."
+        return "\n".join([summary, *self.notes, *self.troubles()])
 
 
 class Deletion(Record):
@@ -213,9 +243,44 @@ class RunSummary(Record):
     complete: bool
 
 
+class Origin(Record):
+    """What a run was made with. The parts that it did not use are empty."""
+
+    tasks: Text = ""
+    """The task file."""
+    agent: Text = ""
+    model: Text = ""
+    command: Text = ""
+    """If it was started from the command line."""
+
+
+class Told(Record):
+    """The guidance of one attempt, as text. The insights stand apart because many attempts share them."""
+
+    lessons: Text
+    rest: Text
+
+    @classmethod
+    def of(cls, guidance: Guidance) -> "Told":
+        return cls(lessons=str(Guidance(insights=guidance.insights)), rest=str(guidance.replace(insights=())))
+
+    def __str__(self) -> str:
+        return f"{self.lessons}\n\n{self.rest}".strip()
+
+
+class RunAttempt(Record):
+    """A first attempt that a run measured."""
+
+    arm: str
+    trajectory: Trajectory
+    told: Told | None
+    """None if an earlier release made it."""
+
+
 class Run(RunSummary):
     report: dict[str, Any] | None
     """The command's JSON. None if it was interrupted before it could report."""
+    origin: Origin | None = None
 
 
 class Status(Record):

@@ -6,7 +6,8 @@ from expel.core.chat import ask
 from expel.core.errors import ModelError, Undecided
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Attempt, Task, Trajectory, Verdict
-from expel.core.text import shorten, verdict_in
+from expel.core.text import verdict_in
+from expel.core.transcripts import for_a_reader
 
 _TRANSCRIPT_TOKENS = 12_000
 _TRIES = 2
@@ -23,9 +24,7 @@ class Judge:
     """Then it always gives its reason."""
 
     async def __call__(self, task: Task, attempt: Attempt) -> Verdict:
-        transcript = shorten(
-            Trajectory(id="", task=task, attempt=attempt, verdict=None).transcript(), _TRANSCRIPT_TOKENS
-        )
+        transcript = for_a_reader(Trajectory(id="", task=task, attempt=attempt, verdict=None), _TRANSCRIPT_TOKENS)
         system = self.prompts("judge_system", rubric=self.rubric)
         request = ask(system, self.prompts("judge", transcript=transcript, expected=task.expected_text), tokens=200)
         for _ in range(_TRIES):

@@ -26,8 +26,9 @@ _BLOCK = 32
 
 
 def checked(arm: str) -> str:
-    if arm not in ARMS + ABLATIONS and not re.fullmatch(rf"(?:{'|'.join(LISTING)})@[0-9]{{1,9}}", arm):
-        raise ValueError(f"an arm is one of {', '.join(ARMS + ABLATIONS)}; or insights@VERSION or expel@VERSION")
+    if arm not in ARMS + ABLATIONS and not re.fullmatch(rf"(?:{'|'.join(LISTING)})@[0-9]{{1,9}}|release@.+", arm):
+        named = "insights@VERSION, expel@VERSION or release@FILE"
+        raise ValueError(f"an arm is one of {', '.join(ARMS + ABLATIONS)}; or {named}")
     return arm
 
 
@@ -36,7 +37,12 @@ def kind_of(arm: str) -> str:
 
 
 def version_of(arm: str) -> int | None:
-    return int(arm.partition("@")[2]) if "@" in arm else None
+    return int(arm.partition("@")[2]) if "@" in arm and not release_of(arm) else None
+
+
+def release_of(arm: str) -> str | None:
+    """The path of its file."""
+    return arm.partition("@")[2] if kind_of(arm) == "release" else None
 
 
 def plan(
@@ -44,6 +50,7 @@ def plan(
     lists: Mapping[str, Sequence[Insight]],
     recall: Recall,
     earlier: Mapping[str, Sequence[str]],
+    releases: Mapping[str, Recall],
     *,
     seed: int,
     repeats: int,
@@ -69,10 +76,14 @@ def plan(
             examples = similar if kind in RETRIEVING else drawn if kind in DRAWING else []
             if kind in SERVED:
                 insights, examples = recall.in_mix(insights), [] if recall.mix == "insights" else examples
-            guidance = recall.guidance(task, insights, examples, skills if kind in SKILLED else ())
+            if release := releases.get(arm):
+                guidance = release.guidance(task, examples=next(release.similar([task])))
+            else:
+                skills = skills if kind in SKILLED else []
+                guidance = recall.guidance(task, insights, examples, skills, on_base=kind in LISTING)
             # The version is no part of the place, so replies that were paid for under that list are found again.
             # And `draft` is the very draft that `none` goes on to revise.
-            place = "none" if arm == "draft" else kind
+            place = {"draft": "none", "release": "expel"}.get(kind, kind)
             yield from (Rollout(task, arm, (place, repeat), guidance) for repeat in range(repeats))
 
 

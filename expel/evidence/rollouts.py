@@ -9,7 +9,7 @@ from expel.core import scope
 from expel.core.guidance import Guidance
 from expel.core.protocols import StoredRun
 from expel.core.records import Task, Trajectory
-from expel.core.reports import Problem
+from expel.core.reports import Problem, Told
 from expel.core.text import digest, plural
 from expel.retry.trials import TrialLoop
 from expel.runners.concurrent import Runner
@@ -42,7 +42,15 @@ class Results:
     max_trials: int = 1
 
 
-async def roll_out(plan: Sequence[Rollout], loop: TrialLoop, stored: StoredRun, run: Runner, behaviour: str) -> Results:
+async def roll_out(
+    plan: Sequence[Rollout],
+    loop: TrialLoop,
+    stored: StoredRun,
+    run: Runner,
+    behaviour: str,
+    *,
+    keeps_guidance: bool = False,
+) -> Results:
     """`behaviour` stands for the agent and the evaluator. An attempt that was kept under another does not count."""
     trials: dict[Rollout, Trajectory] = {}
     solved_at: dict[Rollout, int] = {}
@@ -53,11 +61,14 @@ async def roll_out(plan: Sequence[Rollout], loop: TrialLoop, stored: StoredRun, 
         key, told = rollout.key(behaviour), str(rollout.guidance)
         earlier = list(filter(None, (stored.find(f"{key} {number}") for number in range(loop.max_trials))))
         kept.extend(earlier)
+
+        def save(trial: Trajectory) -> None:
+            shown = Told.of(rollout.guidance) if keeps_guidance and not trial.trial else None
+            stored.write(f"{key} {trial.trial}", rollout.arm, trial, shown)
+
         async with turns[rollout.task.key, rollout.place, told]:  # Two arms that are told the same pay once.
             with scope.at(*rollout.place):
-                tried = await rollout.adapt(loop).run(
-                    rollout.task, rollout.guidance, earlier, lambda t: stored.write(f"{key} {t.trial}", rollout.arm, t)
-                )
+                tried = await rollout.adapt(loop).run(rollout.task, rollout.guidance, earlier, save)
         trials[rollout] = stored.find(f"{key} 0") or tried[0]  # As first written, before its reflection's cost.
         if tried[-1].success:
             solved_at[rollout] = tried[-1].trial

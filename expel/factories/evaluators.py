@@ -22,6 +22,7 @@ from expel.evaluators.unit_tests import can_fail, unit_tests
 from expel.factories.factory import Factory
 from expel.factories.functions import resolve
 from expel.factories.models import model_name
+from expel.learning.regrading import Grader
 from expel.settings.schema import ACTORS, Part, Settings
 
 log = logging.getLogger(__name__)
@@ -77,6 +78,10 @@ def evaluator_code(settings: Settings) -> str:
     own = [_own(name) for name in settings.evaluators if name != "auto" and not _is_ours(name)]
     names = [[name if isinstance(name, str) else name_of(name) for name in group] for group in settings.evaluator]
     return digest(names, list(map(file_source_of, own)))
+
+
+def grader(settings: Settings) -> Grader:
+    return Grader(grader_of(settings), is_free(settings))
 
 
 def grader_of(settings: Settings) -> str:

@@ -15,7 +15,7 @@ from expel.settings.schema import Evidence, Guidance, Settings, Tasks
 _FREE_TO_CHANGE = {
     *("store", "base_url", "api_key", "chroma_url", "timeout", "retries", "redact", "learn_every", "data"),
     *("evaluator", "concurrency", "scheduler", "max_calls", "max_tokens", "max_cost", "price"),
-    *("sandbox", "webshop_url", "iterations", "models", "contact"),
+    *("sandbox", "webshop_url", "iterations", "models", "contact", "scope", "attempt_timeout", "redo"),
 }
 
 

@@ -2,19 +2,29 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from expel.core.errors import InputError
 from expel.core.insights import Insight
 from expel.core.skills import Skill
+from expel.evidence.arms import release_of
+from expel.factories.releases import open_release
 from expel.factories.stores import Store, store_of
 from expel.insights.files import read_insights
 from expel.insights.log import InsightLog
 from expel.learning.recall import Recall
-from expel.learning.selection import InsightSelector
+from expel.learning.selection import InsightSelector, fixed_tasks
 from expel.settings.schema import Settings
 from expel.skills.library import SkillRetriever, offered
 from expel.tasks.examples import Examples, read_examples
+
+
+def served(store: Store, log: InsightLog, settings: Settings, version: int | None = None) -> Recall:
+    """In use, a release takes the place of the store's guidance. A scope builds on it instead."""
+    if settings.release and not settings.scope:
+        return open_release(settings.release, settings).recall
+    return recall_of(store, log, settings, version)
 
 
 def recall_of(store: Store, log: InsightLog, settings: Settings, version: int | None = None) -> Recall:
@@ -22,6 +32,7 @@ def recall_of(store: Store, log: InsightLog, settings: Settings, version: int | 
     state = log.state() if version is None else log.at(version)
     stored = store.mix.chosen if settings.mix == "auto" else settings.mix
     mix = "both" if settings.mix == "auto" and stored == "insights" and "k" in settings.model_fields_set else stored
+    base = open_release(settings.release, settings).recall if settings.release and settings.scope else None
     return Recall(
         listed_insights(settings) or state.insights,
         store.pool,
@@ -31,15 +42,32 @@ def recall_of(store: Store, log: InsightLog, settings: Settings, version: int | 
         settings.example_tokens,
         examples_of(settings),
         skill_retriever(store, settings),
-        InsightSelector(state, store.pool, store.index, settings.insight_k),
+        InsightSelector(state, partial(fixed_tasks, state, store.pool), store.index, settings.insight_k),
         mix,
+        base,
     )
+
+
+def offered_skills(store: Store, settings: Settings) -> list[Skill]:
+    """Those of the library, and in a scope those of its release that the library has not replaced."""
+    own = offered(store.skills.current(), settings.world_name, unverified=settings.unverified)
+    shared = open_release(settings.release, settings).manifest.skills if settings.release and settings.scope else ()
+    return list({skill.name: skill for skill in (*shared, *own)}.values())
+
+
+def runnable_skills(store: Store, settings: Settings) -> list[Skill]:
+    """Every skill that the guidance may name, or that one of those may call."""
+    arms = [Path(file) for arm in settings.arms if (file := release_of(arm))]
+    shared = [s for path in (*arms, settings.release) if path for s in open_release(path, settings).manifest.skills]
+    own = store.skills.current()
+    layers = (*shared, *own) if settings.scope or not settings.release else (*own, *shared)
+    return list({skill.name: skill for skill in layers}.values())
 
 
 def skill_retriever(store: Store, settings: Settings, skills: Sequence[Skill] | None = None) -> SkillRetriever:
     """By default, over those that the library offers now."""
     if skills is None:
-        skills = offered(store.skills.current(), settings.world_name, unverified=settings.unverified)
+        skills = offered_skills(store, settings)
     return SkillRetriever(store.skills, skills, settings.skill_count, settings.skill_tokens)
 
 
@@ -60,10 +88,10 @@ def insights_in(source: Path, settings: Settings) -> list[Insight]:
     """Of another store, or of a file that `insights import` would read."""
     if not source.is_dir():
         listed = read_insights(source)
-    elif source.resolve() == settings.store.expanduser().resolve():
+    elif source.resolve() == settings.store.expanduser().resolve() and not settings.scope:
         raise InputError(f"{source} is this command's own store. Name a new one with --store.")
     else:
-        with closing(store_of(settings.model_copy(update={"store": source}))) as other:
+        with closing(store_of(settings.model_copy(update={"store": source, "scope": None}))) as other:
             listed = InsightLog(other.log).current() if other.exists() else []
     if not listed:
         raise InputError(f"{source} holds no insights.")

@@ -18,6 +18,7 @@ from expel.retry.memory import Memory, last_attempt, no_attempt
 from expel.retry.reflexion import Reflexion
 from expel.retry.self_refine import generic_feedback, no_feedback, own_feedback, self_refine
 from expel.retry.self_tests import SelfTests, no_tests, write_tests
+from expel.retry.trials import within
 from expel.settings.schema import Settings
 
 _ASSERTION_SECONDS = 5
@@ -61,6 +62,11 @@ def iterations(method: str, settings: Settings) -> int:
 
 
 def agent_of(factory: Factory, tasks: Sequence[Task]) -> Agent:
+    agent, seconds = _revising(factory, tasks), factory.settings.attempt_timeout
+    return partial(within, seconds, agent) if seconds else agent
+
+
+def _revising(factory: Factory, tasks: Sequence[Task]) -> Agent:
     """The actor, inside the method that `revise` names."""
     agent = drafter(factory, tasks)
     settings, prompts, limit = factory.settings, factory.prompts, revisions(factory.settings)

@@ -1,8 +1,7 @@
 """Turns the names of chat models and embedders into the things themselves."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 from expel.core.errors import ExpelError, InputError, Stop, describe
@@ -28,10 +27,20 @@ def is_local(model: Part | None) -> bool:
     return isinstance(model, str) and model.startswith(LOCAL)
 
 
-def chat_models(settings: Settings, journal: Journal, on_spend: Callable[[Usage], None]) -> Callable[..., ChatModel]:
+@dataclass(frozen=True)
+class ChatModels:
     """Opens models that all share one budget."""
-    budget = Budget(settings.max_calls, settings.max_tokens, settings.max_cost, on_spend)
-    return partial(_chat_model, settings, journal, budget)
+
+    settings: Settings
+    journal: Journal
+    budget: Budget
+
+    def __call__(self, model: Part, notes: dict[str, None]) -> ChatModel:
+        return _chat_model(self.settings, self.journal, self.budget, model, notes)
+
+
+def chat_models(settings: Settings, journal: Journal, on_spend: Callable[[Usage], None]) -> ChatModels:
+    return ChatModels(settings, journal, Budget(settings.max_calls, settings.max_tokens, settings.max_cost, on_spend))
 
 
 def _chat_model(settings: Settings, journal: Journal, budget: Budget, model: Part, notes: dict[str, None]) -> ChatModel:

@@ -8,16 +8,40 @@ from expel.core.redaction import redactor
 from expel.factories import models
 from expel.factories.providers import keys_of
 from expel.settings.schema import DEFAULT_EMBEDDER, Settings
+from expel.stores.database import Database, MemoryDatabase
 from expel.stores.index import EmbedderChoice
+from expel.stores.scopes import ScopeFolders
+from expel.stores.scopes import scope_id as scope_id
 from expel.stores.store import Store as Store
+
+_FILE = "expel.db"
+_NO_STORE = (
+    "Only a release is being served, so nothing can be stored. To record or change anything, give a --store too."
+)
 
 
 def store_of(settings: Settings) -> Store:
-    embedder = EmbedderChoice(
-        cache(partial(models.embedder, settings=settings)), models.embedder_name(settings), DEFAULT_EMBEDDER
-    )
-    redact = redactor(settings.redact, _secrets(settings))
-    return Store(settings.store.expanduser().absolute(), embedder, settings.chroma_url, redact)
+    folders, scope, redact = scope_folders(settings), settings.scope, redactor(settings.redact, _secrets(settings))
+    if records_nothing(settings):
+        return Store(MemoryDatabase(folders.root / _FILE, refusal=_NO_STORE), embedder_of(settings), None, exact=True)
+    folder, create = (folders.folder(scope), partial(folders.create, scope)) if scope else (folders.root, None)
+    db = Database(folder / _FILE, redact=redact, create=create)
+    return Store(db, embedder_of(settings), settings.chroma_url, exact=bool(scope))
+
+
+def records_nothing(settings: Settings) -> bool:
+    """A release is served from anywhere, also from a read-only folder, unless a store is named or is there."""
+    return bool(settings.release) and "store" not in settings.model_fields_set and not settings.store.exists()
+
+
+def scope_folders(settings: Settings) -> ScopeFolders:
+    return ScopeFolders(settings.store.expanduser().absolute())
+
+
+def embedder_of(settings: Settings) -> EmbedderChoice:
+    """The child of a fork makes its own, since it cannot share threads or connections with its parent."""
+    load = cache(lambda name, process: models.embedder(name, settings))
+    return EmbedderChoice(lambda name: load(name, os.getpid()), models.embedder_name(settings), DEFAULT_EMBEDDER)
 
 
 def _secrets(settings: Settings) -> set[str]:

@@ -6,7 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
+from expel.core.chat_logs import asked_in
 from expel.core.errors import InputError
+from expel.core.message_formats import events, history
 from expel.core.records import Task
 from expel.settings.schema import ACTORS, Settings
 from expel.tasks.benchmarks.catalogue import benchmark_rows, locate
@@ -34,7 +36,10 @@ def read_tasks(source: TaskSource, settings: Settings) -> list[Task]:
     return sample(tasks[: settings.first], settings)
 
 
-def read_task(task: str | Task, settings: Settings) -> Task:
+def read_task(task: object, settings: Settings) -> Task:
+    """Chat messages stand for all that the user has said in them."""
+    if isinstance(task, list | tuple) and history(task):
+        return Task(instruction=asked_in(events(task)))
     return TaskReader(Columns({}), settings.choices).one(task)
 
 

@@ -10,10 +10,13 @@ from expel.insights.votes import DUPLICATE
 
 def history(log: Log, insight_id: str) -> list[Revision]:
     """The revisions on one insight and on those merged into it, narrowed to these operations, oldest first."""
-    ids, found = [insight_id], {}
+    ids, found = [insight_id], dict[int, Revision]()
     for current in ids:
-        for revision in log.about(current):
-            found[revision.version] = revision
+        about, undone = log.about(current), set[int | None]()
+        found |= {revision.version: revision for revision in about}
+        for revision in reversed(about):
+            undone |= set() if revision.version in undone else {revision.undoes}
+        for revision in (revision for revision in about if revision.version not in undone):
             merges = [o for o in revision.applied if o.verb == "MERGE" and o.insight == current]
             ids.extend(str(merge.other) for merge in merges if merge.other not in ids)
     if not found:

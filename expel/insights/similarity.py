@@ -5,16 +5,18 @@ so it allows only rewordings that cannot change the meaning. `relation` merely f
 """
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Literal
 
 from expel.core.text import canonical
 
 Relation = Literal["conflict", "duplicate"]
 
+_COMPARED = 40
 _TOKEN = re.compile(
     r"""
     (?<!\w) (?: "[^"]+" | '[^']+' | `[^`]+` ) (?!\w)    # a quotation
@@ -60,8 +62,24 @@ _OPPOSITES = (
 
 def same(one: str, other: str) -> bool:
     """Whether the texts differ only in case, plurals, fillers, a few synonyms, or the place of an opening clause."""
-    alike = canonical(one) == canonical(other) or () != _words(one) == _words(other)
-    return alike and _CODE.findall(one) == _CODE.findall(other)
+    (text, words, code), (other_text, other_words, other_code) = _forms(one), _forms(other)
+    return (text == other_text or () != words == other_words) and code == other_code
+
+
+@lru_cache(maxsize=8)
+def related_pairs(texts: tuple[str, ...]) -> list[tuple[int, int, Relation]]:
+    """By their positions. In a long list, each text is compared only with some that share its rarest words."""
+    counts = Counter(word for text in texts for word in _stances(text))
+    holders: dict[str, list[int]] = defaultdict(list)
+    found = []
+    for second, text in enumerate(texts):
+        words = sorted(_stances(text), key=counts.__getitem__)
+        near = dict.fromkeys(first for word in words for first in holders[word][-_COMPARED:])
+        for first in islice(near, _COMPARED):
+            found += [(first, second, kind)] if (kind := relation(texts[first], text)) else []
+        for word in words:
+            holders[word].append(second)
+    return sorted(found)
 
 
 @lru_cache(maxsize=65_536)
@@ -72,7 +90,7 @@ def relation(one: str, other: str) -> Relation | None:
     smaller, larger = sorted((len(first), len(second)))
     if len(shared) < max(min(2, larger), smaller / 2, 1):
         return None
-    a, b = ([_stem(word) for word in _words(text)] for text in (one, other))
+    a, b = _stems(one), _stems(other)
     negated = any(first[word] != second[word] for word in shared)
     own_figures = all(any(map(_is_figure, side.keys() - shared)) for side in (first, second))
     if (negated and len(shared) >= 0.7 * smaller and not own_figures) or _other_value(a, b) or _reversed(a, b):
@@ -82,6 +100,16 @@ def relation(one: str, other: str) -> Relation | None:
 
 def content_words(text: str) -> set[str]:
     return set(_stances(text))
+
+
+@lru_cache(maxsize=8192)
+def _forms(text: str) -> tuple[str, tuple[str, ...], list[str]]:
+    return canonical(text), _words(text), _CODE.findall(text)
+
+
+@lru_cache(maxsize=4096)
+def _stems(text: str) -> list[str]:
+    return list(map(_stem, _words(text)))
 
 
 @lru_cache(maxsize=4096)
@@ -120,6 +148,7 @@ def _singular(word: str) -> str:
     return re.sub(r"(?<=[a-z]{2}[^su])s$|(?:(?<=x)|(?<=[cs]h))es$", "", word) if word.isalpha() else word
 
 
+@lru_cache(maxsize=8192)
 def _stem(word: str) -> str:
     """Quotations and names from code keep their endings."""
     inflects = re.fullmatch(r"[a-z'-]+[a-z]", word) and word[0] != "'" and word not in _GLUE

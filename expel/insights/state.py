@@ -39,6 +39,8 @@ class State:
     """Pairs of texts that a person found fine together."""
     verified: Sequence[Operation] = ()
     """Every operation that the verified learner tried on tasks, whatever came of it."""
+    flagged: Mapping[str, int] = field(default_factory=dict)
+    """The ids of the insights that rest on withdrawn answers, until a person upvotes, edits or pins them."""
 
     def evidence(self, insight: Insight) -> Evidence | None:
         """For its present text."""
@@ -67,12 +69,14 @@ class State:
 
     def after(self, revision: Revision) -> "State":
         applied, insights = revision.applied, fold(self.insights, revision)
-        old = {insight.id: insight.text for insight in self.insights}
-        reworded = [insight.id for insight in insights if insight.text != old.get(insight.id)]
-        merges = [(old[str(o.other)], str(o.insight)) for o in applied if o.verb == "MERGE"]
+        new = (o for o in applied if o.verb == "ADD" or (o.verb in WORDING and self._text(o.insight) != o.text))
+        reworded = [str(operation.insight) for operation in new]
+        merges = [(self._text(o.other), str(o.insight)) for o in applied if o.verb == "MERGE"]
         refused = [Veto(o.text, None) for o in revision.operations if o.rejected == REFUSED and o.verb in WORDING]
         pairs = [self._texts(operation) for operation in applied if operation.verb == "DISMISS"]
         tried = [operation for operation in revision.operations if operation.evidence]
+        checked = {o.insight for o in applied if revision.source == "person" and o.verb in ("UPVOTE", "EDIT", "PIN")}
+        still_flagged = {name: version for name, version in self.flagged.items() if name not in checked}
         return replace(
             self,
             version=revision.version,
@@ -85,7 +89,11 @@ class State:
             aliases=_decided(self.aliases, merges, revision),
             dismissed=_decided(self.dismissed, pairs, revision),
             verified=(*self.verified, *tried) if tried else self.verified,
+            flagged=_decided(still_flagged, [str(o.insight) for o in applied if o.verb == "FLAG"], revision),
         )
+
+    def _text(self, insight_id: str | None) -> str:
+        return insight.text if (insight := self.find(insight_id)) else ""
 
     def _texts(self, operation: Operation) -> frozenset[str]:
         return frozenset(i.text for i in self.insights if i.id in (operation.insight, operation.other))
@@ -96,7 +104,7 @@ class State:
             yield Change(id=f"c{number}", operation=operation, target=self.find(operation.insight), **origin)
 
     def _removed(self, revision: Revision, insights: Sequence[Insight]) -> list[Veto]:
-        if revision.source not in ("person", "audit"):
+        if revision.source not in ("person", "audit") or all(o.delta >= 0 for o in revision.operations):
             return []
         accounted = {insight.id for insight in insights} | {operation.other for operation in revision.applied}
         return [Veto(insight.text, insight.id) for insight in self.insights if insight.id not in accounted]
@@ -115,7 +123,8 @@ def fold(insights: Sequence[Insight], revision: Revision) -> list[Insight]:
         )
     kept = [insight for insight in by_id.values() if insight.count > 0]
     if revision.order:
-        return sorted(kept, key=lambda insight: revision.order.index(insight.id))
+        places = {name: place for place, name in enumerate(revision.order)}
+        return sorted(kept, key=lambda insight: places[insight.id])
     return sorted(kept, key=lambda i: (not i.pinned, 0 if revision.source == "import" else -i.count))
 
 

@@ -1,7 +1,6 @@
 """What a person should know about the insights: their flags, their measured effects, and which are left out."""
 
 from collections.abc import Iterable, Sequence
-from itertools import combinations
 from typing import Self
 
 from expel.core.guidance import within_budget
@@ -10,8 +9,9 @@ from expel.core.protocols import Pool, RunLog
 from expel.core.records import Record
 from expel.core.text import plural
 from expel.insights.effects import Effect, stored_effects
-from expel.insights.similarity import Relation, relation
+from expel.insights.similarity import Relation, related_pairs
 from expel.insights.state import State
+from expel.insights.withdrawals import WITHDRAWN
 
 _FLAGGED_AS = {"conflict": "likely conflict with", "duplicate": "likely duplicate of"}
 
@@ -76,8 +76,8 @@ class InsightStatus(Insight):
 
 
 def statuses(state: State, pool: Pool, runs: RunLog, insight_tokens: int) -> list[InsightStatus]:
-    effects, left_out = stored_effects(runs, state.insights), within_budget(state.insights, insight_tokens).left_out
-    notes: dict[str, list[str]] = {insight.id: [] for insight in state.insights}
+    effects, left_out = stored_effects(runs, state.insights), {*within_budget(state.insights, insight_tokens).left_out}
+    notes = {insight.id: [WITHDRAWN] * (insight.id in state.flagged) for insight in state.insights}
     for flag in flags(state):
         for one, other in ((flag.first, flag.second), (flag.second, flag.first)):
             notes[one.id].append(f"{_FLAGGED_AS[flag.kind]} {other.id}")
@@ -110,9 +110,10 @@ def rejected_candidates(revisions: Iterable[Revision], pool: Pool) -> list[Rejec
 
 def flags(state: State) -> list[Flag]:
     """Conflicts come first. In each pair, so does the insight that stands higher in the list."""
+    listed = state.insights
     found = [
-        Flag(kind=kind, first=first, second=second)
-        for first, second in combinations(state.insights, 2)
-        if (kind := relation(first.text, second.text)) and frozenset([first.text, second.text]) not in state.dismissed
+        Flag(kind=kind, first=listed[first], second=listed[second])
+        for first, second, kind in related_pairs(tuple(insight.text for insight in listed))
+        if frozenset([listed[first].text, listed[second].text]) not in state.dismissed
     ]
     return sorted(found, key=lambda flag: flag.kind)

@@ -2,12 +2,16 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
+from filelock import FileLock
+
 from expel.core.errors import InputError
+
+_PARTIAL = ".expel-partial-"
 
 
 @contextmanager
@@ -21,11 +25,22 @@ def atomic_write(path: Path, *, replace: bool = True) -> Iterator[BinaryIO]:
                 yield file
             return
         target = path.resolve()
-        with TemporaryDirectory(dir=target.parent) as scratch:
-            with (draft := Path(scratch, target.name)).open("wb") as file:
+        with scratch_folder(target.parent) as scratch:
+            with (draft := scratch / target.name).open("wb") as file:
                 yield file
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """It is locked while in use. Any that a killed process left in `parent` is deleted first."""
+    for drafts in parent.glob(f"{_PARTIAL}*/drafts"):
+        with suppress(OSError), FileLock(drafts.with_name("lock"), blocking=False):  # A timeout is an OSError.
+            shutil.rmtree(drafts.parent, ignore_errors=True)
+    with TemporaryDirectory(prefix=_PARTIAL, dir=parent) as name, FileLock(Path(name, "lock")):
+        (drafts := Path(name, "drafts")).mkdir()
+        yield drafts

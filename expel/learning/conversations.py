@@ -1,30 +1,37 @@
-"""A proxied conversation: the same guidance at every turn, and one trajectory that grows with it.
+"""A proxied conversation: one trajectory that grows with it, and one version of the list for all its turns.
 
-The protocol has no conversation id, but each request repeats the one before and its reply. We keep digests of both.
+The protocols have no conversation id that a client must send. But a request either repeats the one before and its
+reply, or names the response that it goes on from. We keep digests of these.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from pathlib import Path
 from uuid import uuid4
 
 from expel.core import limits
+from expel.core.chat_logs import asked_in, events_of, task_and_attempt
+from expel.core.errors import InputError
 from expel.core.guidance import Guidance
-from expel.core.message_formats import comparable, events
+from expel.core.message_formats import Event, comparable
 from expel.core.protocols import Pool, Turns
 from expel.core.records import Task, Trajectory, Turn
 from expel.core.text import digest
 from expel.insights.log import InsightLog
 from expel.learning.recall import Recall
-from expel.tasks.logs import conversation_of, task_of
+
+_REPLYING = ("assistant", "thought", "call")
 
 
 @dataclass(frozen=True)
 class Exchange:
     """One request, until its reply is known. At first it has no guidance, and starts a trajectory of its own."""
 
-    messages: Sequence[Any]
+    events: Sequence[Event]
+    tools: str = ""
     user: object = None
+    follows: str = ""
+    """The id of a response or a conversation whose history the provider keeps, and `events` therefore lacks."""
     trajectory: str = field(default_factory=lambda: digest(uuid4().hex))
     guidance: Guidance = field(default_factory=Guidance)
     version: int = 0
@@ -33,7 +40,7 @@ class Exchange:
     @property
     def caller(self) -> str:
         """Tells apart conversations that are alike so far. It may change between turns, so it only breaks ties."""
-        return digest(self.user, [event.text for event in events(self.messages) if event.kind == "system"])
+        return digest(self.user, [event.text for event in self.events if event.kind == "system"])
 
 
 @dataclass(frozen=True)
@@ -43,63 +50,75 @@ class Conversations:
     log: InsightLog
     recall: Callable[[int], Recall]
     """For a version of the list."""
+    records: bool = True
+    """False if there is only a release, and no store."""
 
     def guide(self, exchange: Exchange, hint: str = "") -> Exchange:
         """`hint` is the trajectory that the client believes it is continuing."""
-        return self._resumed(exchange, hint) or self._begun(exchange)
+        turn = self._turn_before(exchange, hint) if self.records else None
+        if turn is None or (earlier := self.pool.find(turn.trajectory)) is None:
+            return self._guided(exchange, self.log.state().version)
+        if exchange.follows:
+            exchange = replace(exchange, events=[*events_of(earlier, turn.calls), *exchange.events])
+        guided = self._guided(exchange, turn.version, earlier)
+        # A turn that is asked again, or that follows the verdict, gets a trajectory of its own.
+        return replace(guided, trajectory=earlier.id, continues=turn) if turn.open and not earlier.verdict else guided
 
-    def finish(self, exchange: Exchange, reply: Any) -> None:
-        instruction, attempt = conversation_of([*exchange.messages, reply])
+    def finish(self, exchange: Exchange, reply: Sequence[Event], names: Sequence[str] = ()) -> None:
+        """`names` are the ids by which a later request may follow this one."""
+        if not exchange.events:
+            raise InputError("Its messages could not be read.")
+        instruction, attempt = task_and_attempt([*exchange.events, *reply])
+        task, attempt = Task(instruction=instruction or "(no user message)"), attempt.replace(tools=exchange.tools)
         limits.check_size(len(attempt.model_dump_json()), limits.RECORD_BYTES, "The conversation")
-        guidance = exchange.guidance
-        given = guidance.given()
+        given, calls = exchange.guidance.given(), [event.call_id for event in reply if event.kind == "call"]
         with self.log.stored.transaction():
             if earlier := self.pool.find(exchange.trajectory):
-                self.pool.amend(earlier.replace(attempt=attempt))
+                self.pool.extend(earlier.replace(task=task, attempt=attempt, given=given))
             elif exchange.continues is None:
-                task = Task(instruction=instruction or "(no user message)")
                 new = Trajectory(id=exchange.trajectory, task=task, attempt=attempt, verdict=None, given=given)
                 self.pool.add(new, renumber=True)
             else:  # It was deleted while the model wrote.
                 return
-            asked, said = _digest(exchange.messages), _digest([reply])
-            self.turns.add(asked, said, exchange.caller, exchange.trajectory, exchange.version)
+            for asked in (_digest(exchange.events), *map(digest, names)):
+                self.turns.add(asked, _digest(reply), exchange.caller, exchange.trajectory, exchange.version, calls)
 
     def abandon(self, exchange: Exchange) -> None:
         """No reply came, so the client's next try is still the same turn."""
         if exchange.continues:
             self.turns.release(exchange.continues)
 
-    def _resumed(self, exchange: Exchange, hint: str) -> Exchange | None:
-        """A turn that is asked again, or that follows the verdict, gets the old guidance but its own trajectory."""
-        messages = exchange.messages
-        last = max((n for n, message in enumerate(messages) if message.get("role") == "assistant"), default=None)
-        if last is None:
-            return None
-        turn = self.turns.claim(_digest(messages[:last]), _digest([messages[last]]), exchange.caller, hint)
-        if turn is None or (earlier := self.pool.find(turn.trajectory)) is None:
-            return None
-        recall, given = self.recall(turn.version), earlier.given
-        insights = [insight for insight in recall.insights if insight.id in given.insights]
-        guidance = recall.guidance(earlier.task, insights, recall.by_id(given.examples), None if given.skills else ())
-        guided = replace(exchange, guidance=guidance, version=turn.version)
-        return replace(guided, trajectory=earlier.id, continues=turn) if turn.open and not earlier.verdict else guided
+    def _turn_before(self, exchange: Exchange, hint: str) -> Turn | None:
+        if exchange.follows:
+            return self.turns.claim(digest(exchange.follows), "", exchange.caller, hint)
+        said = exchange.events
+        end = max((number + 1 for number, event in enumerate(said) if event.kind in _REPLYING), default=0)
+        start = max((number + 1 for number in range(end) if said[number].kind not in _REPLYING), default=0)
+        return self.turns.claim(_digest(said[:start]), _digest(said[start:end]), exchange.caller, hint) if end else None
 
-    def _begun(self, exchange: Exchange) -> Exchange:
-        state = self.log.state()
-        task, recall = Task(instruction=task_of(events(exchange.messages))), self.recall(state.version)
-        guidance = recall.guidance(task) if task.instruction else recall.guidance(task, examples=(), skills=())
-        return replace(exchange, guidance=guidance, version=state.version)
+    def _guided(self, exchange: Exchange, version: int, earlier: Trajectory | None = None) -> Exchange:
+        """The examples stay while the agent works with its tools, and are found anew when the user has spoken."""
+        task, recall = Task(instruction=asked_in(exchange.events)), self.recall(version)
+        if not task.instruction:
+            guidance = recall.guidance(task, examples=(), skills=())
+        elif earlier and earlier.task.instruction == task.instruction:
+            guidance = recall.guidance(task, examples=recall.by_id(earlier.given.examples))
+        else:
+            guidance = replace(recall, until=earlier.created if earlier else None).guidance(task)
+        return replace(exchange, guidance=guidance, version=version)
 
 
 @dataclass(frozen=True)
-class Proxying:
-    """What the proxy needs of an `Experience`."""
+class Serving:
+    """What the server needs of an `Experience`, beyond its public methods."""
 
     conversations: Conversations
+    store: Path
+    """As it was given, for the commands that the pages suggest."""
+    release: Path | None
     upstream: str | None
     api_key: str | None = field(repr=False)
 
 
-def _digest(messages: Sequence[Any]) -> str:
-    return digest(comparable(events(messages)))
+def _digest(events: Sequence[Event]) -> str:
+    return digest(comparable(events))

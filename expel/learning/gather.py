@@ -34,7 +34,8 @@ async def gather(
 
     async def work(task: Task) -> None:
         save = partial(pool.save, grader=grader.of(task))
-        await loop.run(task, Guidance(examples=examples.for_task(task)), attempts(task, pool), save)
+        first = max((trial.trial + 1 for trial in pool.of_instruction(task) if trial.retired == "redone"), default=0)
+        await loop.run(task, Guidance(examples=examples.for_task(task)), attempts(task, pool), save, first)
         pool.mark_done(task)
 
     outcome = await run(pending, work)

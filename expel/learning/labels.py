@@ -28,6 +28,8 @@ async def add_labels(
     async def add(task: Task) -> None:
         with scope.at("label", task.key):
             if as_verdict(await call(evaluator, task, (label := label_of(task, whole=whole)).attempt)).success:
+                redone = pool.has(label.id) and pool.get(label.id).retired == "redone"
+                label = label.replace(id=digest(label.id, pool.next_trial(task.key))) if redone else label
                 pool.add(label, renumber=True, grader=grader.of(task))
 
     return await run([t for t in tasks if t.expected and not any(trial.success for trial in pool.trials(t.key))], add)

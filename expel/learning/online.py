@@ -1,43 +1,60 @@
 """Online mode: extract whenever enough new verdicts have come, from this process or any other."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from dataclasses import dataclass
 
 from filelock import Timeout
 
-from expel.core.errors import ExpelError, describe
+from expel.core.errors import describe
 from expel.core.protocols import OnlineCursor
 from expel.core.reports import ExtractReport
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.5
 _FIRST_PAUSE, _LONGEST_PAUSE = 30, 3600
 
 
-async def keep_learning(every: int, cursor: OnlineCursor, extract: Callable[[], Awaitable[ExtractReport]]) -> None:
-    """Runs until cancelled. After a failure it waits for as many verdicts again, or for a pause that doubles."""
-    failed_at, retry_time, pause = 0, 0.0, _FIRST_PAUSE
-    while True:
-        with suppress(Timeout, ExpelError):  # Another process is extracting, or the store is out of reach for now.
+@dataclass
+class OnlineLearner:
+    """For one store. After a failure it waits for as many verdicts again, or for a pause that doubles."""
+
+    every: int
+    name: str = ""
+    """Of its scope, for messages."""
+    _failed_at: int = 0
+    _retry_time: float = 0
+    _pause: float = _FIRST_PAUSE
+
+    @property
+    def retry_is_due(self) -> bool:
+        return 0 < self._retry_time <= time.monotonic()
+
+    async def learn_if_due(self, cursor: OnlineCursor, extract: Callable[[], Awaitable[ExtractReport]]) -> None:
+        """Never raises: the store itself may be what fails."""
+        verdicts = self._failed_at
+        try:
+            cursor.save_failure()
             verdicts = cursor.verdicts
-            if cursor.unread >= every and (verdicts >= failed_at + every or time.monotonic() >= retry_time):
-                with cursor.lock():
-                    trouble = await _troubles(extract)
-                if trouble:
-                    log.warning("Learning in the background failed. %s", trouble)
-                    failed_at, retry_time, pause = verdicts, time.monotonic() + pause, min(2 * pause, _LONGEST_PAUSE)
-                    cursor.fail(trouble)
-                else:
-                    retry_time, pause = 0, _FIRST_PAUSE
-        await asyncio.sleep(_POLL_SECONDS)
+            if cursor.unread < self.every or not self._may_try(verdicts):
+                return
+            with cursor.lock():
+                trouble = " ".join((await extract()).troubles())
+        except Timeout:  # Another process is extracting.
+            self._retry_time = time.monotonic()
+            return
+        except Exception as error:
+            if not self._may_try(verdicts):
+                return
+            trouble = describe(error)
+        if not trouble:
+            self._retry_time, self._pause = 0, _FIRST_PAUSE
+            return
+        log.warning("Learning in the background failed%s. %s", self.name and f" in the scope {self.name!r}", trouble)
+        self._failed_at, self._retry_time = verdicts, time.monotonic() + self._pause
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+        cursor.fail(trouble)
 
-
-async def _troubles(extract: Callable[[], Awaitable[ExtractReport]]) -> str:
-    try:
-        return " ".join((await extract()).troubles())
-    except Exception as error:
-        return describe(error)
+    def _may_try(self, verdicts: int) -> bool:
+        return verdicts >= self._failed_at + self.every or time.monotonic() >= self._retry_time

@@ -3,13 +3,14 @@
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property, lru_cache
 from itertools import islice
 
 from expel.core.guidance import Guidance, within_budget
 from expel.core.insights import Insight
 from expel.core.protocols import Index, Pool
-from expel.core.records import Attempt, Task, Trajectory
+from expel.core.records import Attempt, Step, Task, Trajectory
 from expel.core.shared_text import sentences, without
 from expel.core.skills import Skill
 from expel.core.text import cut, estimate_tokens, wording
@@ -39,6 +40,10 @@ class Recall:
     skills: Callable[[str], Sequence[Skill]]
     selector: InsightSelector
     mix: str
+    base: "Recall | None" = None
+    """The release that a scope builds on. Its insights come first, and its examples compete with the scope's."""
+    until: datetime | None = None
+    """A conversation that began then is shown no example that came later."""
 
     def guidance(
         self,
@@ -46,6 +51,8 @@ class Recall:
         insights: Sequence[Insight] | None = None,
         examples: Sequence[Trajectory] | None = None,
         skills: Sequence[Skill] | None = None,
+        *,
+        on_base: bool = True,
     ) -> Guidance:
         """What an attempt is told, in use and in every measurement. An arm names the parts in which it differs.
 
@@ -54,12 +61,12 @@ class Recall:
         """
         too_long: list[str] = []
         if examples is None:
-            nearest = self._examples(self.index.nearest(task.instruction), too_long)
-            fitting = (example for example in nearest if self._in_group(example, task))
-            examples = list(islice(fitting, self.k if self.mix != "insights" else 0))
-        listed = self.selector(task, self.in_mix(self.insights) if insights is None else insights)
-        return within_budget(listed, self.insight_tokens).replace(
-            examples=_abridged(examples, task) or self.fixed.for_task(task),
+            examples = self._merged(task, *(one._nearest(task, too_long) for one in self._layers))
+        listed = self._listed(task, self.in_mix(self.insights) if insights is None else insights)
+        shared = self.base._listed(task, self.base.insights).insights if self.base and on_base else ()
+        return listed.replace(
+            insights=[*(insight.replace(id=f"release-{insight.id}") for insight in shared), *listed.insights],
+            examples=_abridged(examples, task) or [e for one in self._layers for e in one.fixed.for_task(task)],
             skills=self.skills(task.instruction) if skills is None else skills,
             notes=[_TOO_LONG] if too_long and len(examples) < self.k else [],
         )
@@ -68,7 +75,8 @@ class Recall:
         return self.selector.unlearned(insights) if self.mix == "examples" else insights
 
     def similar(self, tests: Sequence[Task]) -> Iterator[list[Trajectory]]:
-        return map(self._first, self.index.nearest_to_each([test.instruction for test in tests]), tests)
+        texts = [test.instruction for test in tests]
+        return map(self._merged, tests, *(map(r._first, r.index.nearest_to_each(texts), tests) for r in self._layers))
 
     def at_random(self, test: Task, seed: str) -> list[Trajectory]:
         """Drawn from the whole pool."""
@@ -78,6 +86,10 @@ class Recall:
     def everything(self) -> Iterator[Trajectory]:
         return self._examples(self._solved)
 
+    def stored_examples(self) -> Iterator[tuple[str, Trajectory]]:
+        """By each solved task's key, the success that would be shown for it, whole."""
+        return ((key, found[0]) for key in self._solved if (found := self._shortest_success(key)))
+
     def suits(self, example: Trajectory, test: Task) -> bool:
         """A test task is never shown one with its id or its wording."""
         duplicate = example.task.id == test.id or wording(example.task.instruction) == wording(test.instruction)
@@ -85,8 +97,31 @@ class Recall:
 
     def by_id(self, trajectory_ids: Iterable[str]) -> list[Trajectory]:
         """Examples as they were given before, but for any that was deleted since."""
-        stored = filter(None, map(self.pool.find, trajectory_ids))
-        return list(filter(None, (_fitted(example, self.example_tokens) for example in stored)))
+        found = ((layer, layer.pool.find(name)) for name in trajectory_ids for layer in self._layers)
+        fitted = (_fitted(one, layer.example_tokens) for layer, one in found if one and not one.retired)
+        return list({example.id: example for example in fitted if example}.values())
+
+    @property
+    def _layers(self) -> list["Recall"]:
+        return [self, self.base] if self.base else [self]
+
+    def _listed(self, task: Task, insights: Sequence[Insight]) -> Guidance:
+        return within_budget(self.selector(task, insights), self.insight_tokens)
+
+    def _nearest(self, task: Task, too_long: list[str]) -> list[Trajectory]:
+        nearest = self._examples(self.index.nearest(task.instruction), too_long)
+        known = (example for example in nearest if not self.until or example.created <= self.until)
+        fitting = (example for example in known if self._in_group(example, task))
+        return list(islice(fitting, self.k if self.mix != "insights" else 0))
+
+    def _merged(self, task: Task, own: list[Trajectory], shared: Sequence[Trajectory] = ()) -> list[Trajectory]:
+        """Where both have solved the same task, the scope's own answer stands."""
+        known = {wording(example.task.instruction) for example in own}
+        both = [*own, *(example for example in shared if wording(example.task.instruction) not in known)]
+        if not (own and shared):
+            return both[: self.k]
+        cosines = self.index.closeness(task.instruction, [[example.request] for example in both])
+        return [example for _, example in sorted(zip(cosines, both, strict=True), key=lambda pair: -pair[0])][: self.k]
 
     @cached_property
     def _solved(self) -> list[str]:
@@ -130,25 +165,33 @@ def _abridged(examples: Sequence[Trajectory], task: Task) -> Sequence[Trajectory
     """Without a long text that the task itself holds too, such as house rules or a schema."""
     if not (examples and (own := sentences(task.instruction))):
         return examples
-    return [e.replace(task=e.task.replace(instruction=without(e.task.instruction, own, _AS_BELOW))) for e in examples]
+    return [
+        e.replace(task=e.task.replace(instruction=without(e.task.instruction, own, _AS_BELOW))) if e.opening() else e
+        for e in examples
+    ]
 
 
 def _current_successes(trials: Sequence[Trajectory]) -> list[Trajectory]:
     """Those with the newest success's answer. A success is withdrawn if the very same attempt was later found wrong."""
     latest: dict[Attempt, Trajectory] = {trial.attempt: trial for trial in trials}
     valid = sorted((trial for trial in latest.values() if trial.success), key=lambda trial: trial.trial)
-    return [trial for trial in valid if trial.answer == valid[-1].answer]
+    return [trial for trial in valid if trial.answer == valid[-1].answer and not trial.retired]
 
 
 def _fitted(example: Trajectory, tokens: int) -> Trajectory | None:
-    """With its thoughts and observations cut, if it is too long. The task, the actions and the answer stay whole."""
+    """With its thoughts and observations cut, if it is too long. The task, the calls and the answer stay whole."""
     width, short = 4 * tokens, example
     while _size(short) > tokens:
         if (width := width * 2 // 3) < _SHORTEST_CUT:
             return None
-        steps = [s.replace(thought=cut(s.thought, width), observation=cut(s.observation, width)) for s in short.steps]
-        short = example.replace(attempt=example.attempt.replace(steps=steps))
+        short = example.replace(attempt=example.attempt.replace(steps=[_cut(step, width) for step in short.steps]))
     return short
+
+
+def _cut(step: Step, width: int) -> Step:
+    """In a chat the user's words stay, and the agent's are cut."""
+    long = "action" if step.kind == "chat" else "observation"
+    return step.replace(**{name: cut(getattr(step, name), width) for name in ("thought", long)})
 
 
 def _size(trajectory: Trajectory) -> int:

@@ -1,21 +1,28 @@
 """Work that was done elsewhere: it joins the pool, gets its verdict, or leaves again."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
+from uuid import uuid4
 
 from expel.core import limits, scope
 from expel.core.calling import call
-from expel.core.coercion import as_verdict
+from expel.core.chat_logs import opening_of, task_and_attempt
+from expel.core.coercion import as_attempt, as_verdict
 from expel.core.errors import InputError, Undecided
+from expel.core.message_formats import events, history
 from expel.core.protocols import Evaluator, Log, Pool
-from expel.core.records import Trajectory, Verdict
+from expel.core.records import Task, Trajectory, Verdict
 from expel.core.reports import Deletion, ImportReport, JudgeReport, Rejection
+from expel.core.text import canonical, digest
 from expel.insights import provenance
 from expel.insights.log import InsightLog
 from expel.runners.concurrent import Runner
+from expel.tasks.log_fields import LogFields
 from expel.tasks.log_files import Entry
-from expel.tasks.logs import names_its_trial, trajectory_of
+from expel.tasks.logs import read_record
 
 _PER_COMMIT = 200
 
@@ -25,24 +32,53 @@ def add(trajectory: Trajectory, pool: Pool, *, renumber: bool = True) -> Traject
     return pool.add(trajectory, renumber=renumber)
 
 
-def import_log(entries: Iterable[Entry], pool: Pool, log: Log) -> ImportReport:
-    """Commits as it goes. What an interrupted import stored counts as duplicates the next time."""
+def recorded(task: Task, work: object, verdict: Verdict | None) -> Trajectory:
+    """A task that only repeats how a conversation opened gives way to all that the user went on to ask."""
+    attempt = as_attempt(work, task.instruction)
+    conversation = events(history(work) or ()) if attempt.users_words else []
+    if any(canonical(task.instruction) == canonical(step.observation) for step in opening_of(conversation)):
+        asked, whole = task_and_attempt(conversation)
+        task = task.replace(instruction=asked, id=task.id if task.has_own_id else "")
+        attempt = attempt.replace(steps=whole.steps)
+    return Trajectory(id=digest(uuid4().hex), task=task, attempt=attempt, verdict=verdict)
+
+
+def import_log(entries: Iterable[Entry], fields: LogFields, pool: Pool | None, log: Log | None) -> ImportReport:
+    """Commits as it goes. What an interrupted import stored counts as duplicates the next time.
+
+    Without a `log` nothing is stored, and without a `pool` nothing is known to be there.
+    """
     rejected: list[Rejection] = []
-    imported = duplicates = waiting = 0
-    valid = _valid(entries, rejected)
+    counts, seen, tasks, first = Counter[str](), set[str](), set[str](), None
+    valid = _valid(entries, fields, rejected)
     while chunk := _next_chunk(valid):
-        with log.transaction():
-            new = [stored for trajectory, numbered in chunk if (stored := pool.add(trajectory, renumber=not numbered))]
-        imported, duplicates = imported + len(new), duplicates + len(chunk) - len(new)
-        waiting += sum(trajectory.verdict is None for trajectory in new)
-    rejected.sort(key=lambda rejection: rejection.line)
-    return ImportReport(imported=imported, duplicates=duplicates, rejected=tuple(rejected), waiting=waiting)
+        first = first or chunk[0][0]
+        with log.transaction() if log else nullcontext():
+            for trajectory, numbered in chunk:
+                task, deleted = trajectory.task, bool(pool and pool.was_deleted(trajectory.id))
+                if deleted or trajectory.id in seen or (pool and pool.has(trajectory.id)):
+                    counts.update(duplicates=1, deleted=deleted)
+                    continue
+                counts.update(imported=1, waiting=trajectory.verdict is None)
+                tasks.add(task.id if trajectory.attempt.is_conversation else task.key)
+                if pool and log:
+                    pool.add(trajectory, renumber=not numbered)
+                else:
+                    seen.add(trajectory.id)
+    return ImportReport(
+        **{name: counts[name] for name in ("imported", "duplicates", "waiting", "deleted")},
+        rejected=sorted(rejected, key=lambda rejection: rejection.line),
+        tasks=len(tasks),
+        notes=fields.notes(),
+        dry_run=not log,
+        first=None if log else first,
+    )
 
 
 def read_whole(entries: Iterable[Entry], path: Path) -> list[Trajectory]:
     """Without storing them. A bad record is an error."""
     rejected: list[Rejection] = []
-    trajectories = [trajectory for trajectory, _ in _valid(entries, rejected)]
+    trajectories = [trajectory for trajectory, _ in _valid(entries, LogFields(), rejected)]
     if rejected:
         raise InputError(f"{path}, line {rejected[0].line}: {rejected[0].reason}")
     return trajectories
@@ -78,21 +114,22 @@ async def judge_waiting(
 
 
 def what_came_from(trajectory_ids: Sequence[str], log: InsightLog) -> Deletion:
-    state, stored = log.state(), log.stored
-    touched = [o.insight for name in trajectory_ids for revision in stored.citing(name) for o in revision.operations]
+    state, stored, ids = log.state(), log.stored, {*trajectory_ids}
+    citing = (revision for revision in stored.revisions() if not ids.isdisjoint(revision.trajectories))
+    touched = [operation.insight for revision in citing for operation in revision.operations]
     insights = [
         state.find(name) or provenance.as_removed(name, stored.about(name)) for name in dict.fromkeys(touched) if name
     ]
-    held = [change.id for change in state.waiting if set(change.trajectories) & set(trajectory_ids)]
+    held = [change.id for change in state.waiting if not ids.isdisjoint(change.trajectories)]
     return Deletion(deleted=tuple(trajectory_ids), insights=tuple(insights), changes=tuple(held))
 
 
-def _valid(entries: Iterable[Entry], rejected: list[Rejection]) -> Iterator[tuple[Trajectory, bool]]:
+def _valid(entries: Iterable[Entry], fields: LogFields, rejected: list[Rejection]) -> Iterator[tuple[Trajectory, bool]]:
     for line, record in entries:
         try:
             if isinstance(record, InputError):
                 raise record
-            yield trajectory_of(record), names_its_trial(record)
+            yield read_record(record, fields)
         except InputError as error:
             rejected.append(Rejection(line=line, reason=str(error)))
 

@@ -1,15 +1,17 @@
 """Judges stored trials again once their evaluator or their label has changed, so that no wrong answer is served."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from expel.core import scope
 from expel.core.calling import call
 from expel.core.coercion import as_verdict
 from expel.core.protocols import Evaluator, Pool
-from expel.core.records import LABEL, Task, Trajectory
+from expel.core.records import LABEL, Task, Trajectory, Verdict
 from expel.core.redaction import MARK
 from expel.core.text import digest, plural, some
+from expel.insights import withdrawals
+from expel.insights.log import InsightLog
 from expel.runners.concurrent import Outcome, Runner
 
 
@@ -30,6 +32,10 @@ class Regrading:
     grader: Grader
     evaluator: Evaluator
     pool: Pool
+    log: InsightLog
+    judged: int = 0
+    flagged: set[str] = field(default_factory=set)
+    """The ids of the insights that were learned from a verdict that has changed."""
     changed: list[Trajectory] = field(default_factory=list)
     """With their new verdicts."""
     _unreadable: list[str] = field(default_factory=list)
@@ -42,41 +48,69 @@ class Regrading:
             for key, trial in self.pool.graded_otherwise(task, self.grader.of(task), unknown_too=self.grader.free):
                 if key == task.key or (key not in keys and _relabelled(trial.task, task)):
                     stale.setdefault(trial.id, (task, trial))
-        return await run(list(stale.values()), self._regrade) if stale else Outcome()
+        return await run(list(stale.values()), self.regrade) if stale else Outcome()
 
-    def notes(self, insights: Sequence[str]) -> list[str]:
-        """`insights` were learned from the trials that changed."""
-        redacted = [
-            f"Redacted answers cannot be judged again, so these keep their verdicts: {some(self._unreadable, 12)}. "
-            "To redo their tasks, delete them with `expel trajectories delete`."
-        ] * bool(self._unreadable)
+    def notes(self) -> list[str]:
+        """For a command that went on to try the tasks."""
         if not self.changed:
-            return redacted
+            return self.warnings()
         passed = sum(bool(trial.success) for trial in self.changed)
-        lines = [
+        return [
             f"{' and '.join(sorted(self._causes)).capitalize()} changed, so stored attempts were judged again: "
             f"{plural(len(self.changed) - passed, 'success', 'successes')} now failed and will not be shown as "
             f"examples, and {plural(passed, 'failure')} now passed. Tasks without a success are tried again, up to "
-            "--max-trials; raise that to redo the rest."
+            "--max-trials; raise that, or add --redo, to try the rest.",
+            *self.warnings(),
         ]
-        advice = f"Check {some(insights, 12)} with `expel insights show`: they were learned from the old verdicts."
-        return lines + [advice] * bool(insights) + redacted
 
-    async def _regrade(self, stale: tuple[Task, Trajectory]) -> None:
-        """A redacted answer cannot be judged. It keeps its verdict, unless the label that it matched is gone."""
+    def warnings(self) -> list[str]:
+        unreadable = (
+            "Redacted answers cannot be judged again, nor can states that were not plain JSON. So these keep their "
+            f"verdicts: {some(self._unreadable, 12)}. To try their tasks again, add --redo to `expel gather`."
+        )
+        return withdrawals.advice(self.flagged) + [unreadable] * bool(self._unreadable)
+
+    async def regrade(self, stale: tuple[Task, Trajectory]) -> None:
+        """An attempt that is not stored as it was keeps its verdict, unless the label that it matched is gone."""
         task, trial = stale
         relabelled = MARK not in str(trial.task.expected) and trial.task.expected != task.expected
-        if MARK in str(trial.attempt) and not relabelled:
+        if trial.attempt.state_is_lost or (MARK in f"{trial.attempt} {trial.attempt.state}" and not relabelled):
             self._unreadable.append(trial.id)
             return
-        with scope.at(task.key, trial.trial):
+        with scope.at(task.key, trial.trial, trial.id):
             verdict = as_verdict(await call(self.evaluator, task, trial.attempt))
-        verdict = verdict.replace(judge=LABEL) if trial.verdict and trial.verdict.judge == LABEL else verdict
+        with self.log.stored.transaction():
+            if now := self.pool.find(trial.id):  # It may have been excluded or deleted meanwhile.
+                self._save(now, verdict, task, "an expected answer" if relabelled else "the evaluator")
+
+    def _save(self, trial: Trajectory, verdict: Verdict, task: Task, cause: str) -> None:
+        old, changed = trial.verdict or verdict, verdict.success != trial.success
+        verdict = verdict.replace(judge=LABEL) if old.judge == LABEL else verdict
+        verdict = verdict if changed or verdict.feedback else verdict.replace(feedback=old.feedback)
         judged = trial.replace(verdict=verdict, task=trial.task.replace(expected=task.expected))
         self.pool.amend(judged, self.grader.of(task))
-        if verdict.success != trial.success:
+        self.judged += 1
+        if changed:
             self.changed.append(judged)
-            self._causes.add("an expected answer" if relabelled else "the evaluator")
+            self._causes.add(cause)
+            note = f"The verdict on {trial.id[:8]} changed with {cause}."
+            self.flagged.update(withdrawals.flag_sources([trial.id], self.pool, self.log, note))
+
+
+def retire_trials(tasks: Sequence[Task], pool: Pool) -> None:
+    """Their tasks then count as untried. So do tasks with the same instruction under an older label or id."""
+    for task in tasks:
+        for trial in pool.of_instruction(task):
+            if trial.task.key == task.key or trial.task.blind().metadata == task.blind().metadata:
+                pool.retire(trial.replace(retired="redone"))
+
+
+def outdated(tasks: Sequence[Task], pool: Pool) -> Iterator[str]:
+    """The ids of the retired successes whose answer no new success gives."""
+    for task in tasks:
+        trials = [trial for trial in pool.of_instruction(task) if trial.success]
+        answers = {trial.answer for trial in trials if trial.retired != "redone"}
+        yield from (trial.id for trial in trials if trial.answer not in answers)
 
 
 def _relabelled(old: Task, new: Task) -> bool:

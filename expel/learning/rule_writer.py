@@ -9,6 +9,7 @@ from expel.core.insights import Insight
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Trajectory
 from expel.core.text import cut, shorten
+from expel.core.transcripts import briefings, shortened
 from expel.insights.proposals import WRITES, Proposal, declines, operation_schema, parse
 from expel.insights.similarity import Relation
 
@@ -36,13 +37,11 @@ class RuleWriter:
         `rejected` has earlier texts, each with the reason. `broken` has the tasks that the last of them broke.
         """
         tokens = _PROMPT_TOKENS // (len(failures) + len(broken))
-        cases = {
-            name: [self._case(t, tokens) for t in trials]
-            for name, trials in (("failures", failures), ("broken", broken))
-        }
+        shown = [*failures, *broken]
+        cases = [told + self._case(t, tokens) for told, t in zip(briefings(shown, _PROMPT_TOKENS), shown, strict=True)]
         request = ask(
             self.prompts("rule_system", insights=listed, choosing=bool(failures[0].task.choices)),
-            self.prompts("rule", rejected=rejected, **cases),
+            self.prompts("rule", rejected=rejected, failures=cases[: len(failures)], broken=cases[len(failures) :]),
             tokens=_RULE_TOKENS,
         )
         choices = {self._right_choice(failure) for failure in failures}
@@ -65,10 +64,11 @@ class RuleWriter:
 
     def _case(self, failure: Trajectory, tokens: int) -> str:
         solution, feedback = self.solutions.get(failure.task.key), failure.verdict and failure.verdict.feedback
-        lines = [shorten(failure.transcript(), tokens * 2 // 3).replace("\nAnswer: ", "\nWrong answer: ")]
+        lines = [shortened(failure, tokens * 2 // 3).replace("\nAnswer: ", "\nWrong answer: ")]
         lines += [f"Feedback: {cut(feedback, tokens)}"] if feedback else []
         if solution and any(step.observation for step in solution.steps):
-            lines += ["An attempt that succeeded:", shorten(solution.attempt.work(), tokens // 3)]
+            work = shortened(solution.replace(task=solution.task.replace(instruction="")), tokens // 3)
+            lines += ["An attempt that succeeded:", work]
         elif solution:
             lines += [f"Right answer: {shorten(str(solution.attempt), tokens // 3)}"]
         return "\n".join(lines)

@@ -1,6 +1,6 @@
 """Which insights of the list one task is shown."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from expel.insights.state import State
 @dataclass(frozen=True)
 class InsightSelector:
     state: State
-    pool: Pool
+    find_cues: Callable[[], Mapping[str, Sequence[str]]]
     index: Index
     k: int | None
 
@@ -27,7 +27,7 @@ class InsightSelector:
 
     def by_fit(self, task: Task, insights: Sequence[Insight]) -> list[Insight]:
         """The best first. An insight goes by the tasks that it fixed, or without those by its own text."""
-        cues = [self._fixed.get(insight.text) or [insight.text] for insight in insights]
+        cues = [self.cues.get(insight.text) or [insight.text] for insight in insights]
         fits = dict(zip(insights, self.index.closeness(task.instruction, cues), strict=True))
         return sorted(insights, key=lambda insight: -fits[insight])
 
@@ -36,10 +36,16 @@ class InsightSelector:
         return [insight for insight in insights if insight.pinned or not self.state.evidence(insight)]
 
     @cached_property
-    def _fixed(self) -> dict[str, list[str]]:
-        """By an insight's text, the instructions of the tasks that it fixed."""
-        verified = {insight.text: found for insight in self.state.insights if (found := self.state.evidence(insight))}
-        return {
-            text: [trajectory.task.instruction for trajectory in map(self.pool.find, evidence.fixed) if trajectory]
-            for text, evidence in verified.items()
-        }
+    def cues(self) -> Mapping[str, Sequence[str]]:
+        return self.find_cues()
+
+
+def fixed_tasks(state: State, pool: Pool) -> dict[str, list[str]]:
+    """By an insight's text, the instructions of the tasks that it fixed, but for those that a person excluded."""
+
+    def allowed(trajectory_id: str) -> list[str]:
+        trials = pool.siblings(trajectory_id)
+        return [] if any(one.retired == "excluded" for one in trials) else [one.task.instruction for one in trials[:1]]
+
+    verified = {insight.text: found for insight in state.insights if (found := state.evidence(insight))}
+    return {text: [cue for name in evidence.fixed for cue in allowed(name)] for text, evidence in verified.items()}

@@ -1,21 +1,25 @@
 """The pool, as a person reads and changes it."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
 from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from expel.core.errors import InputError, StaleError
 from expel.core.protocols import Index, Pool
 from expel.core.records import Trajectory
 from expel.core.reports import Deletion, ImportReport
 from expel.insights.log import InsightLog
 from expel.io.writing import atomic_write
 from expel.learning import recording
+from expel.learning.recall import Recall
+from expel.tasks.log_fields import LogFields
 from expel.tasks.log_files import read_log
-from expel.tasks.logs import names_its_trial, record_of, trajectory_of
+from expel.tasks.logs import read_record, record_of
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Trajectories:
     _index: Index
     _log: InsightLog
     _erase: Callable[[Sequence[str]], None]
+    _exists: Callable[[], bool]
+    _recall: Callable[[], Recall]
 
     def __iter__(self) -> Iterator[Trajectory]:
         return iter(self.select())
@@ -45,16 +51,23 @@ class Trajectories:
         task_id: str | None = None,
         containing: str | None = None,
         waiting: bool = False,
+        excluded: bool = False,
+        before: datetime | date | str | None = None,
         newest_first: bool = False,
         offset: int = 0,
         limit: int | None = None,
     ) -> list[Trajectory]:
-        """Each word of `containing`, or "quoted phrase", must stand somewhere in one. `waiting` means no verdict."""
+        """Each word of `containing`, or "quoted phrase", must stand somewhere in one. `waiting` means no verdict.
+
+        `before` is a date or a time, in UTC unless it names a zone.
+        """
         return self._pool.select(
             success=success,
             task_id=task_id,
             containing=containing,
             waiting=waiting,
+            excluded=excluded,
+            before=None if before is None else _moment(before),
             newest_first=newest_first,
             offset=offset,
             limit=limit,
@@ -71,14 +84,35 @@ class Trajectories:
         similar = (trial for key in self._index.nearest(text) for trial in self._pool.trials(key))
         return list(islice(chain(literal, (trial for trial in similar if trial.id not in found)), limit))
 
+    def examples(self, *, offset: int = 0, limit: int | None = None) -> list[Trajectory]:
+        """The successes that a task may be shown, and that a release would hold, in the order of their tasks."""
+        examples = _distinct(example for _, example in self._recall().stored_examples())
+        return list(islice(examples, offset, None if limit is None else offset + limit))
+
+    def exclude(self, *trajectory_ids: str) -> list[Trajectory]:
+        """Keeps them out of prompts and releases. They stay stored, and the insight writer still reads them."""
+        return self._retire(trajectory_ids, None, "excluded")
+
+    def include(self, *trajectory_ids: str) -> list[Trajectory]:
+        """Takes back `exclude`."""
+        return self._retire(trajectory_ids, "excluded", None)
+
     def add(self, record: Mapping[str, Any]) -> Trajectory:
         """Stores one record of a log. Given the same again, it returns the one that is stored."""
-        trajectory = trajectory_of(record)
-        return recording.add(trajectory, self._pool, renumber=not names_its_trial(record)) or self.get(trajectory.id)
+        trajectory, numbered = read_record(record, LogFields())
+        if self._pool.was_deleted(trajectory.id) and not self._pool.has(trajectory.id):
+            raise StaleError("This very record was deleted from the store, so it is not stored again.")
+        return recording.add(trajectory, self._pool, renumber=not numbered) or self.get(trajectory.id)
 
-    def import_file(self, path: str | PathLike[str]) -> ImportReport:
-        """Every record ends as imported, a duplicate, or rejected with its line and the reason."""
-        return recording.import_log(read_log(Path(path)), self._pool, self._log.stored)
+    def import_file(
+        self, path: str | PathLike[str], *, fields: Mapping[str, str] | None = None, dry_run: bool = False
+    ) -> ImportReport:
+        """Every record ends as imported, a duplicate, or rejected with its line and the reason.
+
+        `fields` gives the dotted path of `messages`, `task`, `task_id`, `success` or `feedback` in an unusual log.
+        """
+        pool, log = self._pool if self._exists() or not dry_run else None, None if dry_run else self._log.stored
+        return recording.import_log(read_log(Path(path)), LogFields(fields or {}), pool, log)
 
     def export_file(self, path: str | PathLike[str], *, replace: bool = False) -> int:
         """Writes JSON Lines that `import_file` reads back whole. Returns their number."""
@@ -89,8 +123,38 @@ class Trajectories:
                 written += 1
         return written
 
-    def delete(self, *trajectory_ids: str) -> Deletion:
-        """For good: from the database, the journal and the index. Returns what was learned from them, which stays."""
-        whole = list(dict.fromkeys(self.get(start).id for start in trajectory_ids))
-        self._erase(whole)
+    def delete(
+        self, *trajectory_ids: str, before: datetime | date | str | None = None, dry_run: bool = False
+    ) -> Deletion:
+        """For good: from the database, the journal and the index. Returns what was learned from them, which stays.
+
+        `before` deletes all that are older. An import does not bring a deleted record back.
+        """
+        if trajectory_ids and before is not None:
+            raise InputError("Give ids or a date, not both.")
+        chosen = map(self.get, trajectory_ids) if before is None else self.select(before=before)
+        whole = list(dict.fromkeys(trajectory.id for trajectory in chosen))
+        if whole and not dry_run:
+            self._erase(whole)
         return recording.what_came_from(whole, self._log)
+
+    def _retire(self, trajectory_ids: Sequence[str], old: str | None, new: str | None) -> list[Trajectory]:
+        with self._log.stored.transaction():
+            found = list(map(self.get, trajectory_ids))
+            return [self._pool.retire(one.replace(retired=new)) if one.retired == old else one for one in found]
+
+
+def _distinct(trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
+    seen = set()
+    for trajectory in trajectories:
+        if trajectory.id not in seen:
+            seen.add(trajectory.id)
+            yield trajectory
+
+
+def _moment(given: datetime | date | str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(str(given))
+    except ValueError as error:
+        raise InputError(f"{given!r:.40} is no date. Write it as 2026-01-31, or as 2026-01-31T18:00.") from error
+    return moment.replace(tzinfo=moment.tzinfo or UTC)

@@ -11,10 +11,11 @@ from expel.core.insights import Batch, Insight
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Trajectory, Usage
 from expel.core.text import canonical, one_line, shorten
+from expel.core.transcripts import briefings, shortened
 from expel.insights.proposals import VOTES, WRITES, is_placeholder, operation_schema
 from expel.insights.votes import MAX_OPERATIONS, Voting
 
-_BATCH_TOKENS = 12_000
+_BATCH_TOKENS, _BRIEFING_TOKENS = 12_000, 8000
 _TOPICS_PER_CHOICE = 4
 _TOPIC_TOKENS = 12
 
@@ -36,7 +37,8 @@ class OpenWriter:
         return self.model.name
 
     async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Guidance) -> Reply:
-        attempts = [(shorten(self._record(t), _BATCH_TOKENS // len(trajectories)), t.verdict) for t in trajectories]
+        briefed = zip(briefings(trajectories, _BRIEFING_TOKENS), trajectories, strict=True)
+        attempts = [(told + self._record(t, _BATCH_TOKENS // len(trajectories)), t.verdict) for told, t in briefed]
         system = self.prompts("extract_system", max_operations=MAX_OPERATIONS)
         choices = list(dict.fromkeys(choice for t in trajectories for choice in t.task.choices))
         insights = shown.insights
@@ -46,12 +48,12 @@ class OpenWriter:
         schema = object_schema(operations={"type": "array", "items": {"anyOf": kinds}, "maxItems": MAX_OPERATIONS})
         return await self.model.reply(ask(system, user).replace(reply_schema=schema))
 
-    def _record(self, trial: Trajectory) -> str:
+    def _record(self, trial: Trajectory, tokens: int) -> str:
         noted = f"\nReflection: {trial.reflection}" if self.reads_reflections and trial.reflection else ""
         label = f"\nThe right answer: {trial.task.expected_text}" * bool(
             self.labels and trial.task.expected and not trial.success
         )
-        return trial.transcript(drafts=True) + label + noted
+        return shortened(trial, tokens, drafts=True) + shorten(label + noted, tokens)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Text to unit vectors. Each function loads a model and returns an `Embedder`."""
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -18,9 +19,14 @@ _ENDPOINT_BYTES = 8000
 _BATCH = 32
 
 
-@cache
 def onnx_minilm() -> Embedder:
     """all-MiniLM-L6-v2 with the vectors of sentence-transformers, but without torch."""
+    return _onnx_minilm(os.getpid())
+
+
+@cache
+def _onnx_minilm(process: int) -> Embedder:
+    """The child of a fork loads its own, since it lacks the threads of its parent's."""
     silence_telemetry()
     import onnxruntime
 

@@ -7,7 +7,7 @@ from expel.core.chat import ask
 from expel.core.guidance import Guidance
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Trajectory
-from expel.core.text import shorten
+from expel.core.transcripts import for_a_reader
 
 _TRANSCRIPT_TOKENS = 12_000
 _REFLECTION_TOKENS = 40
@@ -27,5 +27,5 @@ class Reflexion:
         return (await self.model.reply(request)).text
 
     def _case(self, failure: Trajectory, guidance: Guidance) -> str:
-        transcript = shorten(failure.transcript(drafts=True), _TRANSCRIPT_TOKENS)
+        transcript = for_a_reader(failure, _TRANSCRIPT_TOKENS, drafts=True)
         return self.prompts("reflect", failure=failure, transcript=transcript, guidance=guidance)

@@ -1,5 +1,6 @@
 """The trial loop: attempt, evaluate, turn the verdict into words, try again."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,9 +8,10 @@ from functools import partial
 from expel.core import scope
 from expel.core.calling import call
 from expel.core.coercion import as_attempt, as_verdict
+from expel.core.errors import ExpelError
 from expel.core.guidance import Guidance
 from expel.core.protocols import Agent, Evaluator, Reflector
-from expel.core.records import Attempt, Task, Trajectory, Verdict
+from expel.core.records import Attempt, IdentifiedAttempt, Task, Trajectory, Verdict
 from expel.core.text import digest
 from expel.retry.memory import Memory, Trials, blind
 from expel.retry.redacted import RedactedAttempts
@@ -36,14 +38,18 @@ class TrialLoop:
         guidance: Guidance,
         earlier: Sequence[Trajectory] = (),
         save: Callable[[Trajectory], None] = lambda trajectory: None,
+        first: int = 0,
     ) -> list[Trajectory]:
-        """Goes on from the `earlier` trials and returns all. A reflection is written only if a retry follows."""
+        """Goes on from the `earlier` trials and returns all. A reflection is written only if a retry follows.
+
+        No new trial is numbered below `first`.
+        """
         trials = list(earlier)
         while not self.is_over(task, trials):
             if trials and self.reflector and trials[-1].reflection is None:
                 trials[-1] = await self._reflect(self.reflector, trials, guidance)
                 save(trials[-1])
-            trials.append(await self._try(task, trials, guidance))
+            trials.append(await self._try(task, trials, guidance, first))
             save(trials[-1])
         return trials
 
@@ -52,8 +58,8 @@ class TrialLoop:
         solved = any(trial.success for trial in trials)
         return solved or len(trials) >= self.max_trials or no_choice_left or self.gives_up(trials)
 
-    async def _try(self, task: Task, failed: list[Trajectory], guidance: Guidance) -> Trajectory:
-        number = failed[-1].trial + 1 if failed else 0  # Not their count, since one may have been deleted.
+    async def _try(self, task: Task, failed: list[Trajectory], guidance: Guidance, first: int) -> Trajectory:
+        number = max(first, failed[-1].trial + 1 if failed else 0)  # Not their count, since one may have been deleted.
         with scope.at(task.key, number) as here:
             try_once = self.executor or partial(judged, self.agent, self.evaluator)
             try_once = partial(self.redacted.judged, try_once) if self.redacted else try_once
@@ -78,7 +84,21 @@ class TrialLoop:
 
 async def judged(agent: Agent, evaluator: Evaluator, task: Task, guidance: Guidance) -> tuple[Attempt, Verdict]:
     attempt = await act(agent, task, guidance)
+    if isinstance(attempt, IdentifiedAttempt):
+        fields = dict(attempt)
+        task, attempt = task.replace(attempt_id=fields.pop("attempt_id")), Attempt(**fields)
     return attempt, as_verdict(await call(evaluator, task, attempt))
+
+
+async def within(seconds: float, agent: Agent, task: Task, guidance: Guidance) -> object:
+    """A function that blocks cannot be stopped, so its thread is left to end by itself."""
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            return await call(agent, task, guidance)
+    except TimeoutError as error:
+        if not limit.expired():
+            raise
+        raise ExpelError(f"The attempt at task {task.id} took over {seconds:g} s. See --attempt-timeout.") from error
 
 
 async def act(agent: Agent, task: Task, guidance: Guidance) -> Attempt:

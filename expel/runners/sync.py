@@ -55,13 +55,14 @@ def in_background(work: Awaitable[object], clean_up: Callable[[], Awaitable[obje
             await clean_up()
             ended.set()
 
-    future = soon(watched())
+    future, process = soon(watched()), os.getpid()
     try:
         yield
     finally:
-        started.wait(5)
-        future.cancel()
-        ended.wait(5)
+        if process == os.getpid():  # In the child of a fork it is not running.
+            started.wait(5)
+            future.cancel()
+            ended.wait(5)
 
 
 def _block_on(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -12,11 +12,11 @@ from expel.core.records import Text, Trajectory
 from expel.core.reports import Deletion, Status
 from expel.experience import Experience
 from expel.insights.status import InsightStatus
+from expel.server.scoping import Scoped
 
 
-async def _experience(request: Request) -> Experience:
+async def _experience(request: Request, experience: Scoped) -> Experience:
     limits.check_depth((await request.body()).decode(errors="replace"), "The request")
-    experience: Experience = request.app.state.experience
     return experience
 
 
@@ -29,7 +29,10 @@ class _Body(BaseModel):
 
 
 class RecallRequest(_Body):
-    task: Text = Field(validation_alias=AliasChoices("task", "text", "instruction"))
+    task: Text | list[dict[str, Any]] = Field(
+        validation_alias=AliasChoices("task", "text", "instruction", "messages"),
+        description="The task as text, or the chat messages so far.",
+    )
     k: int | None = Field(None, ge=0, le=1000)
     insight_tokens: int | None = Field(None, ge=0)
 

@@ -14,13 +14,13 @@ from starlette.staticfiles import StaticFiles
 
 from expel.core.errors import ExpelError, InputError, NotFound, StaleError
 from expel.experience import Experience
-from expel.server import api, browsing, changing, curating, proxy, skills
+from expel.server import api, browsing, changing, curating, proxy, skills, upstream
 from expel.server.guard import Access, Guard
 from expel.server.rendering import TEMPLATES, bare_page, local, refusal
 
 
 def create_app(experience: Experience, access: Access) -> FastAPI:
-    app = FastAPI(title="expel", docs_url=None, redoc_url=None, lifespan=proxy.connected)
+    app = FastAPI(title="expel", docs_url=None, redoc_url=None, lifespan=upstream.connected)
     app.state.experience, app.state.access = experience, access
     app.include_router(api.router)
     app.include_router(proxy.router)

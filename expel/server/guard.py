@@ -17,6 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from expel.core.errors import InputError
 from expel.core.limits import MEGABYTE, REQUEST_BYTES
 from expel.server.rendering import bare_page, is_for_a_program, refusal
+from expel.server.scoping import prefix_of, without_prefix
 
 _TOO_LARGE = f"The request is over the limit of {REQUEST_BYTES // MEGABYTE} MB."
 _HEADERS = {
@@ -35,15 +36,16 @@ class Access:
     host: str = "127.0.0.1"
     token: str | None = None
     names: Sequence[str] = ()
+    require_scope: bool = False
 
     @classmethod
-    def checked(cls, host: str, token: str | None, names: Sequence[str]) -> Self:
+    def checked(cls, host: str, token: str | None, names: Sequence[str], require_scope: bool = False) -> Self:
         if not (token := (token or "").strip()) and (names or not _is_loopback(host)):
             raise InputError(
                 f"Others could reach the store at {names[0] if names else host!r}, so it needs a token. "
                 "Set EXPEL_TOKEN to a long random secret."
             )
-        return cls(host, token or None, [name.lower() for name in names])
+        return cls(host, token or None, [name.lower() for name in names], require_scope)
 
     @property
     def cookie(self) -> tuple[str, str]:
@@ -69,6 +71,7 @@ class Access:
             or _equal(request.cookies.get(name, ""), proof)
             or self.is_token(request.headers.get("x-expel-token", ""))
             or self.is_bearer(request)
+            or self.is_token(request.headers.get("x-api-key", ""))
         )
 
     def is_bearer(self, request: Request) -> bool:
@@ -112,7 +115,9 @@ class Guard:
                 MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
-        return await (self._rejection(Request(scope)) or self.app)(scope, counted, with_headers)
+        return await (self._rejection(Request(scope := without_prefix(scope))) or self.app)(
+            scope, counted, with_headers
+        )
 
     def _rejection(self, request: Request) -> Response | None:
         path = request.scope["path"]
@@ -125,7 +130,9 @@ class Guard:
         response = (
             refusal(request, 401, "Send this server's token, as the bearer token or in X-Expel-Token.")
             if is_for_a_program(request)
-            else bare_page("login", 401, back=path if request.method == "GET" else "/", wrong=False)
+            else bare_page(
+                "login", 401, back=prefix_of(request) + path if request.method == "GET" else "/", wrong=False
+            )
         )
         response.headers["WWW-Authenticate"] = "Bearer"
         return response

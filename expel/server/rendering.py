@@ -13,6 +13,7 @@ from expel.core.insights import Revision
 from expel.core.text import well_formed
 from expel.evidence.charts import templates
 from expel.experience import Experience
+from expel.server.scoping import experience_of
 
 T = TypeVar("T")
 
@@ -41,7 +42,7 @@ def offset(page: int) -> int:
 class _Visit:
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.experience: Experience = request.app.state.experience
+        self.experience: Experience = experience_of(request)
         self.insights = self.experience.insights
         self.version = self.insights.version
         """Read before all that the page shows, so that a change in between counts as unseen."""

@@ -1,48 +1,95 @@
-"""Follows a streamed chat completion as it passes, to learn the whole reply."""
+"""Follows a streamed reply as it passes, to learn the whole of it. What cannot be read is passed over."""
 
 import json
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Any
 
 from expel.core.limits import RECORD_BYTES
 
 
-class StreamedReply:
-    """Of the first choice. Whatever it cannot read, it passes over."""
-
+class StreamedReply(ABC):
     def __init__(self) -> None:
         self.finished = False
         self._broken = False
         self._size = 0
         self._unread = b""
-        self._texts: dict[str, list[str]] = {"content": [], "refusal": [], "reasoning_content": [], "reasoning": []}
-        self._calls: list[dict[str, str]] = []
-        self._by_index: dict[object, dict[str, str]] = {}
 
     def feed(self, chunk: bytes) -> None:
         if self.finished or self._broken:
             return
         *lines, self._unread = (self._unread + chunk).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:"):
-                self._event(line[5:].strip())
+        for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
+            with suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError):
+                event = {"type": "done"} if data == b"[DONE]" else json.loads(data)
+                self._broken |= bool(event.get("error")) or event.get("type") == "error"
+                self.finished |= not self._broken and self._ends_with(event)
         self._broken |= self._size + len(self._unread) > RECORD_BYTES
 
-    def message(self) -> dict[str, Any]:
+    @abstractmethod
+    def whole(self) -> dict[str, Any]:
+        """The body that the reply would have had without streaming."""
+
+    @abstractmethod
+    def _ends_with(self, event: dict[str, Any]) -> bool:
+        """Takes in one event, and says whether the reply is complete."""
+
+
+class StreamedResponse(StreamedReply):
+    """The Responses API repeats everything in its last event."""
+
+    def whole(self) -> dict[str, Any]:
+        return self._response
+
+    def _ends_with(self, event: dict[str, Any]) -> bool:
+        if ends := event["type"] in ("response.completed", "response.incomplete"):
+            self._response: dict[str, Any] = event["response"]
+        return ends
+
+
+class StreamedMessage(StreamedReply):
+    """Of Anthropic's Messages API."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: dict[int, dict[str, Any]] = {}
+
+    def whole(self) -> dict[str, Any]:
+        blocks = self._blocks.values()
+        return {"content": [one | {"input": one["partial_json"]} if one.get("partial_json") else one for one in blocks]}
+
+    def _ends_with(self, event: dict[str, Any]) -> bool:
+        if event["type"] == "content_block_start":
+            self._blocks[event["index"]] = event["content_block"]
+        elif event["type"] == "content_block_delta":
+            block = self._blocks[event["index"]]
+            for name in event["delta"].keys() & {"text", "thinking", "partial_json"}:
+                block[name] = block.get(name, "") + event["delta"][name]
+                self._size += len(event["delta"][name])
+        return bool(event["type"] == "message_stop")
+
+
+class StreamedCompletion(StreamedReply):
+    """Of a chat completion's first choice."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._texts: dict[str, list[str]] = {"content": [], "refusal": [], "reasoning_content": [], "reasoning": []}
+        self._calls: list[dict[str, str]] = []
+        self._by_index: dict[object, dict[str, str]] = {}
+
+    def whole(self) -> dict[str, Any]:
         texts = {name: "".join(pieces) for name, pieces in self._texts.items() if pieces}
         calls = [{"id": call["id"], "function": call} for call in self._calls]
-        return {"role": "assistant", **texts, "tool_calls": calls}
+        return {"choices": [{"message": {"role": "assistant", **texts, "tool_calls": calls}}]}
 
-    def _event(self, data: bytes) -> None:
-        if data == b"[DONE]":
-            self.finished = not self._broken
-        with suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError):
-            event = json.loads(data)
-            self._broken |= bool(event.get("error"))
-            for choice in event["choices"]:
-                if not choice.get("index"):
-                    self._add(choice.get("delta") or {})
-                    self.finished |= bool(choice.get("finish_reason")) and not self._broken
+    def _ends_with(self, event: dict[str, Any]) -> bool:
+        if event.get("type") == "done":
+            return True
+        first = [choice for choice in event["choices"] if not choice.get("index")]
+        for choice in first:
+            self._add(choice.get("delta") or {})
+        return any(choice.get("finish_reason") for choice in first)
 
     def _add(self, delta: dict[str, Any]) -> None:
         for name, pieces in self._texts.items():

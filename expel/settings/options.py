@@ -60,6 +60,7 @@ def _acting(retries: _Test) -> Options:
 
     return (
         takes(_CALLING, schema.Tasks, schema.Workers, "agent", "tools", "examples", "revise", "environment", "world")
+        | takes("attempt_timeout")
         | _evaluating(recorded=False)
         | _with(
             "a built-in agent, a judge or retries", calls_a_model, takes(schema.Limits, schema.Models, but=_CONNECTION)
@@ -89,22 +90,28 @@ def _without(options: Options, *names: str | type[Group]) -> Options:
 
 
 _CONNECTION = ("base_url", "api_key", "models", "timeout", "retries")
-_CALLING = takes("store", "redact", schema.Models, schema.Limits)
+_CALLING = takes("store", "scope", "redact", schema.Models, schema.Limits)
 _RETRYING = takes("strategy", "memory", "keep_choices")
 _ONCE = _acting(lambda s: False)
 _PRACTISING = takes(
     _CALLING, schema.World, "embedder", "iterations", "seed", "judge_model", "skill_count", "skill_tokens"
 )
 
-STORE = takes("store")
-WRITING = takes("store", "redact")
-INDEX = takes("store", "embedder", "chroma_url", *_CONNECTION)
+CONNECTION = takes(*_CONNECTION)
+STORE = takes("store", "scope")
+WRITING = takes(STORE, "redact")
+INDEX = takes(STORE, "embedder", "chroma_url", *_CONNECTION)
 """An embedder may be an endpoint's."""
-RECALL = takes(INDEX, schema.Guidance, "examples", "group_by", "context_column", "world")
+RELEASE = takes(INDEX, schema.Guidance, "examples", "group_by", "context_column", "world")
+_MEASURED = RELEASE | _with("--scope", lambda s: s.scope, "release")
+_FROZEN = _with(
+    "a store's own guidance; a release has its own settings", lambda s: s.scope or not s.release, schema.Guidance
+)
+RECALL = RELEASE | _FROZEN | takes("release")
 GATHER = _acting(lambda s: s.max_trials > 1) | takes(schema.Retries, "embedder")
 GATHER |= _with("--max-trials above 1", lambda s: s.max_trials > 1, _RETRYING)
 EXTRACT = takes(_CALLING, INDEX, schema.Extraction, "insight_tokens", "labels", but=["learn_every"])
-_VERIFYING = _without(RECALL, "insight_file", "mix") | takes("rounds", "skip_gate")
+_VERIFYING = _without(_MEASURED, "insight_file", "mix") | takes("rounds", "skip_gate")
 _LEARNING = (
     _with("--learner verified", lambda s: s.learner == "verified", _VERIFYING)
     | GATHER
@@ -117,11 +124,12 @@ _LEARNING = (
     | takes("learner", "labels")
 )
 LEARN = _with("--validate", lambda s: False, "holdout", "repeats", "metric") | _LEARNING
-VALIDATE = _LEARNING | takes(RECALL, "holdout", "repeats", "metric", but=["insight_file"])
+VALIDATE = _LEARNING | takes(_MEASURED, "holdout", "repeats", "metric", but=["insight_file"])
 EVAL = (
-    _with("--folds", lambda s: s.folds, takes(_LEARNING, but=["review"]))
+    _with("--folds", lambda s: s.folds, takes(_LEARNING, but=["review", "redo"]))
     | _acting(lambda s: s.test_trials > 1 or s.folds)
-    | takes(RECALL, schema.Evidence, but=["rollouts", "holdout"])
+    | _MEASURED
+    | takes(schema.Evidence, but=["rollouts", "holdout"])
     | _with("--test-trials above 1 or --folds", lambda s: s.test_trials > 1 or s.folds, _RETRYING)
     | _with("an arm with examples", _in_arms(*RETRIEVING, *DRAWING), "k", "example_tokens")
     | _with("an arm with insights", _in_arms(*LISTING), "insight_file", "insight_tokens", "insight_k")
@@ -131,8 +139,9 @@ AUDIT = _ONCE | takes(RECALL, "rollouts", "metric", but=["insight_file", "insigh
 RUN = _without(_ONCE, schema.Tasks, schema.Workers, "judge_model", "rubric", "pass_score", "tolerance")
 RUN |= takes(RECALL, "choices", "data", "benchmark", "retire_after")
 JUDGE = takes(_CALLING, "limit", "seed", "concurrency") | _evaluating(recorded=True)
+REGRADE = takes(_CALLING, "seed", "concurrency") | _evaluating(recorded=True) | takes("pass_score", "tolerance")
 TRANSFER = takes(_CALLING, "insight_model", "examples", "context_column", "review", "seed")
-RUN_SKILL = takes("store", "redact", schema.World, but=["screenshots"])
+RUN_SKILL = takes(WRITING, schema.World, but=["screenshots"])
 VOYAGER = takes(_PRACTISING, "reflection_model", but=["origins", "screenshots"])
 SKILLWEAVER = takes(_PRACTISING, "insight_model", "alternate", "unverified", "max_repeats")
 SOLVE = takes(VOYAGER, SKILLWEAVER, but=["alternate", "insight_model", "retire_after"])
@@ -140,16 +149,17 @@ EVOSKILL = _ONCE | takes(
     _CALLING, schema.Skills, "insight_model", "embedder", "skill_count", "skill_tokens", "metric", but=["alternate"]
 )
 BACKGROUND = EXTRACT | takes("learn_every")
-SERVE = _with("--learn-every", lambda s: s.learn_every, EXTRACT) | takes(RECALL, "learn_every", "redact")
+SERVE = _with("--learn-every", lambda s: s.learn_every, EXTRACT) | RECALL | takes("learn_every", "redact")
 READ_TASKS = takes(schema.Tasks, "agent", "evaluator")
 FETCH = takes("data", "timeout")
-DOCTOR = takes(_LEARNING, RECALL, but=takes(schema.Limits))
+DOCTOR = takes(_LEARNING, RECALL, but=takes(schema.Limits, "redo"))
 
 COMMANDS = {
     **{"gather": GATHER, "extract": EXTRACT, "learn": LEARN, "validate": VALIDATE, "eval": EVAL, "audit": AUDIT},
     **{"recall": RECALL, "run": RUN, "judge": JUDGE, "check-judge": JUDGE, "transfer": TRANSFER},
     **{"voyager": VOYAGER, "skillweaver": SKILLWEAVER, "evoskill": EVOSKILL, "solve": SOLVE, "skills run": RUN_SKILL},
     **{"serve": BACKGROUND, "tasks show": READ_TASKS, "tasks fetch": FETCH, "doctor": DOCTOR},
+    **{"regrade": REGRADE, "release": RELEASE},
 }
 
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from expel.core.text import well_formed
+
 
 def listed(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
@@ -80,3 +82,10 @@ def prices(value: Any) -> Any:
     if any(len(price) != 2 for price in by_model.values()):
         raise ValueError("write IN/OUT in dollars per million tokens, such as 0.4/1.6")
     return by_model
+
+
+def scope_name(name: str) -> str:
+    """An empty name is most likely a tenant's id that was forgotten, so it must not mean no scope."""
+    if not name.strip() or len(name) > 500 or well_formed(name) != name or "\0" in name:
+        raise ValueError("a scope's name is text of 1 to 500 characters")
+    return name

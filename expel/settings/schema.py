@@ -21,6 +21,7 @@ from expel.settings.parsing import (
     patterns,
     prices,
     request_fields,
+    scope_name,
     variable_name,
 )
 from expel.tasks.benchmarks.catalogue import BENCHMARKS, known
@@ -72,6 +73,12 @@ class Provider(BaseModel):
 
 class Storage(Group):
     store: Path = setting(Path("stores/default"), "The store's folder.", "DIR")
+    scope: Annotated[str, AfterValidator(scope_name)] | None = setting(
+        None, "Work with the experience of this one tenant or agent, which is kept apart from all others."
+    )
+    release: Path | None = setting(
+        None, "Give the guidance of this release. With a scope, give it together with the scope's own.", "FILE"
+    )
     redact: Annotated[tuple[re.Pattern[str] | Callable[[str], str], ...], BeforeValidator(patterns)] = setting(
         (), "Also redact what this regular expression matches, before anything is stored.", "PATTERN"
     )
@@ -137,6 +144,9 @@ class Agent(Group):
         (), "Functions that react and tools may call, as file.py:one,file.py:two."
     )
     max_steps: int = setting(7, "Actions in one attempt with tools.", ge=1)
+    attempt_timeout: float | None = setting(
+        None, "An attempt that takes longer becomes an error, and its task stays pending.", "SECONDS", gt=0
+    )
     max_repeats: int | None = setting(
         None, "An attempt is stuck once an action gets the same result more often in a row.", ge=1
     )
@@ -217,6 +227,7 @@ class Retries(Group):
     )
     memory: int = setting(3, "How many of the newest reflections a retry sees.", ge=1)
     keep_choices: bool = setting(False, "A retry is still offered the choices that failed.")
+    redo: bool = setting(False, "Try finished tasks again, and stop showing their older successes as examples.")
     examples_only: bool = setting(False, "An ablation: try no task, and learn from the --examples alone.")
 
 
@@ -272,7 +283,8 @@ class Evidence(Group):
     arms: Annotated[_Arms, BeforeValidator(lambda value: ARMS if value == "all" else listed(value))] = setting(
         ("none", "expel"),
         f"Some of {','.join(ARMS)}, or all. The verdict sets the last against the first. "
-        f"expel@12 or insights@12 shows version 12 of the list. Further: {', '.join(ABLATIONS)}.",
+        f"expel@12 or insights@12 shows version 12 of the list, and release@FILE a release. "
+        f"Further: {', '.join(ABLATIONS)}.",
         min_length=1,
     )
     repeats: int = setting(1, "Attempts at each task in each arm.", ge=1)

@@ -19,13 +19,13 @@ from expel.tasks.suites import is_suite, read_suite
 log = logging.getLogger(__name__)
 
 CONFIG = Path("expel.toml")
-_PATHS = ("store", "data", "examples", "prompts", "insight_file")
+_PATHS = ("store", "release", "data", "examples", "prompts", "insight_file")
 _FILES = dict.fromkeys(("agent", "environment", "world", "critic_tool"), r"(?!shell:).*\.py:") | {
     "corpus": r"(?!https?:).*\."
 }
 """Settings that are a path only if they match."""
 _NOT_FOR_SUITES = {
-    *("store", "embedder", "chroma_url", "redact", "data"),
+    *("store", "scope", "release", "embedder", "chroma_url", "redact", "data"),
     *("base_url", "api_key", "models", "scheduler", "sandbox", "origins"),
 }
 

@@ -15,8 +15,17 @@ class FetchOptions(TypedDict, total=False):
     data: _Path | None
 
 
-class _Shared33(TypedDict, total=False):
-    evaluator: _Part | Sequence[_Part | Sequence[_Part]] | None
+class _Shared32(TypedDict, total=False):
+    split: str | None
+    choices_from: int | None
+    first: int | None
+    limit: int | None
+    id_column: str | None
+    instruction_column: str | None
+    expected_column: str | None
+
+
+class _Shared37(TypedDict, total=False):
     agent: _Part | None
     data: _Path | None
     benchmark: str | None
@@ -25,11 +34,11 @@ class _Shared33(TypedDict, total=False):
     group_by: str | None
 
 
-class _Shared38(TypedDict, total=False):
+class _Shared43(TypedDict, total=False):
     retire_after: int | None
 
 
-class _Shared36(TypedDict, total=False):
+class ConnectionOptions(TypedDict, total=False):
     base_url: str | None
     api_key: str | None
     models: Mapping[str, Mapping[str, Any]] | None
@@ -37,20 +46,11 @@ class _Shared36(TypedDict, total=False):
     retries: int | None
 
 
-class _Shared39(TypedDict, total=False):
-    insight_tokens: int | None
-    mix: Literal["auto", "both", "insights", "examples"] | None
-
-
-class _Shared37(TypedDict, total=False):
+class _Shared42(TypedDict, total=False):
     review: bool | None
 
 
-class _Shared40(TypedDict, total=False):
-    seed: int | None
-
-
-class _Shared24(TypedDict, total=False):
+class _Shared27(TypedDict, total=False):
     insight_tokens: int | None
     labels: bool | None
     insight_model: _Part | None
@@ -63,25 +63,41 @@ class _Shared24(TypedDict, total=False):
     extract_reflections: bool | None
 
 
-class _Shared30(TypedDict, total=False):
-    concurrency: int | None
-    judge_model: _Part | None
-    rubric: str | None
-    pass_score: float | None
-    tolerance: float | None
+class _Shared35(TypedDict, total=False):
+    sandbox: Literal["bubblewrap", "subprocess"] | None
+    evaluator: _Part | Sequence[_Part | Sequence[_Part]] | None
+    max_steps: int | None
+    max_repeats: int | None
 
 
-class _Shared41(TypedDict, total=False):
+class _Shared38(TypedDict, total=False):
     code_seconds: float | None
     code_memory: int | None
 
 
-class _Shared31(TypedDict, total=False):
+class _Shared44(TypedDict, total=False):
+    insight_tokens: int | None
+    mix: Literal["auto", "both", "insights", "examples"] | None
+
+
+class _Shared33(TypedDict, total=False):
     skill_count: int | None
     skill_tokens: int | None
 
 
-class _Shared35(TypedDict, total=False):
+class _Shared39(TypedDict, total=False):
+    judge_model: _Part | None
+    seed: int | None
+
+
+class _Shared45(TypedDict, total=False):
+    iterations: int | None
+    unverified: bool | None
+    screenshots: bool | None
+    max_repeats: int | None
+
+
+class _Shared40(TypedDict, total=False):
     iterations: int | None
     frontier: int | None
     parent: Literal["best", "random", "round-robin"] | None
@@ -90,7 +106,7 @@ class _Shared35(TypedDict, total=False):
     metric: Literal["auto", "success", "score"] | None
 
 
-class _Shared32(TypedDict, total=False):
+class _Shared34(TypedDict, total=False):
     max_trials: int | None
     strategy: Literal["none", "last-attempt", "reflection", "both"] | None
     memory: int | None
@@ -98,14 +114,7 @@ class _Shared32(TypedDict, total=False):
     examples_only: bool | None
 
 
-class _Shared42(TypedDict, total=False):
-    arms: Sequence[str] | None
-    repeats: int | None
-    test_trials: int | None
-    folds: int | None
-
-
-class _Shared29(_Shared36, total=False):
+class _Shared41(TypedDict, total=False):
     model: _Part | None
     extra_body: str | Mapping[str, Any] | None
     temperature: float | None
@@ -114,67 +123,72 @@ class _Shared29(_Shared36, total=False):
     prompts: _Path | None
 
 
-class _Shared26(_Shared40, total=False):
-    split: str | None
-    choices_from: int | None
-    first: int | None
-    limit: int | None
-    id_column: str | None
-    instruction_column: str | None
-    expected_column: str | None
+class _Shared46(TypedDict, total=False):
+    arms: Sequence[str] | None
+    repeats: int | None
+    test_trials: int | None
+    folds: int | None
 
 
-class _Shared34(_Shared40, total=False):
-    iterations: int | None
-    unverified: bool | None
-    screenshots: bool | None
-    judge_model: _Part | None
-    max_repeats: int | None
+class ReadTasksOptions(_Shared32, _Shared37, total=False):
+    evaluator: _Part | Sequence[_Part | Sequence[_Part]] | None
+    seed: int | None
 
 
-class _Shared28(_Shared41, total=False):
+class _Shared31(_Shared38, total=False):
     world: _Part | None
     origins: Sequence[str] | None
     skill_calls: int | None
 
 
-class _Shared25(_Shared31, total=False):
+class _Shared36(_Shared44, total=False):
+    insight_file: _Path | None
+    world: _Part | None
+    examples: _Path | None
+    context_column: Sequence[str] | None
+    group_by: str | None
+
+
+class _Shared28(_Shared33, total=False):
     k: int | None
     insight_k: int | None
     example_tokens: int | None
     unverified: bool | None
 
 
-class _Shared27(_Shared35, _Shared37, _Shared38, _Shared42, total=False):
-    alternate: bool | None
-    rollouts: int | None
-    holdout: float | None
-    learn_every: int | None
+class _Shared29(_Shared39, total=False):
+    concurrency: int | None
+    rubric: str | None
+    pass_score: float | None
+    tolerance: float | None
 
 
-class _Shared21(_Shared29, total=False):
+class _Shared24(ConnectionOptions, _Shared41, total=False):
     max_calls: int | None
     max_tokens: int | None
     max_cost: float | None
     price: str | Mapping[str, Sequence[float]] | None
 
 
-class ReadTasksOptions(_Shared26, _Shared33, total=False): ...
+class _Shared30(_Shared40, _Shared42, _Shared43, _Shared46, total=False):
+    alternate: bool | None
+    rollouts: int | None
+    holdout: float | None
+    learn_every: int | None
+    redo: bool | None
 
 
-class RunSkillOptions(_Shared28, _Shared38, total=False): ...
+class RunSkillOptions(_Shared31, _Shared43, total=False): ...
 
 
-class _Shared23(_Shared28, _Shared33, total=False):
+class _Shared26(_Shared31, _Shared35, _Shared37, total=False):
     screenshots: bool | None
     environment: _Part | None
     corpus: _Path | None
     contact: str | None
     webshop_url: str | None
-    sandbox: Literal["bubblewrap", "subprocess"] | None
     tools: Sequence[_Part] | None
-    max_steps: int | None
-    max_repeats: int | None
+    attempt_timeout: float | None
     examples: _Path | None
     reflection_model: _Part | None
     revise: (
@@ -197,15 +211,13 @@ class _Shared23(_Shared28, _Shared33, total=False):
     critic_tool: _Part | None
 
 
-class RecallOptions(_Shared25, _Shared36, _Shared39, total=False):
-    insight_file: _Path | None
-    world: _Part | None
-    examples: _Path | None
-    context_column: Sequence[str] | None
-    group_by: str | None
+class RecallOptions(_Shared28, ConnectionOptions, _Shared36, total=False): ...
 
 
-class _Shared22(_Shared24, _Shared25, _Shared32, total=False):
+class ReleaseOptions(_Shared28, ConnectionOptions, _Shared36, total=False): ...
+
+
+class _Shared25(_Shared27, _Shared28, _Shared34, total=False):
     mix: Literal["auto", "both", "insights", "examples"] | None
     insight_file: _Path | None
     learner: Literal["paper", "verified"] | None
@@ -213,61 +225,60 @@ class _Shared22(_Shared24, _Shared25, _Shared32, total=False):
     skip_gate: bool | None
 
 
-class TransferOptions(_Shared21, _Shared37, _Shared40, total=False):
+class TransferOptions(_Shared24, _Shared42, total=False):
     insight_model: _Part | None
     examples: _Path | None
+    seed: int | None
     context_column: Sequence[str] | None
 
 
-class ExtractOptions(_Shared21, _Shared24, _Shared37, total=False): ...
+class ExtractOptions(_Shared24, _Shared27, _Shared42, total=False): ...
 
 
-class BackgroundOptions(_Shared21, _Shared24, _Shared37, total=False):
+class BackgroundOptions(_Shared24, _Shared27, _Shared42, total=False):
     learn_every: int | None
 
 
-class JudgeOptions(_Shared21, _Shared30, _Shared40, _Shared41, total=False):
-    sandbox: Literal["bubblewrap", "subprocess"] | None
-    evaluator: _Part | Sequence[_Part | Sequence[_Part]] | None
-    max_steps: int | None
-    max_repeats: int | None
+class JudgeOptions(_Shared24, _Shared29, _Shared35, _Shared38, total=False):
     limit: int | None
 
 
-class VoyagerOptions(_Shared21, _Shared31, _Shared38, _Shared40, _Shared41, total=False):
+class VoyagerOptions(_Shared24, _Shared33, _Shared38, _Shared39, _Shared43, total=False):
     iterations: int | None
     world: _Part | None
     skill_calls: int | None
-    judge_model: _Part | None
     reflection_model: _Part | None
 
 
-class SkillweaverOptions(_Shared21, _Shared28, _Shared31, _Shared34, _Shared38, total=False):
+class SkillweaverOptions(_Shared24, _Shared31, _Shared33, _Shared39, _Shared43, _Shared45, total=False):
     alternate: bool | None
     insight_model: _Part | None
 
 
-class SolveOptions(_Shared21, _Shared28, _Shared31, _Shared34, total=False):
+class SolveOptions(_Shared24, _Shared31, _Shared33, _Shared39, _Shared45, total=False):
     reflection_model: _Part | None
 
 
-class RunOptions(_Shared21, _Shared23, _Shared25, _Shared38, _Shared39, total=False):
+class RegradeOptions(_Shared24, _Shared29, _Shared35, _Shared38, total=False): ...
+
+
+class RunOptions(_Shared24, _Shared26, _Shared28, _Shared43, _Shared44, total=False):
     insight_file: _Path | None
 
 
-class _Shared20(_Shared21, _Shared23, _Shared26, _Shared30, total=False):
+class _Shared23(_Shared24, _Shared26, _Shared29, _Shared32, total=False):
     scheduler: str | None
 
 
-class DoctorOptions(_Shared22, _Shared23, _Shared26, _Shared29, _Shared30, _Shared37, total=False):
+class DoctorOptions(_Shared25, _Shared26, ConnectionOptions, _Shared29, _Shared32, _Shared41, _Shared42, total=False):
     scheduler: str | None
 
 
-class EvoskillOptions(_Shared20, _Shared31, _Shared35, total=False):
+class EvoskillOptions(_Shared23, _Shared33, _Shared40, total=False):
     insight_model: _Part | None
 
 
-class AuditOptions(_Shared20, _Shared31, _Shared39, total=False):
+class AuditOptions(_Shared23, _Shared33, _Shared44, total=False):
     metric: Literal["auto", "success", "score"] | None
     rollouts: int | None
     k: int | None
@@ -275,26 +286,30 @@ class AuditOptions(_Shared20, _Shared31, _Shared39, total=False):
     unverified: bool | None
 
 
-class GatherOptions(_Shared20, _Shared32, total=False): ...
+class GatherOptions(_Shared23, _Shared34, total=False):
+    redo: bool | None
 
 
-class LearnOptions(_Shared20, _Shared24, _Shared25, _Shared32, _Shared37, total=False):
+class LearnOptions(_Shared23, _Shared27, _Shared28, _Shared34, _Shared42, total=False):
     repeats: int | None
     metric: Literal["auto", "success", "score"] | None
     holdout: float | None
     learner: Literal["paper", "verified"] | None
     rounds: int | None
     skip_gate: bool | None
+    redo: bool | None
 
 
-class EvalOptions(_Shared20, _Shared22, _Shared42, total=False):
+class EvalOptions(_Shared23, _Shared25, _Shared46, total=False):
     metric: Literal["auto", "success", "score"] | None
 
 
-class AnyOptions(_Shared20, _Shared22, _Shared27, total=False): ...
+class AnyOptions(_Shared23, _Shared25, _Shared30, total=False): ...
 
 
-class ExperienceOptions(_Shared20, _Shared22, _Shared27, total=False):
+class ExperienceOptions(_Shared23, _Shared25, _Shared30, total=False):
+    scope: str | None
+    release: _Path | None
     redact: _Redact | Sequence[_Redact] | None
     embedder: str | None
     chroma_url: str | None

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations
 
 from expel.core.errors import InputError, NotFound
@@ -20,8 +21,10 @@ from expel.skills.running import Outcome
 _TESTS_KEPT = 50
 _LONGEST_NAME, _LONGEST_DESCRIPTION = 64, 1024
 _CONTENT = {"kind", "description", "body", "files", "front_matter"}
+_shape, _canonical = lru_cache(4096)(code.shape), lru_cache(4096)(canonical)
 
 
+@lru_cache(4096)
 def folder_name(name: str) -> str:
     """As the Agent Skills format wants it. It holds nothing but letters, digits and hyphens, so it is no path."""
     slug = re.sub(r"_+", "-", unicodedata.normalize("NFKC", name).strip("_")).lower()
@@ -61,9 +64,9 @@ class Library:
 
     def duplicate_of(self, skill: Skill) -> Skill | None:
         """Another skill in use with the same content."""
-        others = (one for one in self.store.current() if one.name != skill.name and not one.retired)
-        others = (one for one in others if one.fits(skill.world))
-        return next((other for other in others if _substance(other) == _substance(skill)), None)
+        own = _substance(skill)
+        alike = (one for one in self.store.current() if _substance(one) == own and one.name != skill.name)
+        return next((one for one in alike if not one.retired and one.fits(skill.world)), None)
 
     def duplicates(self) -> list[tuple[Skill, Skill]]:
         """Pairs in use whose content is the same, or whose descriptions say the same in nearly the same words."""
@@ -77,6 +80,8 @@ class Library:
     def callers(self, name: str) -> list[Skill]:
         """Also those that reach it through others."""
         skills = self.by_name()
+        if not any(name in skill.calls for skill in skills.values()):
+            return []
         live = (skill for skill in skills.values() if skill.name != name and not skill.retired)
         return [one for one in live if any(name in via.calls for via in reached([one.name], skills))]
 
@@ -164,4 +169,4 @@ class SkillRetriever:
 
 
 def _substance(skill: Skill) -> object:
-    return code.shape(skill.body) if skill.kind == "code" else (canonical(skill.body or skill.description), skill.files)
+    return _shape(skill.body) if skill.kind == "code" else (_canonical(skill.body or skill.description), skill.files)

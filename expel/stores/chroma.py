@@ -5,12 +5,13 @@ process holds the folder under a lock, and trusts it only if the last holder lef
 """
 
 import logging
+import os
 import shutil
 import weakref
 from base64 import b64encode
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import unquote, urlsplit
 from uuid import uuid4
 
@@ -31,11 +32,16 @@ _CLEAN_MARK = "closed-cleanly"
 class ChromaCache:
     """In `folder`, or on the server at `url`."""
 
-    def __init__(self, vectors: SqlVectors, folder: Path, url: str | None = None) -> None:
+    _started_in: ClassVar[int | None] = None
+    """The process that started embedded Chroma. In its children the threads are missing, and any call would hang."""
+    _inherited: ClassVar[list[object]] = []
+    """What such a child must never close, since its parent still holds it."""
+
+    def __init__(self, vectors: SqlVectors, folder: Path, url: str | None = None, *, unused: bool = False) -> None:
         self._vectors, self._folder, self._url = vectors, folder, url
         self._collection: Any = None
         self._release: weakref.finalize[Any, Any] | None = None
-        self._copied, self._broken = 0, False
+        self._copied, self._broken = 0, unused
 
     def nearest(self, queries: Vectors, count: int) -> list[list[str]]:
         """Task keys for each row. None at all where the cache cannot give as many as it should."""
@@ -70,6 +76,12 @@ class ChromaCache:
             self._release()
         self._collection, self._copied = None, 0
 
+    def forget(self) -> None:
+        """In the child of a fork."""
+        if self._release and (held := self._release.detach()):
+            self._inherited.append((held, self._collection))
+        self._collection, self._copied = None, 0
+
     def _catch_up(self) -> bool:
         name = f"tasks-{self._vectors.generation}"
         if self._collection is None or self._collection.name != name:
@@ -91,6 +103,8 @@ class ChromaCache:
 
     def _hold_folder(self, name: str) -> Any:
         """A client, or None if the folder is another's."""
+        if self._started_in not in (None, os.getpid()):
+            return None
         lock = FileLock(self._folder.with_suffix(".lock"), thread_local=False)
         try:
             lock.acquire(blocking=False)
@@ -100,7 +114,7 @@ class ChromaCache:
 
         with ExitStack() as undo:
             undo.callback(lock.release)
-            path = self._clean_copy(name)
+            path, ChromaCache._started_in = self._clean_copy(name), os.getpid()
             client = chromadb.PersistentClient(path, chromadb.config.Settings(anonymized_telemetry=False))
             undo.pop_all()
         self._release = weakref.finalize(self, _close_and_unlock, client, lock, path)

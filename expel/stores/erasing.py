@@ -1,88 +1,124 @@
-"""Deletes trajectories so that no trace of their text stays in the store's files."""
+"""Deletes trajectories so that no trace of their text stays in the store's files. Each table is read once for all."""
 
 import json
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 from expel.core.insights import WORDING, Revision
 from expel.core.records import Trajectory
+from expel.core.text import canonical, digest
 from expel.stores.database import Database
 from expel.stores.extraction import unbatch
 from expel.stores.vectors import new_generation
 
 log = logging.getLogger(__name__)
 
+_AMONG = "IN (SELECT value FROM json_each(?))"
+_PACKED = (("trajectories", "record"), ("rollouts", "record"), ("rollouts", "guidance"), ("journal", "result"))
+
+
+@dataclass
+class _Traces:
+    """What else must go with the trajectories."""
+
+    places: set[object] = field(default_factory=set)
+    """Names in the journal's places, and pairs of a task's key and a trial."""
+    instructions: list[str] = field(default_factory=list)
+    unindexed: list[int] = field(default_factory=list)
+    """The positions of the tasks that have lost their vector."""
+
 
 def erase(db: Database, trajectory_ids: Sequence[str]) -> None:
+    traces = _Traces()
     with db.transaction():
         for trajectory_id in trajectory_ids:
-            _erase_one(db, trajectory_id)
-            _erase_quotes(db, trajectory_id)
-        _forget_replies(db, '["run",')
+            _erase_one(db, trajectory_id, traces)
+        if traces.unindexed:
+            db.query(f"DELETE FROM words WHERE task {_AMONG}", json.dumps(traces.unindexed))
+            new_generation(db)
+        _erase_quotes(db, {*trajectory_ids})
+        _erase_rollouts(db, trajectory_ids, traces)
+        _forget_replies(db, traces.places)
+        _forget_shared_texts(db)
     db.query("VACUUM")  # Deleted rows stay readable in free pages, and in the write-ahead log.
     if db.value("PRAGMA wal_checkpoint(TRUNCATE)"):
         log.warning("Another process is reading the store, so old pages stay in its files until all have closed it.")
 
 
-def _erase_one(db: Database, trajectory_id: str) -> None:
+def _erase_one(db: Database, trajectory_id: str, traces: _Traces) -> None:
     [(position, task, trial)] = db.query("SELECT position, task, trial FROM trajectories WHERE id = ?", trajectory_id)
     batches = db.column("SELECT batch FROM batch_members WHERE trajectory = ?", trajectory_id)
-    for name in (trajectory_id, *batches):
-        _forget_replies(db, json.dumps(name))
-    _forget_replies(db, f'"{task}", {trial}]', f'"{task}", {trial},')
+    traces.places |= {trajectory_id, *batches, (task, trial)}
     unbatch(db, trajectory_id)
+    db.query("INSERT OR IGNORE INTO deleted VALUES (?)", trajectory_id)
     db.query("DELETE FROM turns WHERE trajectory = ?", trajectory_id)
     db.query("DELETE FROM texts WHERE position = ?", position)
-    db.query("DELETE FROM trajectories WHERE position = ?", position)
+    [record] = db.column("DELETE FROM trajectories WHERE position = ? RETURNING record", position)
 
-    left = db.column("SELECT success FROM trajectories WHERE task = ?", task)
-    if not any(left) and db.query("DELETE FROM vectors WHERE task = ? RETURNING 1", task):
-        db.query("DELETE FROM words WHERE task = (SELECT position FROM tasks WHERE key = ?)", task)
-        new_generation(db)
-    if not left:
-        _forget_replies(db, f'"{task}"')
-        db.query(
-            """UPDATE runs SET report = json_set(report, '$.problems', json_array()) WHERE command = 'gather'
-            AND instr(json_extract(report, '$.problems'), (SELECT json_quote(id) FROM tasks WHERE key = ?))""",
-            task,
-        )
-        db.query(
-            """DELETE FROM rollouts WHERE arm = 'verify'
-            AND json_extract(record, '$.task.instruction') = (SELECT instruction FROM tasks WHERE key = ?)""",
-            task,
-        )
-        db.query("DELETE FROM unembedded WHERE task = ?", task)
-        db.query("DELETE FROM tasks WHERE key = ?", task)
+    solved = db.value("SELECT 1 FROM trajectories WHERE task = ? AND success = 1 LIMIT 1", task)
+    if not solved or Trajectory.model_validate_json(record).attempt.is_conversation:  # Then its words were indexed.
+        db.query("INSERT OR IGNORE INTO unembedded VALUES (?)", task)
+        if db.query("DELETE FROM vectors WHERE task = ? RETURNING 1", task):
+            traces.unindexed += db.column("SELECT position FROM tasks WHERE key = ?", task)
+    if left := db.value("SELECT json_extract(record, '$.task.instruction') FROM trajectories WHERE task = ?", task):
+        db.query("UPDATE tasks SET instruction = ?, text_digest = ? WHERE key = ?", left, digest(canonical(left)), task)
+        return
+    db.query(
+        """UPDATE runs SET report = json_set(report, '$.problems', json_array()) WHERE command = 'gather'
+        AND instr(json_extract(report, '$.problems'), (SELECT json_quote(id) FROM tasks WHERE key = ?))""",
+        task,
+    )
+    db.query("DELETE FROM unembedded WHERE task = ?", task)
+    traces.places.add(task)
+    traces.instructions += db.column("DELETE FROM tasks WHERE key = ? RETURNING instruction", task)
 
 
-def _erase_quotes(db: Database, trajectory_id: str) -> None:
-    """A model that was shown the trajectory may have quoted it: in an operation, or in its answer to a test task."""
-    cited = json.dumps(trajectory_id)
-    for number, record in db.query("SELECT number, record FROM revisions WHERE instr(record, ?)", cited):
+def _erase_quotes(db: Database, trajectory_ids: set[str]) -> None:
+    """A model that was shown a trajectory may have quoted it in an operation."""
+    for number, record in db.query("SELECT number, record FROM revisions"):
         revision = Revision.model_validate_json(record)
-        kept = [o if o.verb in WORDING and not o.rejected else o.replace(text="") for o in revision.operations]
-        if revision.source == "model":
-            db.query(
-                "UPDATE revisions SET record = ? WHERE number = ?",
-                revision.replace(operations=kept).model_dump_json(),
-                number,
-            )
-    shown = "DELETE FROM rollouts WHERE instr(json_extract(record, '$.given.examples'), ?) RETURNING run, record"
-    for run, record in db.query(shown, cited):
+        if revision.source == "model" and trajectory_ids.intersection(revision.trajectories):
+            kept = [o if o.verb in WORDING and not o.rejected else o.replace(text="") for o in revision.operations]
+            cleared = revision.replace(operations=kept).model_dump_json()
+            db.query("UPDATE revisions SET record = ? WHERE number = ?", cleared, number)
+
+
+def _erase_rollouts(db: Database, trajectory_ids: Sequence[str], traces: _Traces) -> None:
+    """Those of the deleted tasks, and those whose answer may quote a deleted example."""
+    own = f"DELETE FROM rollouts WHERE arm = 'verify' AND json_extract(record, '$.task.instruction') {_AMONG}"
+    db.query(own, json.dumps(traces.instructions))
+    shown = f"""DELETE FROM rollouts
+        WHERE EXISTS (SELECT 1 FROM json_each(record, '$.given.examples') WHERE value {_AMONG}) RETURNING run, record"""
+    tasks: dict[int, set[str]] = {}
+    for run, record in db.query(shown, json.dumps(trajectory_ids)):
         task = Trajectory.model_validate_json(record).task
-        _forget_replies(db, f'"{task.key}"')
+        traces.places.add(task.key)
+        tasks.setdefault(run, set()).add(task.id)
+    for run, task_ids in tasks.items():
         if report := json.loads(db.value("SELECT report FROM runs WHERE id = ?", run) or "null"):
-            db.query("UPDATE runs SET report = ? WHERE id = ?", json.dumps(_without_answers(report, task.id)), run)
+            db.query("UPDATE runs SET report = ? WHERE id = ?", json.dumps(_without_answers(report, task_ids)), run)
 
 
-def _without_answers(report: object, task_id: str) -> object:
+def _without_answers(report: object, task_ids: set[str]) -> object:
     if isinstance(report, dict):
-        hidden = ("answers",) if report.get("id") == task_id else ()
-        return {name: _without_answers(value, task_id) for name, value in report.items() if name not in hidden}
-    return [_without_answers(item, task_id) for item in report] if isinstance(report, list) else report
+        hidden = ("answers",) if str(report.get("id")) in task_ids else ()
+        return {name: _without_answers(value, task_ids) for name, value in report.items() if name not in hidden}
+    return [_without_answers(item, task_ids) for item in report] if isinstance(report, list) else report
 
 
-def _forget_replies(db: Database, *places: str) -> None:
+def _forget_replies(db: Database, places: set[object]) -> None:
     """The rows stay, empty, so that the spending still adds up."""
-    for place in places:
-        db.query("UPDATE journal SET key = '', place = '', result = '' WHERE instr(place, ?)", place)
+    for row, stored in db.query("SELECT rowid, place FROM journal WHERE place != ''"):
+        place = json.loads(stored)
+        if place[:1] == ["run"] or not places.isdisjoint([*place, *pairwise(place)]):
+            db.query("UPDATE journal SET key = '', place = '', result = '' WHERE rowid = ?", row)
+
+
+def _forget_shared_texts(db: Database) -> None:
+    """A system prompt may name its user."""
+    if db.value("SELECT 1 FROM shared_texts"):
+        sql = r"SELECT shared_ids({1}) FROM {0} WHERE instr({1}, '\u0001')"
+        used = {name for place in _PACKED for names in db.column(sql.format(*place)) for name in names.split()}
+        db.query(f"DELETE FROM shared_texts WHERE id NOT {_AMONG}", json.dumps([*used]))

@@ -12,9 +12,10 @@ from expel.stores.database import Database
 log = logging.getLogger(__name__)
 
 _FIRST_SUCCESSES = """
-    SELECT tasks.position, tasks.key, (
-        SELECT id FROM trajectories WHERE task = tasks.key AND success = 1 ORDER BY position LIMIT 1
-    ) AS id FROM tasks
+    WITH won AS MATERIALIZED (
+        SELECT tasks.position, key, trajectories.id, min(trajectories.position)
+        FROM tasks JOIN trajectories ON task = key WHERE success = 1 AND retired IS NOT 'redone' GROUP BY key
+    )
 """
 
 
@@ -51,25 +52,25 @@ class SqlBatches:
 
     def unbatched_pairs(self) -> list[tuple[str, str]]:
         return self.db.query(
-            f"""SELECT won.id, lost.id FROM ({_FIRST_SUCCESSES}) AS won
-            JOIN trajectories AS lost ON lost.task = won.key AND lost.success = 0
-            WHERE won.id IS NOT NULL
+            f"""{_FIRST_SUCCESSES} SELECT won.id, lost.id FROM won
+            CROSS JOIN trajectories AS lost ON lost.task = won.key AND lost.success = 0
+            WHERE lost.retired IS NOT 'redone'
             AND NOT EXISTS (SELECT 1 FROM batch_members WHERE trajectory = lost.id AND kind = 'pair')
             ORDER BY won.position, lost.trial, lost.position"""
         )
 
     def unbatched_successes(self) -> list[str]:
         return self.db.column(
-            f"""SELECT won.id FROM ({_FIRST_SUCCESSES}) AS won WHERE won.id IS NOT NULL
-            AND NOT EXISTS (SELECT 1 FROM batch_members WHERE trajectory = won.id AND kind = 'chunk')
+            f"""{_FIRST_SUCCESSES} SELECT won.id FROM won
+            WHERE NOT EXISTS (SELECT 1 FROM batch_members WHERE trajectory = won.id AND kind = 'chunk')
             ORDER BY won.position"""
         )
 
     def unbatched_failures(self, *, with_feedback: bool) -> list[str]:
         return self.db.column(
             """SELECT lost.id FROM trajectories AS lost JOIN tasks ON key = lost.task
-            WHERE lost.success = 0 AND NOT pending
-            AND NOT EXISTS (SELECT 1 FROM trajectories WHERE task = key AND success = 1)
+            WHERE lost.success = 0 AND NOT pending AND lost.retired IS NOT 'redone'
+            AND key NOT IN (SELECT task FROM trajectories WHERE success = 1 AND retired IS NOT 'redone')
             AND NOT EXISTS (SELECT 1 FROM batch_members WHERE trajectory = lost.id)
             AND (NOT ? OR json_extract(record, '$.verdict.feedback') != '') ORDER BY lost.position""",
             with_feedback,

@@ -9,7 +9,7 @@ from itertools import islice
 
 from expel.core.protocols import Embedder, Vectors
 from expel.core.shared_text import shared_sentences, without
-from expel.stores import words
+from expel.stores import forking, words
 from expel.stores.chroma import ChromaCache
 from expel.stores.vectors import SqlVectors
 
@@ -38,6 +38,15 @@ class TaskIndex:
         self._lock = threading.RLock()
         self._hinted = False
         self._vector_of = lru_cache(_REMEMBERED)(lambda name, text: embedder.load(name)([text])[0])
+        forking.watched.add(self)
+
+    def before_fork(self) -> None:
+        """The parent goes on with its index."""
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:
+            self._lock = threading.RLock()
+            self._cache.forget()
 
     def nearest(self, text: str) -> Iterator[str]:
         for keys in self.nearest_to_each([text]):
@@ -45,7 +54,7 @@ class TaskIndex:
 
     def nearest_to_each(self, texts: Sequence[str]) -> Iterator[Iterator[str]]:
         """Chroma gives the first few. Exact search gives the rest, or all if Chroma cannot."""
-        if not self._catch_up():
+        if not self.catch_up():
             yield from (iter(()) for _ in texts)
             return
         shared = self._vectors.shared
@@ -82,7 +91,7 @@ class TaskIndex:
         self.embed(["The new embedder must work before the old vectors go."])
         with self._lock:
             self._vectors.reset(self.embedder_name)
-            return self._catch_up()
+            return self.catch_up()
 
     def discard(self, generation: str) -> None:
         with self._lock:
@@ -113,7 +122,10 @@ class TaskIndex:
                 "Run: expel reindex --embedder paraphrase-multilingual-MiniLM-L12-v2"
             )
 
-    def _catch_up(self) -> int:
+    def catch_up(self) -> int:
+        """Embeds the solved tasks that are new, and returns how many have a vector."""
+        if not self._vectors.db.exists():
+            return 0
         with self._lock:
             self.adopt_embedder()
             name, missing = self.embedder_name, self._vectors.missing()

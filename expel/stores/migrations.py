@@ -126,4 +126,18 @@ MIGRATIONS: tuple[str, ...] = (
     ALTER TABLE trajectories ADD COLUMN grader TEXT;
     INSERT INTO meta SELECT 'last_run_without_states', id FROM runs ORDER BY id DESC LIMIT 1
     """,
+    # Steps gain their kind too, attempts a system prompt, tools and a state, and the list's log its flags.
+    """
+    ALTER TABLE tasks ADD COLUMN conversation INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX conversations_by_id ON tasks (id) WHERE conversation;
+    ALTER TABLE trajectories ADD COLUMN retired TEXT;
+    CREATE INDEX trajectories_by_trial ON trajectories (task, trial);
+    REPLACE INTO texts SELECT position, searchable(record) FROM trajectories;
+    CREATE TABLE shared_texts (id TEXT PRIMARY KEY, text TEXT NOT NULL);
+    CREATE TABLE deleted (id TEXT PRIMARY KEY) WITHOUT ROWID;
+
+    ALTER TABLE turns ADD COLUMN calls TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE runs ADD COLUMN origin TEXT;
+    ALTER TABLE rollouts ADD COLUMN guidance TEXT
+    """,
 )

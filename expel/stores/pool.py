@@ -1,9 +1,11 @@
 """The experience pool: training tasks and their trajectories."""
 
-import re
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 
+from expel.core import search
 from expel.core.errors import NotFound
 from expel.core.protocols import Purpose
 from expel.core.records import Task, Trajectory
@@ -13,7 +15,8 @@ from expel.stores.extraction import unbatch
 
 _IN_ORDER = "ORDER BY tasks.position, trial, trajectories.position"
 _HOLDS = "instr((SELECT text FROM texts WHERE position = trajectories.position), ?)"
-_SEARCH_WORDS = 32
+_BRIEFED_BY = "EXISTS (SELECT 1 FROM json_each(?) WHERE instr(record, value))"
+_SOLVES = "success AND retired IS NOT 'redone'"
 _SIBLINGS = 50
 _WITH_TASKS = "trajectories JOIN tasks ON tasks.key = task"
 
@@ -42,15 +45,46 @@ class SqlPool:
 
     def add(self, trajectory: Trajectory, *, renumber: bool, grader: str = "") -> Trajectory | None:
         with self.db.transaction():
-            if self.db.value("SELECT 1 FROM trajectories WHERE id = ?", trajectory.id):
+            if self.has(trajectory.id):
                 return None
             clean, key = trajectory.redacted(self.db.redact), trajectory.task.key
-            if renumber:
-                clean = clean.replace(
-                    trial=self.db.value("SELECT max(trial) + 1 FROM trajectories WHERE task = ?", key) or 0
-                )
+            if by_id := trajectory.attempt.is_conversation and trajectory.task.has_own_id:
+                first = "SELECT key FROM tasks WHERE id = ? AND conversation ORDER BY position"
+                key = self.db.value(first, clean.task.id) or key
+            clean = clean.replace(trial=self.next_trial(key)) if renumber else clean
             self._insert(key, clean, grader)
+            if by_id:
+                self.db.query("UPDATE tasks SET conversation = 1 WHERE key = ?", key)
         return clean
+
+    def next_trial(self, task_key: str) -> int:
+        return self.db.value("SELECT max(trial) + 1 FROM trajectories WHERE task = ?", task_key) or 0
+
+    def has(self, trajectory_id: str) -> bool:
+        return bool(self.db.value("SELECT 1 FROM trajectories WHERE id = ?", trajectory_id))
+
+    def was_deleted(self, trajectory_id: str) -> bool:
+        return bool(self.db.value("SELECT 1 FROM deleted WHERE id = ?", trajectory_id))
+
+    def extend(self, trajectory: Trajectory) -> None:
+        with self.db.transaction():
+            old, key = self.db.value("SELECT task FROM trajectories WHERE id = ?", trajectory.id), trajectory.task.key
+            clean = trajectory.redacted(self.db.redact)
+            if key != old:
+                clean = clean.replace(trial=self.next_trial(key))
+                self._add(key, clean.task)
+                self.db.query("UPDATE trajectories SET task = ?, trial = ? WHERE id = ?", key, clean.trial, clean.id)
+                unused = "NOT EXISTS (SELECT 1 FROM {} WHERE task = key)".format
+                sql = f"DELETE FROM tasks WHERE key = ? AND {unused('trajectories')} AND {unused('vectors')}"
+                self.db.query(sql, old)
+            self._update(clean)
+
+    def retire(self, trajectory: Trajectory) -> Trajectory:
+        with self.db.transaction():
+            if trajectory.retired == "redone":
+                unbatch(self.db, trajectory.id)
+            self._update(trajectory)
+        return trajectory
 
     def amend(self, trajectory: Trajectory, grader: str = "") -> Trajectory:
         clean = trajectory.redacted(self.db.redact)
@@ -59,7 +93,7 @@ class SqlPool:
                 unbatch(self.db, clean.id)
                 self._count_verdict()
             self._update(clean)
-            self.db.query("UPDATE trajectories SET grader = ? WHERE id = ?", grader, clean.id)
+            self.db.query("UPDATE trajectories SET grader = ? WHERE id = ? AND grader IS NOT ''", grader, clean.id)
         return clean
 
     def find(self, trajectory_id: str) -> Trajectory | None:
@@ -75,7 +109,11 @@ class SqlPool:
         return found[0]
 
     def trials(self, task_key: str) -> list[Trajectory]:
-        return self._read(f"WHERE task = ? AND success IS NOT NULL {_IN_ORDER}", task_key)
+        return self._read(f"WHERE task = ? AND success IS NOT NULL AND retired IS NOT 'redone' {_IN_ORDER}", task_key)
+
+    def of_instruction(self, task: Task) -> list[Trajectory]:
+        text = digest(canonical(self.db.redact(task.instruction)))
+        return self._read(f"WHERE text_digest = ? AND success IS NOT NULL {_IN_ORDER}", text)
 
     def siblings(self, trajectory_id: str) -> list[Trajectory]:
         task = "SELECT task FROM trajectories WHERE id = ?"
@@ -85,11 +123,11 @@ class SqlPool:
         last = 0
         while rows := self.db.query("SELECT position, record FROM trajectories WHERE position > ? LIMIT 500", last):
             last = rows[-1][0]
-            yield from (Trajectory.model_validate_json(record) for _, record in rows)
+            yield from (self._loaded(record) for _, record in rows)
 
     def latest_trials(self, task_key: str) -> list[Trajectory]:
         latest = self.db.value(
-            f"""SELECT task FROM {_WITH_TASKS} WHERE success
+            f"""SELECT task FROM {_WITH_TASKS} WHERE {_SOLVES}
             AND text_digest = (SELECT text_digest FROM tasks WHERE key = ?) ORDER BY trajectories.position DESC""",
             task_key,
         )
@@ -102,6 +140,8 @@ class SqlPool:
         task_id: str | None = None,
         containing: str | None = None,
         waiting: bool = False,
+        excluded: bool = False,
+        before: datetime | None = None,
         newest_first: bool = False,
         offset: int = 0,
         limit: int | None = None,
@@ -110,11 +150,12 @@ class SqlPool:
             "success = ?": success,
             "(success IS NULL) = ?": waiting or None,
             "tasks.id = ?": task_id,
+            "retired = ?": "excluded" if excluded else None,
+            "julianday(json_extract(record, '$.created')) < julianday(?)": before and before.isoformat(),
         }
-        given = [(clause, value) for clause, value in filters.items() if value is not None]
-        words = re.findall(r'"([^"]+)"|(\S+)', well_formed(containing or "").casefold())[:_SEARCH_WORDS]
-        given += [(_HOLDS, phrase or word) for phrase, word in words]
-        clauses, values = [clause for clause, _ in given], [value for _, value in given]
+        given = [(clause, [value]) for clause, value in filters.items() if value is not None]
+        given += map(self._holding, search.terms(well_formed(containing or "")))
+        clauses, values = [clause for clause, _ in given], [value for _, listed in given for value in listed]
         order = "ORDER BY trajectories.position DESC" if newest_first else _IN_ORDER
         tables = "trajectories" if newest_first and task_id is None else _WITH_TASKS
         page = f"SELECT trajectories.position FROM {tables} WHERE {' AND '.join(clauses) or 1} {order} LIMIT ? OFFSET ?"
@@ -125,14 +166,14 @@ class SqlPool:
     def graded_otherwise(self, task: Task, grader: str, *, unknown_too: bool) -> list[tuple[str, Trajectory]]:
         rows = self.db.query(
             f"""SELECT task, record FROM {_WITH_TASKS} WHERE text_digest = ? AND success IS NOT NULL
-            AND coalesce(grader NOT IN ('', ?), ?) {_IN_ORDER}""",
+            AND retired IS NOT 'redone' AND coalesce(grader NOT IN ('', ?), ?) {_IN_ORDER}""",
             *(digest(canonical(self.db.redact(task.instruction))), grader, unknown_too),
         )
-        return [(key, Trajectory.model_validate_json(record)) for key, record in rows]
+        return [(key, self._loaded(record)) for key, record in rows]
 
     def solved(self) -> list[str]:
         return self.db.column(
-            "SELECT key FROM tasks WHERE key IN (SELECT task FROM trajectories WHERE success) ORDER BY position"
+            f"SELECT key FROM tasks WHERE key IN (SELECT task FROM trajectories WHERE {_SOLVES}) ORDER BY position"
         )
 
     def solved_within(self, characters: int) -> set[str]:
@@ -140,7 +181,7 @@ class SqlPool:
             + length(coalesce(json_extract(record, '$.attempt.answer'), '')) + (
                 SELECT total(length(action)) FROM (
                     SELECT json_extract(value, '$.action') AS action FROM json_each(record, '$.attempt.steps')
-                ) WHERE action NOT LIKE 'finish[%')"""
+                ) WHERE action NOT LIKE 'finish[%' AND NOT instr(record, '"kind":"chat"'))"""
         return set(self.db.column(sql, characters))
 
     def tried(self) -> list[tuple[str, str]]:
@@ -157,7 +198,7 @@ class SqlPool:
     def counts(self) -> dict[str, int]:
         queries = {
             "tasks": "SELECT count(*) FROM tasks",
-            "solved": "SELECT count(DISTINCT task) FROM trajectories WHERE success",
+            "solved": f"SELECT count(DISTINCT task) FROM trajectories WHERE {_SOLVES}",
             "trajectories": "SELECT count(*) FROM trajectories",
             "successes": "SELECT count(*) FROM trajectories WHERE success",
             "failures": "SELECT count(*) FROM trajectories WHERE NOT success",
@@ -180,16 +221,26 @@ class SqlPool:
     def _insert(self, key: str, clean: Trajectory, grader: str) -> None:
         self._add(key, clean.task)
         self.db.query(
-            "INSERT INTO trajectories (id, task, trial, success, record, grader) VALUES (?, ?, ?, ?, ?, ?)",
-            *(clean.id, key, clean.trial, clean.success, clean.model_dump_json(), grader),
+            "INSERT INTO trajectories (id, task, trial, success, record, grader, retired) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            *(
+                clean.id,
+                key,
+                clean.trial,
+                clean.success,
+                self.db.packed(clean.model_dump_json()),
+                grader,
+                clean.retired,
+            ),
         )
         self._index(clean.id)
         if clean.verdict:
             self._count_verdict()
 
     def _update(self, clean: Trajectory) -> None:
-        record = clean.model_dump_json()
-        self.db.query("UPDATE trajectories SET success = ?, record = ? WHERE id = ?", clean.success, record, clean.id)
+        self.db.query(
+            "UPDATE trajectories SET success = ?, record = ?, retired = ? WHERE id = ?",
+            *(clean.success, self.db.packed(clean.model_dump_json()), clean.retired, clean.id),
+        )
         self._index(clean.id)
 
     def _index(self, trajectory_id: str) -> None:
@@ -207,4 +258,12 @@ class SqlPool:
 
     def _read(self, clauses: str, *parameters: object) -> list[Trajectory]:
         records = self.db.column(f"SELECT record FROM {_WITH_TASKS} {clauses}", *parameters)
-        return [Trajectory.model_validate_json(record) for record in records]
+        return list(map(self._loaded, records))
+
+    def _loaded(self, record: str) -> Trajectory:
+        return Trajectory.model_validate_json(self.db.unpacked(record))
+
+    def _holding(self, term: str) -> tuple[str, list[object]]:
+        """A long system prompt is stored apart, and is searched once."""
+        shared = self.db.column("SELECT id FROM shared_texts WHERE instr(folded(text), ?) LIMIT 100", term)
+        return (f"({_HOLDS} OR {_BRIEFED_BY})", [term, json.dumps(shared)]) if shared else (_HOLDS, [term])

@@ -12,7 +12,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
 from expel.core.errors import ExpelError, InputError
@@ -20,7 +19,7 @@ from expel.core.insights import Batch, Revision
 from expel.core.records import Record, Trajectory
 from expel.core.skills import Skill
 from expel.io.text import stream_text
-from expel.io.writing import atomic_write
+from expel.io.writing import atomic_write, scratch_folder
 from expel.stores.database import Database
 from expel.stores.migrations import MIGRATIONS
 from expel.stores.vectors import new_generation
@@ -56,10 +55,10 @@ def restore(db: Database, path: Path) -> dict[str, int]:
     _refuse_existing(db)
     nearest_folder = next(folder for folder in db.path.parents if folder.is_dir())
     try:
-        with TemporaryDirectory(dir=nearest_folder) as scratch:
+        with scratch_folder(nearest_folder) as scratch:
             with stream_text(path) as stream:
-                counts = _build(draft := Path(scratch, db.path.name), stream, path)
-            db.path.parent.mkdir(parents=True, exist_ok=True)
+                counts = _build(draft := scratch / db.path.name, stream, path)
+            db.make_folder()
             _refuse_existing(db)
             draft.rename(db.path)
     except OSError as error:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from expel.core import scope
 from expel.core.protocols import R
 from expel.core.records import Record, Trajectory, Usage, now
-from expel.core.reports import Run, RunSummary
+from expel.core.reports import Origin, Run, RunAttempt, RunSummary, Told
 from expel.stores.database import Database
 
 
@@ -21,12 +21,12 @@ class SqlJournal:
         result: str | None = self.db.value(sql, key + state)
         if state and not result and _predates_states(self.db, scope.current().run):
             return self.find(key)
-        return result
+        return result and self.db.unpacked(result)
 
     def write(self, key: str, author: str, result: Record, usage: Usage) -> None:
         """`expel run` never resumes, so only its cost is kept. Its reply may quote an example that is later deleted."""
         tokens, place = (usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens), scope.current().place
-        record = "" if place[:1] == ("run",) else self.db.dump(result)
+        record = "" if place[:1] == ("run",) else self.db.packed(self.db.dump(result))
         self.db.query(
             "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(key, json.dumps(place), author, usage.calls, *tokens, usage.cost, record),
@@ -57,11 +57,15 @@ class SqlRun:
 
     def find(self, key: str) -> Trajectory | None:
         record = self.db.value("SELECT record FROM rollouts WHERE run = ? AND key = ?", self.id, key)
-        return Trajectory.model_validate_json(record) if record else None
+        return Trajectory.model_validate_json(self.db.unpacked(record)) if record else None
 
-    def write(self, key: str, arm: str, trajectory: Trajectory) -> None:
-        record = self.db.dump(trajectory)
-        self.db.query("INSERT OR IGNORE INTO rollouts VALUES (?, ?, ?, ?)", self.id, key, arm, record)
+    def write(self, key: str, arm: str, trajectory: Trajectory, told: Told | None = None) -> None:
+        with self.db.transaction():
+            record, guidance = (one and self.db.packed(self.db.dump(one)) for one in (trajectory, told))
+            self.db.query("INSERT OR IGNORE INTO rollouts VALUES (?, ?, ?, ?, ?)", self.id, key, arm, record, guidance)
+
+    def describe(self, origin: Origin) -> None:
+        self.db.query("UPDATE runs SET origin = ? WHERE id = ?", self.db.dump(origin), self.id)
 
     def examples(self, arms: Collection[str]) -> dict[str, list[str]]:
         rows = self.db.query(
@@ -110,14 +114,23 @@ class SqlRuns:
         self, *, command: str | None = None, run_id: int | None = None, offset: int = 0, limit: int = -1
     ) -> list[Run]:
         rows = self.db.query(
-            """SELECT id, command, started, complete, report FROM runs
+            """SELECT id, command, started, complete, report, origin FROM runs
             WHERE (?1 IS NULL OR command = ?1) AND (?2 IS NULL OR id = ?2) ORDER BY id DESC LIMIT ?3 OFFSET ?4""",
             *(command, run_id, limit, offset),
         )
         return [
-            Run(id=number, command=name, started=started, complete=complete, report=json.loads(report or "null"))
-            for number, name, started, complete, report in rows
+            Run(**dict(zip(Run.model_fields, (*row[:4], *(json.loads(one or "null") for one in row[4:])), strict=True)))
+            for row in rows
         ]
+
+    def attempts(self, run_id: int, task_id: str | None = None) -> list[RunAttempt]:
+        rows = self.db.query(
+            """SELECT arm, record, guidance FROM rollouts WHERE run = ?1 AND substr(key, -2) = ' 0'
+            AND (?2 IS NULL OR json_extract(record, '$.task.id') = ?2) ORDER BY rowid""",
+            *(run_id, task_id),
+        )
+        loaded = ((arm, *(json.loads(self.db.unpacked(one or "null")) for one in records)) for arm, *records in rows)
+        return [RunAttempt(arm=arm, trajectory=trajectory, told=told) for arm, trajectory, told in loaded]
 
 
 def _predates_states(db: Database, run_id: int) -> bool:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import lru_cache
 
 from expel.core.protocols import Vectors
 from expel.core.redaction import MARK
@@ -13,6 +14,8 @@ from expel.stores.database import Database
 from expel.stores.index import TaskIndex
 
 log = logging.getLogger(__name__)
+
+_skill = lru_cache(4096)(Skill.model_validate_json)
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,10 @@ class SqlSkills:
         return self.db.transaction()
 
     def current(self) -> list[Skill]:
-        if not self.db.path.is_file():
+        if not self.db.exists():
             return []
         newest = "SELECT record FROM (SELECT name, max(version), record FROM skills GROUP BY name) ORDER BY name"
-        return list(map(Skill.model_validate_json, self.db.column(newest)))
+        return list(map(_skill, self.db.column(newest)))
 
     def versions(self, name: str) -> list[Skill]:
         records = self.db.column("SELECT record FROM skills WHERE name = ? ORDER BY version", name)

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from expel.core.errors import InputError
-from expel.core.redaction import Redact
 from expel.stores import erasing, portable
 from expel.stores.chroma import ChromaCache
 from expel.stores.database import Database
 from expel.stores.extraction import SqlBatches, SqlLog
 from expel.stores.index import EmbedderChoice, TaskIndex
-from expel.stores.mix import SqlMix
+from expel.stores.marks import SqlMix, SqlRedo
 from expel.stores.online import SqlOnlineCursor
 from expel.stores.pool import SqlPool
 from expel.stores.runs import SqlJournal, SqlRuns
@@ -20,43 +19,47 @@ from expel.stores.vectors import SqlVectors
 
 
 class Store:
-    """Touches the disk only when first used, and creates the folder then."""
+    """Touches the disk only when first used, and creates the folder then.
 
-    def __init__(self, folder: Path, embedder: EmbedderChoice, chroma_url: str | None, redact: Redact) -> None:
-        self.folder, self.redact = folder, redact
-        self._db = Database(folder / "expel.db", redact=redact)
-        self.pool = SqlPool(self._db)
-        self.log = SqlLog(self._db)
-        self.batches = SqlBatches(self._db)
-        self.runs = SqlRuns(self._db)
-        self.journal = SqlJournal(self._db)
-        self.turns = SqlTurns(self._db)
-        self.online = SqlOnlineCursor(self._db)
-        self.mix = SqlMix(self._db)
-        self.vectors = SqlVectors(self._db)
-        self.index = TaskIndex(self.vectors, ChromaCache(self.vectors, folder / "chroma", chroma_url), embedder)
-        self.skills = SqlSkills(self._db, self.index)
+    An `exact` one keeps no Chroma folder, which would cost threads and memory for each of many small stores.
+    """
+
+    def __init__(self, db: Database, embedder: EmbedderChoice, chroma_url: str | None, *, exact: bool = False) -> None:
+        self.db, self.folder, self.redact = db, db.path.parent, db.redact
+        self.pool = SqlPool(db)
+        self.log = SqlLog(db)
+        self.batches = SqlBatches(db)
+        self.runs = SqlRuns(db)
+        self.journal = SqlJournal(db)
+        self.turns = SqlTurns(db)
+        self.online = SqlOnlineCursor(db)
+        self.mix = SqlMix(db)
+        self.redo = SqlRedo(db)
+        self.vectors = SqlVectors(db)
+        cache = ChromaCache(self.vectors, self.folder / "chroma", chroma_url, unused=exact and not chroma_url)
+        self.index = TaskIndex(self.vectors, cache, embedder)
+        self.skills = SqlSkills(db, self.index)
 
     def exists(self) -> bool:
-        return self._db.path.is_file()
+        return self.db.exists()
 
     def check(self) -> None:
         """Raises if the database is damaged."""
-        if (found := self._db.value("PRAGMA quick_check(1)")) != "ok":
-            raise InputError(f"{self._db.path} is damaged ({found}). Keep a copy, then restore an export.")
+        if (found := self.db.value("PRAGMA quick_check(1)")) != "ok":
+            raise InputError(f"{self.db.path} is damaged ({found}). Keep a copy, then restore an export.")
 
     def erase(self, trajectory_ids: Sequence[str]) -> None:
         generation = self.vectors.generation
-        erasing.erase(self._db, trajectory_ids)
+        erasing.erase(self.db, trajectory_ids)
         if generation != self.vectors.generation:
             self.index.discard(str(generation))
 
     def export_file(self, path: Path, *, replace: bool) -> dict[str, int]:
-        return portable.export(self._db, path, replace=replace)
+        return portable.export(self.db, path, replace=replace)
 
     def import_file(self, path: Path) -> dict[str, int]:
-        return portable.restore(self._db, path)
+        return portable.restore(self.db, path)
 
     def close(self) -> None:
         self.index.close()
-        self._db.close()
+        self.db.close()

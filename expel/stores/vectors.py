@@ -8,6 +8,7 @@ import numpy as np
 
 from expel.core.errors import InputError
 from expel.core.protocols import Vectors
+from expel.core.records import Trajectory
 from expel.core.shared_text import shared_sentences
 from expel.stores import words
 from expel.stores.database import Database
@@ -58,11 +59,15 @@ class SqlVectors:
         return counted[1]
 
     def missing(self) -> list[tuple[str, str]]:
-        """The key and instruction of each solved task without a vector."""
-        return self.db.query(
-            """SELECT key, instruction FROM unembedded CROSS JOIN tasks ON key = unembedded.task
-            WHERE EXISTS (SELECT 1 FROM trajectories WHERE task = key AND success = 1) ORDER BY position"""
+        """The key of each solved task without a vector, and the text that its first success is retrieved by."""
+        rows = self.db.query(
+            """SELECT key, instruction, (
+                SELECT iif(instr(record, '"kind":"chat"'), record, '') FROM trajectories
+                WHERE task = key AND success = 1 ORDER BY trial LIMIT 1
+            ) FROM unembedded CROSS JOIN tasks ON key = unembedded.task ORDER BY position"""
         )
+        solved = (row for row in rows if row[2] is not None)
+        return [(key, Trajectory.model_validate_json(chat).request if chat else text) for key, text, chat in solved]
 
     def add(self, embedder: str, keys: Sequence[str], texts: Sequence[str], vectors: Vectors) -> None:
         with self.db.transaction():

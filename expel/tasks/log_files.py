@@ -5,27 +5,44 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, groupby
 from pathlib import Path
 from typing import Any, TextIO
 
 from expel.core import limits
 from expel.core.errors import InputError
+from expel.core.message_formats import is_message
 from expel.io.text import stream_text
 from expel.tasks.traces import Traces, is_telemetry
 
 Entry = tuple[int, Any]
 """A line's number, and the record that starts there or the `InputError` that it gave."""
 
-_DOCUMENT = re.compile(r'\s*(?:\[\s*[{\]]|\{[ \t]*\r?\n\s*")')
+_TRAJECTORY_FILE = re.compile(r"(.+)\.traj(?:\.json)?")
+_LIST_A_LINE = re.compile(r"\s*\[\s*\{.*\][ \t]*\r?\n\s*\[")
+_DOCUMENT = re.compile(r'\s*(?:\[\s*(?:\[\s*)?[{\]]|\{[ \t]*\r?\n\s*")')
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def read_log(path: Path) -> Iterator[Entry]:
+    """A coding agent writes one file for each task, and names it by the task's id. A folder of those is read whole."""
+    if not path.is_dir():
+        named = _TRAJECTORY_FILE.fullmatch(path.name)
+        for line, value in _records(path):
+            yield line, {"instance_id": named[1], **value} if named and isinstance(value, dict) else value
+        return
+    if not (files := sorted(file for file in path.rglob("*.traj*") if _TRAJECTORY_FILE.fullmatch(file.name))):
+        raise InputError(f"{path} is a folder, and holds no .traj or .traj.json file. Name a log file.")
+    for file in files:
+        for line, value in read_log(file):
+            yield line, InputError(f"{file}: {value}") if isinstance(value, InputError) else value
+
+
+def _records(path: Path) -> Iterator[Entry]:
     """The spans of a trace may lie anywhere in the file, so a file that holds some is read twice."""
     traces = Traces()
-    for line, value in _values(path):
+    for line, value in _with_messages_joined(_values(path)):
         if not is_telemetry(value):
             yield line, value
         else:
@@ -36,12 +53,29 @@ def read_log(path: Path) -> Iterator[Entry]:
             yield from ((line, record) for record in traces.records(line, value))
 
 
+def _with_messages_joined(entries: Iterator[Entry]) -> Iterator[Entry]:
+    """Lone messages, one a line, are one conversation."""
+    for lone, run in groupby(entries, lambda entry: _is_lone_message(entry[1])):
+        if lone:
+            lines, messages = zip(*run, strict=True)
+            yield lines[0], list(messages)
+        else:
+            yield from run
+
+
+def _is_lone_message(value: object) -> bool:
+    return isinstance(value, dict) and is_message(value) and not value.keys() & {"messages", "steps", "success"}
+
+
 def _values(path: Path) -> Iterator[Entry]:
     with stream_text(path) as stream:
         if "\0" in (start := stream.read(4096)):
             raise InputError(f"{path} is not text in an encoding that we know. Save it as UTF-8.")
+        start += stream.readline(limits.RECORD_BYTES) + stream.read(80) if _DOCUMENT.match(start) else ""
     with stream_text(path) as stream:
-        yield from _document(stream, path) if _DOCUMENT.match(start) else _lines(stream)
+        yield from (
+            _document(stream, path) if _DOCUMENT.match(start) and not _LIST_A_LINE.match(start) else _lines(stream)
+        )
 
 
 def _lines(stream: TextIO) -> Iterator[Entry]:
@@ -78,7 +112,9 @@ def _document(stream: TextIO, path: Path) -> Iterator[Entry]:
     while (gap := _BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):
         line, start = line + text.count("\n", start, gap.end()), gap.end()
         try:
-            end = json.JSONDecoder().raw_decode(text, start)[1]
+            value, end = json.JSONDecoder().raw_decode(text, start)
+            if "[" in gap[0] and _is_lone_message(value):  # The whole list is one conversation.
+                end = json.JSONDecoder().raw_decode(text, start := text.rindex("[", 0, start))[1]
         except ValueError as error:
             yield line, InputError(f"Not valid JSON ({error}), so the rest of the file was not read.")
             return

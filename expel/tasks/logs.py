@@ -1,51 +1,57 @@
 """One record of an agent's log as a trajectory, and back."""
 
 import re
-from collections.abc import Iterable, Mapping
-from itertools import dropwhile, takewhile
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
-from expel.core.coercion import as_attempt, attempt_of, verdict_of
+from expel.core.chat_logs import task_and_attempt, tools_of
+from expel.core.coercion import as_attempt, verdict_of
 from expel.core.errors import InputError
 from expel.core.guidance import without_guidance
-from expel.core.message_formats import Event, events, history, text_of
+from expel.core.message_formats import events, history, text_of
 from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
 from expel.core.text import digest
+from expel.tasks.log_fields import LogFields
 
-_OURS = ("reflection", "given", "usage", "created")
+_OURS = ("reflection", "given", "usage", "created", "retired")
+_TIME = TypeAdapter(datetime)
 
 
 def trajectory_of(record: object) -> Trajectory:
-    """Its id comes from its content, so that the same record is stored once. Without a `trial`, that is 0."""
-    if not isinstance(record, Mapping):
-        raise InputError(f"A record must be an object, not {type(record).__name__}.")
-    fields = {str(name).strip().lower(): value for name, value in record.items() if value is not None}
+    return read_record(record, LogFields())[0]
+
+
+def read_record(record: object, log_fields: LogFields) -> tuple[Trajectory, bool]:
+    """And whether it names its trial, which is 0 otherwise.
+
+    Its id comes from its content, so that the same record is stored once.
+    """
     try:
-        instruction, attempt = _from_messages(fields) if "messages" in fields else _from_steps(fields)
-        metadata, expected = fields.get("metadata", {}), fields.get("expected", fields.get("gold"))
+        fields = log_fields.of(record)
+        instruction, attempt = _from_messages(fields, log_fields) if "messages" in fields else _from_steps(fields)
+        expected, system = fields.get("expected"), without_guidance(text_of(fields.get("system")))
         task = Task(
             id=text_of(fields.get("task_id")),
             instruction=instruction,
             expected=expected if isinstance(expected, list) and "expel_id" in fields else text_of(expected) or None,
-            choices=fields.get("choices", ()) if "expel_id" in fields else (),
-            metadata=metadata if isinstance(metadata, dict) else {"metadata": metadata},
+            choices=fields.get("choices", ()),
+            metadata=fields.get("metadata", {}),
         )
         verdict, trial = _verdict(fields), _trial(fields)
-        attempt = attempt if verdict else _with_hints(attempt, fields)
-        steps = [(step.thought, step.action, step.observation) for step in attempt.steps]
-        judged = verdict and (verdict.success, verdict.score, verdict.feedback)
-        trajectory_id = digest("log", task.key, trial, attempt.answer, steps, judged)
-        exported = _exported(fields) if "expel_id" in fields else {"id": trajectory_id}
-        return Trajectory(task=task, trial=trial or 0, attempt=attempt, verdict=verdict, **exported)
+        attempt = (attempt if verdict else _with_hints(attempt, fields)).replace(
+            system=system or attempt.system, tools=tools_of(fields.get("tools")), state=fields.get("state")
+        )
+        more = (
+            _exported(fields) if "expel_id" in fields else {"id": _id(task, trial, attempt, verdict), **_when(fields)}
+        )
+        return Trajectory(task=task, trial=trial or 0, attempt=attempt, verdict=verdict, **more), trial is not None
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{first['loc'][0]} cannot be {type(first['input']).__name__}: {first['msg']}.") from error
-
-
-def names_its_trial(record: Any) -> bool:
-    return any(str(name).strip().lower() == "trial" and value is not None for name, value in record.items())
 
 
 def record_of(trajectory: Trajectory) -> dict[str, Any]:
@@ -60,45 +66,45 @@ def record_of(trajectory: Trajectory) -> dict[str, Any]:
         **task,
         **attempt,
         **(data["verdict"] or {"success": None}),
-        **{name: data[name] for name in _OURS},
+        **{name: data[name] for name in _OURS if name in data},
     }
 
 
-def task_of(conversation: Iterable[Event]) -> str:
-    """A conversation's task is the first thing that the user says. It is empty if the user says nothing."""
-    return next(filter(None, map(_users_words, conversation)), "")
+def _id(task: Task, trial: int | None, attempt: Attempt, verdict: Verdict | None) -> str:
+    """The user's first turn stands for the task, as in earlier releases, so that their imports are not repeated."""
+    steps = list(attempt.steps)
+    if steps and steps[0].kind == "chat" and task.instruction == attempt.users_words:
+        task = task.replace(instruction=steps.pop(0).observation, id=task.id if task.has_own_id else "")
+    judged = verdict and (verdict.success, verdict.score, verdict.feedback)
+    return digest("log", task.key, trial, attempt.answer, [step.texts for step in steps], judged)
 
 
-def conversation_of(messages: Any) -> tuple[str, Attempt]:
-    """The task and the work on it. A greeting before the task is dropped, and more from the user is an observation."""
-    if not (listed := history(messages)):
-        raise InputError("messages must be a list of chat messages.")
-    everything = events(listed)
-    conversation = list(dropwhile(lambda event: not _users_words(event), everything)) or everything
-    opening = takewhile(lambda event: event.kind in ("system", "user"), conversation[1:])
-    attempt, more = attempt_of(conversation), filter(None, map(_users_words, opening))
-    return task_of(conversation), attempt.replace(steps=[*(Step(observation=text) for text in more), *attempt.steps])
-
-
-def _users_words(event: Event) -> str:
-    return without_guidance(event.text).strip() if event.kind == "user" else ""
+def _when(fields: Mapping[str, Any]) -> dict[str, datetime]:
+    """A time without a zone is UTC. Without one that can be read, the record dates from its import."""
+    with suppress(ValidationError):
+        time = _TIME.validate_python(fields.get("created"))
+        return {"created": time.replace(tzinfo=time.tzinfo or UTC)}
+    return {}
 
 
 def _instruction(fields: Mapping[str, Any]) -> str:
-    given = next((fields[name] for name in ("question", "task", "instruction") if name in fields), "")
-    return without_guidance(given).strip() if isinstance(given, str) else ""
+    return without_guidance(given).strip() if isinstance(given := fields.get("task"), str) else ""
 
 
-def _from_messages(fields: Mapping[str, Any]) -> tuple[str, Attempt]:
-    first, attempt = conversation_of(fields["messages"])
-    if not (instruction := first or _instruction(fields)):
+def _from_messages(fields: Mapping[str, Any], log_fields: LogFields) -> tuple[str, Attempt]:
+    """The task is what the user asks, unless its field was named. A given id pairs conversations in any words."""
+    if not (listed := history(fields["messages"])):
+        raise InputError("messages must be a list of chat messages.")
+    named = "task" in log_fields.named
+    asked, attempt = task_and_attempt(events(listed), whole=named or "task_id" in fields)
+    if not (instruction := _instruction(fields) if named or not asked else asked):
         raise InputError("No message is the user's, so there is no task.")
     return instruction, attempt
 
 
 def _from_steps(fields: Mapping[str, Any]) -> tuple[str, Attempt]:
     if not (instruction := _instruction(fields)):
-        raise InputError("A record needs messages, or a question or task as text.")
+        raise InputError("A record needs messages, or a question or task as text. Name them with --messages-field.")
     steps, answer = fields.get("steps"), fields.get("answer")
     if not steps and answer is None and "expel_id" not in fields:
         raise InputError("A record with a question needs steps, or an answer.")

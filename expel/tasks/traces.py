@@ -44,6 +44,14 @@ class _Span:
     def is_agent(self) -> bool:
         return self.attributes.get("gen_ai.operation.name") == "invoke_agent"
 
+    def briefing(self) -> dict[str, Any]:
+        names = {"system": "gen_ai.system_instructions", "tools": "gen_ai.tool.definitions"}
+        found = {ours: self.attributes.get(name) for ours, name in names.items()}
+        for ours, value in found.items():
+            with suppress(InputError):  # Then it is plain text.
+                found[ours] = load_json(value, ours) if isinstance(value, str) else value
+        return found
+
     def messages(self) -> list[Any]:
         """Of several choices, the first."""
         asked, said = (self.attributes.get(f"gen_ai.{side}.messages") or [] for side in ("input", "output"))
@@ -107,7 +115,7 @@ class Traces:
             with suppress(InputError):  # The survey has reported it.
                 for history in {*_histories(span)[-1:]} & self.lines[line]:
                     self.lines[line].remove(history)
-                    yield {"messages": span.messages(), **_verdict(self._verdicts.get(history, []))}
+                    yield {"messages": span.messages(), **span.briefing(), **_verdict(self._verdicts.get(history, []))}
 
     def _note(self, span: _Span, line: int) -> None:
         if histories := _histories(span):

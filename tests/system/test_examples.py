@@ -130,3 +130,24 @@ def test_the_snippet_in_a_notebook(snippet):
         client.stop_channels()
         manager.shutdown_kernel(now=True)
     assert (reply["content"]["status"], "Verdict: helps" in json.dumps(printed, default=str)) == ("ok", True)
+
+
+def desk(request):
+    """Asks for the order, and then refunds it, unless it was told which tool suits this trouble."""
+    last, asked = request["messages"][-1], text_of(request)
+    if role(request) != "actor":
+        rule = "Damaged goods call for replace." if "damaged" in last["content"] else "Unwanted goods: give_credit."
+        return f"ADD: {rule}" if role(request) == "writer" else "I will try again."
+    if last["role"] == "tool" or not (order := re.search(r"It is order (\d+)", last["content"])):
+        return "Done." if last["role"] == "tool" else "What is the order number?"
+    tool = "replace" if "damaged" in request["messages"][1]["content"] else "give_credit"
+    return calling((tool if f" {tool}." in asked else "refund", {"order": int(order[1])}))
+
+
+def test_an_agent_with_a_database_and_a_simulated_user_learns_and_is_evaluated(run, server):
+    server.script = desk
+    output = run("support_desk.py")
+    assert all(words in output for words in ("2 admitted", "none       0 of 8", "expel      8 of 8", "Verdict: helps"))
+    with Experience("stores/desk") as experience:
+        failure = experience.trajectories.select(success=False)[0]
+    assert (failure.attempt.state, "User: It is order 100." in failure.transcript()) == ({"status": "refunded"}, True)

@@ -48,7 +48,10 @@ def test_every_setting_keeps_its_name_and_default():
 def test_every_command_keeps_its_arguments_and_flags():
     today = surface.commands()
     for name, then in RELEASED["commands"].items():
-        assert today[name]["arguments"] == then["arguments"], name
+        for (count, required), (count_then, required_then) in zip(
+            today[name]["arguments"], then["arguments"], strict=True
+        ):
+            assert (count, required <= required_then) == (count_then, True), name
         assert {*then["flags"], *RELEASED["shared flags"]["all"] * then["shared"]} <= {*today[name]["flags"]}, name
 
 
@@ -91,6 +94,19 @@ def test_an_unfinished_run_of_format_3_pays_only_for_what_is_left(old, name, lef
     assert UNFINISHED[name](old).complete
     assert (len(CALLS), len(old.runs())) == (left, 7)
     assert sum(not run.complete for run in old.runs()) == unfinished - 1
+
+
+def test_a_store_of_format_4_opens_whole_and_its_run_goes_on():
+    Path("old").mkdir()
+    with closing(sqlite3.connect("old/expel.db")) as db:
+        db.executescript((FIXTURES / "format_4.sql").read_text(encoding="utf-8"))
+    CALLS.clear()
+    turns = ["Hello.", "Yes?", "Where do the hats go?", "North."]
+    messages = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(turns)]
+    with Experience("old", model=released_runs.model, concurrency=1) as old:
+        assert (UNFINISHED["eval"](old).complete, len(CALLS)) == (True, 16 - 5)
+        old.trajectories.add({"task_id": "chat", "success": True, "messages": messages})  # It was imported before.
+        assert (old.status().trajectories, old.insights.overview()[0].evidence.fixed) == (13, 6)
 
 
 def test_the_journal_of_format_3_still_has_an_endpoints_replies(old):

@@ -29,6 +29,7 @@ def test_a_shell_agent_gets_json_on_stdin_and_never_the_answer(experience):
     given = json.loads(
         experience.run(experience.read_tasks([nasty])[0], agent=shell("print(json.dumps(request))")).answer
     )
+    assert given["task"].pop("attempt_id")
     assert given["task"] == {"id": "t", "instruction": nasty["instruction"], "choices": [], "metadata": {}}
     assert (LESSON in given["guidance"]["text"], Path("hacked").exists()) == (True, False)
 

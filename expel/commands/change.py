@@ -1,0 +1,67 @@
+"""After a policy or an evaluator has changed: trajectories regrade, and --redo."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from expel.commands.learn import LearnReport
+from expel.commands.session import Session
+from expel.core import scope
+from expel.core.protocols import Pool
+from expel.core.records import Task, Trajectory
+from expel.core.reports import GatherReport, RegradeReport
+from expel.core.text import digest
+from expel.factories.evaluators import evaluator, grader
+from expel.insights import withdrawals
+from expel.learning.regrading import Regrading, outdated, retire_trials
+
+log = logging.getLogger(__name__)
+
+R = TypeVar("R", GatherReport, LearnReport)
+
+
+def gradable(pool: Pool) -> list[Trajectory]:
+    return [trial for trial in pool.stream() if trial.verdict and trial.retired != "redone"]
+
+
+async def regrade(session: Session) -> RegradeReport:
+    """By default it matches expected answers if every task has one, and otherwise asks the judge."""
+    settings, trials = session.settings, gradable(session.store.pool)
+    tasks = [trial.task for trial in trials]
+    judge = evaluator(session.factory, tasks, recorded=not all(task.expected for task in tasks))
+    regrading = Regrading(grader(settings), judge, session.store.pool, session.log)
+    with scope.at("regrade", settings.seed):
+        runner = session.progress.start("regrade", settings.concurrency)
+        outcome = await runner(list(zip(tasks, trials, strict=True)), regrading.regrade)
+    report = RegradeReport(
+        regraded=regrading.judged,
+        changed=len(regrading.changed),
+        withdrawn=sum(not trial.success for trial in regrading.changed),
+        flagged=sorted(regrading.flagged),
+        notes=regrading.warnings(),
+        usage=session.progress.usage,
+    )
+    return outcome.noted_in(report, lambda stale: stale[1].id)
+
+
+async def redoing(
+    work: Callable[[Sequence[Task], Session], Awaitable[R]], tasks: Sequence[Task], session: Session
+) -> R:
+    """With `redo`, the old trials are retired once, however often the command is stopped and run again."""
+    store, name = session.store, digest(sorted(task.key for task in tasks))
+    if not session.settings.redo:
+        return await work(tasks, session)
+    session.trial_loop(tasks, max_trials=1)  # Bad settings are found before anything is retired.
+    with store.log.transaction():
+        if (since := store.redo.began_at(name)) is None:
+            store.redo.begin(name, since := session.log.state().version)
+            retire_trials(tasks, store.pool)
+    report = await work(tasks, session)
+    if report.complete:
+        with store.log.transaction():
+            note = "Their tasks were redone, and got other answers."
+            flagged = withdrawals.flag_sources(outdated(tasks, store.pool), store.pool, session.log, note, until=since)
+            store.redo.end(name)
+        for line in withdrawals.advice(flagged):
+            log.warning(line)
+    return report

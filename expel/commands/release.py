@@ -1,0 +1,58 @@
+"""release, and how two releases differ."""
+
+from pathlib import Path
+
+from expel.core.errors import InputError
+from expel.core.releases import ExampleRef, Manifest, ReleaseDiff
+from expel.factories.guidance import offered_skills, recall_of
+from expel.factories.releases import OpenRelease, frozen
+from expel.factories.stores import Store
+from expel.insights.log import InsightLog
+from expel.insights.versions import differences
+from expel.io.writing import atomic_write
+from expel.settings.schema import Settings
+
+
+def release(path: Path, store: Store, log: InsightLog, settings: Settings, *, replace: bool) -> Manifest:
+    """Of the store's own guidance, without any release that it is served with."""
+    if not store.exists():
+        raise InputError("There is nothing to release: the store or the scope does not exist.")
+    if path.exists() and path.samefile(store.db.path):
+        raise InputError(f"{path} is the store itself. Name a new file.")
+    settings = settings.model_copy(update={"release": None})
+    with atomic_write(path, replace=replace) as file:
+        store.index.catch_up()
+        with store.log.transaction():
+            manifest, contents = frozen(
+                store, recall_of(store, log, settings), offered_skills(store, settings), settings
+            )
+        file.write(contents)
+    return manifest
+
+
+def diff(old: OpenRelease, new: OpenRelease) -> ReleaseDiff:
+    before, after = old.manifest, new.manifest
+    common = {insight.id for insight in before.insights} & {insight.id for insight in after.insights}
+    orders = [[insight.id for insight in one.insights if insight.id in common] for one in (before, after)]
+    were, are = _examples(old), _examples(new)
+    skills = [{skill.name: skill for skill in one.skills} for one in (before, after)]
+    settings = [dict(one.settings) | {"embedder": one.embedder} for one in (before, after)]
+    return ReleaseDiff(
+        insights=differences(before.insights, after.insights),
+        reordered=orders[0] != orders[1],
+        examples_added=[example for name, example in are.items() if name not in were],
+        examples_removed=[example for name, example in were.items() if name not in are],
+        skills={
+            name: [one[name].version if name in one else None for one in skills]
+            for name in skills[0] | skills[1]
+            if str(skills[0].get(name)) != str(skills[1].get(name))
+        },
+        settings={
+            name: (value, settings[1][name]) for name, value in settings[0].items() if value != settings[1][name]
+        },
+    )
+
+
+def _examples(opened: OpenRelease) -> dict[str, ExampleRef]:
+    examples = (*opened.manifest.fixed_examples, *opened.recall.pool.stream())
+    return {one.id: ExampleRef(id=one.id, task=one.task.instruction, answer=one.answer) for one in examples}

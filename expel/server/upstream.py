@@ -1,0 +1,101 @@
+"""Passes a request on to the model's server, and its reply back, changing no more than a proxy must."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Mapping
+from contextlib import asynccontextmanager
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import TypeVar
+from uuid import uuid4
+
+import httpx2
+from fastapi import FastAPI, HTTPException, Request
+from starlette.responses import Response
+
+from expel.learning.conversations import Serving
+
+T = TypeVar("T")
+
+_VIA = f"1.1 expel-{uuid4().hex[:8]}"
+_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length", "expect"}
+_NOT_FORWARDED = _ONE_HOP | {
+    "host",
+    "cookie",
+    "origin",
+    "accept-encoding",
+    "proxy-authorization",
+    "x-expel-token",
+    "x-expel-scope",
+    "x-expel-trajectory",
+}
+_NOT_RETURNED = _ONE_HOP | {"content-encoding", "date", "set-cookie"}
+
+
+@asynccontextmanager
+async def connected(app: FastAPI) -> AsyncIterator[None]:
+    """How long to wait is the client's business. No cookie is kept, since callers share the connection pool."""
+    async with httpx2.AsyncClient(
+        timeout=httpx2.Timeout(None, connect=10),
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100),
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+    ) as app.state.upstream:
+        yield
+
+
+def check(request: Request) -> Serving:
+    serving: Serving = request.app.state.experience._serving
+    if not serving.upstream:
+        raise HTTPException(400, "This server has no upstream. Start it with --base-url.")
+    if _VIA in request.headers.get("via", ""):
+        raise HTTPException(400, "The upstream is this very server. Start it with the provider's --base-url.")
+    return serving
+
+
+async def forward(request: Request, path: str, body: bytes) -> httpx2.Response:
+    """The caller's own key goes along. A caller who gave our token in its place gets the server's key."""
+    serving, client = check(request), request.app.state.upstream
+    headers = {name: value for name, value in request.headers.items() if name not in _NOT_FORWARDED}
+    headers["via"] = ", ".join(filter(None, [headers.get("via"), _VIA]))
+    if request.app.state.access.is_bearer(request):
+        del headers["authorization"]
+        headers |= {"authorization": f"Bearer {serving.api_key.strip()}"} if serving.api_key else {}
+    if request.app.state.access.is_token(headers.get("x-api-key", "")):  # As Anthropic's clients send it.
+        del headers["x-api-key"]
+        headers |= {"x-api-key": serving.api_key.strip()} if serving.api_key else {}
+    address, _, own_query = str(serving.upstream).partition("?")
+    query = "&".join(filter(None, [own_query, request.scope["query_string"].decode("latin-1")]))
+    url = f"{address.rstrip('/')}/{path}{'?' * bool(query)}{query}"
+    raw_headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers.items()]
+    try:
+        response: httpx2.Response = await client.send(
+            client.build_request(request.method, url, headers=raw_headers, content=body), stream=True
+        )
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise HTTPException(502, f"The upstream could not be reached ({type(error).__name__}).") from error
+    return response
+
+
+async def while_wanted(request: Request, work: Awaitable[T]) -> T:
+    """Gives up when the client does, so that its retry finds the conversation as it left it."""
+    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise HTTPException(499, "The client has left.")
+        return working.result()
+    finally:
+        working.cancel()
+        leaving.cancel()
+
+
+async def whole(upstream: httpx2.Response) -> Response:
+    try:
+        return Response(await upstream.aread(), upstream.status_code, returned(upstream))
+    except httpx2.HTTPError as error:
+        raise HTTPException(502, "The upstream's reply broke off.") from error
+    finally:
+        await upstream.aclose()
+
+
+def returned(upstream: httpx2.Response) -> Mapping[str, str]:
+    pairs = ((name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in upstream.headers.raw)
+    return {name: value for name, value in pairs if name not in _NOT_RETURNED}

@@ -1,0 +1,36 @@
+"""Single facts that a store remembers from one command to the next."""
+
+from dataclasses import dataclass
+
+from expel.stores.database import Database
+
+
+@dataclass(frozen=True)
+class SqlMix:
+    """The kind of guidance that the verified learner found best."""
+
+    db: Database
+
+    @property
+    def chosen(self) -> str:
+        return self.db.meta("mix") or "both"
+
+    def save(self, mix: str) -> None:
+        self.db.query("REPLACE INTO meta VALUES ('mix', ?)", mix)
+
+
+@dataclass(frozen=True)
+class SqlRedo:
+    """The commands with `redo` that are under way. Run again, one goes on, and does not retire its own new work."""
+
+    db: Database
+
+    def begin(self, fingerprint: str, version: int) -> None:
+        self.db.query("INSERT INTO meta VALUES (?, ?)", f"redo {fingerprint}", version)
+
+    def began_at(self, fingerprint: str) -> int | None:
+        """The version that the list then had."""
+        return None if (version := self.db.meta(f"redo {fingerprint}")) is None else int(version)
+
+    def end(self, fingerprint: str) -> None:
+        self.db.query("DELETE FROM meta WHERE name = ?", f"redo {fingerprint}")
