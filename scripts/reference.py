@@ -1,4 +1,4 @@
-"""Writes what follows from the settings: docs/settings.md, and the typed keywords in expel/settings/typed.py.
+"""Writes what follows from the settings: docs/reference/settings.md, and the typed keywords in expel/settings/typed.py.
 
     python scripts/reference.py
 
@@ -26,7 +26,7 @@ A setting has one name everywhere. The first of these that gives it wins:
 
 1. A flag after the command's name, `--max-trials 2`; or in Python an argument, `max_trials=2`.
 2. A variable, `EXPEL_MAX_TRIALS=2`.
-3. `max_trials = 2` in the [suite](tasks.md#suites) that holds the tasks.
+3. `max_trials = 2` in the [suite](../guides/tasks.md#suites) that holds the tasks.
 4. The same in `expel.toml` in the working folder, or in the file given as `--config`. Paths start from its folder.
 
 A command's `--help` lists the settings that it uses. A flag, or an argument of a method, that has no effect there gets
@@ -113,7 +113,7 @@ def _type_of(name: str) -> str:
     return GIVEN_AS.get(name) or written(Settings.model_fields[name].annotation)
 
 
-WRITTEN = {ROOT / "docs" / "settings.md": page, ROOT / "expel" / "settings" / "typed.py": typed}
+WRITTEN = {ROOT / "docs" / "reference" / "settings.md": page, ROOT / "expel" / "settings" / "typed.py": typed}
 
 if __name__ == "__main__":
     for path, text in WRITTEN.items():

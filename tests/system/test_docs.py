@@ -35,9 +35,9 @@ def test_the_readme_in_a_shell(cli):
 
 def test_the_tool_the_evaluator_and_the_worked_example(experience, server):
     names = {"WAREHOUSE": {"lamps": 12}}
-    for code in blocks("docs/agents.md", "python") + blocks("docs/evaluators.md", "python"):
+    for code in blocks("docs/guides/agents.md", "python") + blocks("docs/guides/evaluators.md", "python"):
         exec(code, names)
-    Path("examples.jsonl").write_text(blocks("docs/tasks.md", "json")[0])
+    Path("examples.jsonl").write_text(blocks("docs/guides/tasks.md", "json")[0])
     server.play("Action: stock[lamps]", "Action: Finish[012]")
     task = Task(instruction="Lamps?", expected="12")
     assert experience.gather([task], tools=[names["stock"]], evaluator=names["judge"], examples="examples.jsonl").solved
@@ -46,9 +46,9 @@ def test_the_tool_the_evaluator_and_the_worked_example(experience, server):
 
 def test_the_text_game_and_the_classifier(experience, server, capsys):
     server.play("Action: turn knob", "NONE", "You fool.", "Sorry.")
-    exec(blocks("docs/benchmarks.md", "python")[0], {"experience": experience})
+    exec(blocks("docs/guides/benchmarks.md", "python")[0], {"experience": experience})
     names = {"experience": experience, "Verdict": Verdict, "classify": lambda text: ("insult", 0.9 * ("fool" in text))}
-    exec(blocks("docs/papers.md", "python")[0], names)
+    exec(blocks("docs/methods/papers.md", "python")[0], names)
     assert (experience.status().solved, capsys.readouterr().out) == (1, "Sorry.\n")
 
 
@@ -58,6 +58,6 @@ def test_what_follows_from_the_settings_is_current():
 
 
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"

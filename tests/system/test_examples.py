@@ -81,7 +81,7 @@ def test_mcp(run):
 
 def test_the_log(cli, server):
     server.script = lambda r: "ADD: Subtract." if role(r) == "writer" else "It subtracted.\nVerdict: success"
-    lines = [line for block in blocks("docs/logs.md", "sh") for line in block.splitlines() if line.startswith("expel ")]
+    lines = [line for block in blocks("docs/guides/logs.md", "sh") for line in block.splitlines() if line.startswith("expel ")]
     for line in lines:
         cli(*shlex.split(line.replace("examples/", f"{EXAMPLES}/"), comments=True)[1:])
     status = cli("status", "--json")

@@ -16,12 +16,12 @@ TRAC_VENV = os.environ.get("TRAC_VENV") and Path(os.environ["TRAC_VENV"]).absolu
 
 
 def commands(page):
-    lines = blocks(f"docs/{page}.md", "sh")[0].replace("examples/", f"{ROOT.as_posix()}/examples/").splitlines()
+    lines = blocks(f"docs/methods/{page}.md", "sh")[0].replace("examples/", f"{ROOT.as_posix()}/examples/").splitlines()
     return [shlex.split(line)[1:] for line in lines]
 
 
 def test_the_first_skill(cli):
-    Path("planks.py").write_text(blocks("docs/skills.md", "python")[0])
+    Path("planks.py").write_text(blocks("docs/guides/skills.md", "python")[0])
     assert "passed   craft_planks(batches=2)" in [cli(*words) for words in commands("skills")][-1]
 
 
