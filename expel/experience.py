@@ -1,4 +1,4 @@
-"""`Experience`: the one thing that a front end calls."""
+"""`Experience`, the class that the command line, the server and users' programs all call."""
 
 import logging
 from collections import OrderedDict
@@ -19,6 +19,7 @@ from expel.commands.learn import LearnReport
 from expel.commands.online import keep_learning
 from expel.commands.release import release
 from expel.commands.run import run
+from expel.commands.serving import Serving
 from expel.commands.session import Session, open_session
 from expel.commands.skills import Skills
 from expel.commands.status import status
@@ -44,7 +45,6 @@ from expel.core.reports import (
 from expel.evidence.agreement import Agreement, with_known_verdicts
 from expel.evidence.comparison import Comparison
 from expel.factories.guidance import recall_of, served
-from expel.factories.providers import endpoint_of
 from expel.factories.releases import open_release
 from expel.factories.stores import records_nothing, scope_folders, store_of
 from expel.factories.tasks import read_task, read_tasks
@@ -54,7 +54,7 @@ from expel.insights.effects import Audit
 from expel.insights.log import InsightLog
 from expel.insights.withdrawals import flag_sources
 from expel.learning import recording
-from expel.learning.conversations import Conversations, Serving
+from expel.learning.conversations import Conversations
 from expel.learning.trajectories import Trajectories
 from expel.runners.sync import blocking, in_background, threaded
 from expel.settings import options, sources, typed
@@ -70,13 +70,26 @@ _OPEN_SCOPES = 64
 
 
 class Experience:
-    """An agent's trajectories and insights, kept in the folder `store`.
+    """Learn from an agent's attempts at tasks, and give it guidance on new ones.
 
-    `**settings` are the command line's options: `model`, `agent`, `evaluator`, `k` and the rest. Those given to a
-    method beat those given here, which beat `EXPEL_*` variables and then `config` (by default `expel.toml`).
+    ```python
+    with Experience("stores/support", model="gpt-4.1-mini") as experience:
+        experience.learn("train.csv", agent=my_agent)
+        guidance = experience.recall("My card has not arrived")
+    ```
 
-    Bad input raises `InputError` before anything changes. A limit, an outage or an exception in an agent does not
-    raise: the report has `complete` false, and the same call again goes on from there.
+    Wherever a method takes `tasks`, pass the path of a task file, or an iterable of `Task`s, dicts or strings.
+
+    Bad input raises `InputError` before anything changes. A spending limit, an outage or an exception in your agent
+    does not raise. The method returns a report whose `complete` is false, and calling it again resumes the work.
+
+    Args:
+        store: The folder that holds the trajectories, insights and skills. The default is `stores/default`.
+        config: A settings file. The default is `expel.toml` in the working folder, if it exists.
+        create: If false, raise `InputError` when the store does not exist yet.
+        on_progress: A function to call as work advances. It gets one object with `phase`, `done`, `total` and `usage`.
+        **settings: Any setting, named like its command-line option: `model`, `agent`, `max_trials` and so on. A setting
+            passed to a method overrides one passed here, which overrides `EXPEL_*` variables and `config`.
     """
 
     def __init__(
@@ -108,12 +121,15 @@ class Experience:
         log = self._log = InsightLog(store.log)
         self._settings, self._background, self._folders = settings, ExitStack(), scope_folders(settings)
         self.insights = Insights(log, store.pool, store.runs, voting(settings), settings.insight_tokens)
+        """The insight list, with methods to read, edit and roll it back."""
         own = partial(recall_of, store, log, settings)
         self.trajectories = Trajectories(store.pool, store.index, log, store.erase, store.exists, own)
+        """The stored attempts, with methods to search, import, export and delete them."""
         self.skills = Skills(Library(store.skills, settings.retire_after), self._session)
+        """The skill library, with methods to add, run and learn skills."""
         recall, records = partial(served, store, log, settings), not records_nothing(settings)
         conversations = Conversations(store.pool, store.turns, log, recall, records)
-        self._serving = Serving(conversations, settings.store, settings.release, *endpoint_of(settings))
+        self._serving = Serving(conversations, store, log, settings)
 
     def __enter__(self) -> Self:
         return self
@@ -128,23 +144,26 @@ class Experience:
         self.close()
 
     def close(self) -> None:
-        """Lets go of the store. Everything is saved as it happens, so nothing depends on this."""
+        """Close the store and stop background learning. Work is saved as it happens, even if you never call this."""
         self._background.close()
         for experience in (self, *([] if self.scope else list(self._scopes.values()))):
             experience._store.close()
 
     @property
     def folder(self) -> Path:
+        """The folder that this experience is stored in."""
         return self._store.folder
 
     @property
     def scope(self) -> str | None:
+        """The name of this experience's scope, or None if it has no scope."""
         return self._settings.scope
 
     def scoped(self, name: str) -> "Experience":
-        """One tenant's or agent's own experience, with the same settings. It is created when first written to.
+        """Return the separate experience of one tenant or agent, with the same settings as this one.
 
-        This is cheap enough to call for every request. Only the scopes that were used last are kept open.
+        The scope is created when you first write to it. This method is cheap enough to call on every request, and only
+        the most recently used scopes are kept open.
         """
         if (found := self._scopes.pop(name, None) if isinstance(name, str) else None) is None:
             found, where = copy(self), {"store": self._folders.root} if self._serving.conversations.records else {}
@@ -158,11 +177,11 @@ class Experience:
         return found
 
     def scopes(self) -> list[str]:
-        """The names of the store's scopes."""
+        """Return the names of the store's scopes."""
         return self._folders.names()
 
     def delete_scope(self, name: str) -> None:
-        """Deletes all that the scope holds, for good."""
+        """Permanently delete a scope and everything in it."""
         if not (store := self.scoped(name)._store).exists() or not store.folder.is_dir():
             raise NotFound(f"There is no scope {name!r:.80}. See `expel scopes list`.")
         store.index.discard(str(store.vectors.generation))
@@ -171,12 +190,16 @@ class Experience:
         self._scopes.pop(name, None)
 
     async def agather(self, tasks: TaskSource, **settings: Unpack[typed.GatherOptions]) -> GatherReport:
-        """Tries each task until it succeeds or `max_trials` is reached, reflecting in between."""
+        """Attempt each training task, and store every attempt.
+
+        After a failure, a model reflects on what went wrong and the agent tries again, up to `max_trials` attempts in
+        all. Tasks that an earlier call finished are skipped.
+        """
         async with self._session(options.GATHER, settings, tasks) as session:
             return await change.redoing(learn.gather, read_tasks(tasks, session.settings), session)
 
     async def aextract(self, **settings: Unpack[typed.ExtractOptions]) -> ExtractReport:
-        """Revises the insight list from the trajectories that it has not learned from yet."""
+        """Update the insight list from the stored trajectories that have not been learned from yet."""
         async with self._session(options.EXTRACT, settings) as session:
             writer = writer_of(session.factory)
             session.warn_if_new()
@@ -185,9 +208,13 @@ class Experience:
     async def alearn(
         self, tasks: TaskSource, *, validate: bool = False, **settings: Unpack[typed.LearnOptions]
     ) -> LearnReport:
-        """Gathers, then extracts, under one budget. The verified `learner` tries each insight on the tasks.
+        """Learn from training tasks: gather attempts, then write insights from them.
 
-        With `validate`, a share of the tasks is held back, and the new list stays only if it does no worse on them.
+        Spending limits apply to both steps together. With `learner="verified"`, each proposed insight is tested on the
+        training tasks before it is kept.
+
+        With `validate=True`, a fraction of the tasks (`holdout`) is held out, and the new insight list is kept only if
+        it does no worse on them than the old list.
         """
         async with self._session(options.VALIDATE if validate else options.LEARN, settings, tasks) as session:
             work, chosen = learn.learn_and_validate if validate else learn.learn, read_tasks(tasks, session.settings)
@@ -195,32 +222,43 @@ class Experience:
             return await change.redoing(work, chosen, session)
 
     async def aevaluate(self, tasks: TaskSource, **settings: Unpack[typed.EvalOptions]) -> Comparison:
-        """Attempts each task in each of the `arms`, and sets the last arm against the first."""
+        """Measure whether the guidance helps on `tasks`, which should not be the training tasks.
+
+        Each task is attempted once for each kind of guidance in `arms`, by default without guidance and with it. The
+        result compares the last arm with the first, and has a `difference`, an `interval` and a `verdict`.
+        """
         async with self._session(options.EVAL, settings, tasks) as session:
             chosen, folds = read_tasks(tasks, session.settings), session.settings.folds
             return await (cross_validate(chosen, folds, session) if folds else evaluate(chosen, session))
 
     async def aaudit(self, tasks: TaskSource, *, prune: bool = False, **settings: Unpack[typed.AuditOptions]) -> Audit:
-        """Measures the effect of every insight, in `rollouts` attempts. `prune` removes those that hurt."""
+        """Measure how much each insight helps or hurts on `tasks`, using `rollouts` attempts in total.
+
+        With `prune=True`, the insights that hurt are removed, unless they are pinned.
+        """
         async with self._session(options.AUDIT, settings, tasks) as session:
             return await audit(read_tasks(tasks, session.settings), session, prune=prune)
 
     async def ajudge(self, **settings: Unpack[typed.JudgeOptions]) -> JudgeReport:
-        """Has a model, or your own `evaluator`, give the trajectories that wait for a verdict one."""
+        """Give a verdict to each stored trajectory that has none, using a judge model or your own `evaluator`."""
         async with self._session(options.JUDGE, settings) as session:
             return await judge.judge(session)
 
     async def aregrade(self, **settings: Unpack[typed.RegradeOptions]) -> RegradeReport:
-        """Judges every stored attempt anew. A success that now fails is withdrawn, and its insights are flagged."""
+        """Judge the stored attempts again, for example after your evaluator has changed.
+
+        A success that now fails is no longer shown as an example, and the insights written from it are flagged.
+        """
         async with self._session(options.REGRADE, settings) as session:
             return await change.regrade(session)
 
     async def acheck_judge(
         self, log: str | PathLike[str] | None = None, *, blind: bool = False, **settings: Unpack[typed.JudgeOptions]
     ) -> Agreement:
-        """Measures the judge, or another `evaluator`, against the verdicts of a log, or else of this store.
+        """Measure how often the judge model, or another `evaluator`, agrees with verdicts that you trust.
 
-        `blind` keeps the expected answers from it. No verdict is changed.
+        The trusted verdicts come from the trajectory file `log`, or from this store if you give no file. With
+        `blind=True`, the judge does not see the expected answers. No stored verdict is changed.
         """
         async with self._session(options.JUDGE, settings) as session:
             return await judge.check_judge(self._known(log), session, blind=blind)
@@ -234,9 +272,10 @@ class Experience:
         with_examples: bool = True,
         **settings: Unpack[typed.TransferOptions],
     ) -> ExtractReport:
-        """Adds the insights of another store or a file, rewritten for the tasks that `instructions` describes.
+        """Rewrite the insights of another store or file for a new kind of task, and add them to this store.
 
-        The suite `to` can give those instructions and the `examples`. `about` describes the source's tasks.
+        Describe the new tasks with the settings `instructions` and `examples`, or pass a suite that has both as `to`.
+        `about` describes the tasks that `source` learned from. With `with_examples=False`, no examples are shown.
         """
         if to and not is_suite(to):
             raise InputError(f"{to} is no suite. Describe the new tasks with --instructions and --examples.")
@@ -244,14 +283,19 @@ class Experience:
             return await transfer(Path(source), about, session, with_examples=with_examples)
 
     async def arun(self, task: str | Task, **settings: Unpack[typed.RunOptions]) -> RunReport:
-        """One attempt with the guidance. It is a new sample every time, and does not join the pool."""
+        """Attempt one task with the guidance, and return a report with the `answer`.
+
+        The model is asked again on every call. The attempt is not stored as a trajectory, so nothing is learned from
+        it.
+        """
         async with self._session(options.RUN, settings) as session:
             return await run(read_task(task, session.settings), session)
 
     async def adoctor(self, tasks: TaskSource | None = None, **settings: Unpack[typed.DoctorOptions]) -> Checkup:
-        """Checks the models, the embedder, the sandbox and the store; with `tasks`, also the agent and the grader.
+        """Check that the models, the embedder, the sandbox and the store work.
 
-        It makes about four small calls to each model, and stores nothing.
+        If you pass `tasks`, the agent and the evaluator are checked too. The check makes about four small calls to each
+        model, and stores nothing.
         """
         chosen = self._with(options.DOCTOR, settings, tasks or ())
         return await doctor(None if tasks is None else partial(read_tasks, tasks, chosen), chosen, self._store)
@@ -259,13 +303,18 @@ class Experience:
     def release(
         self, path: str | PathLike[str], *, replace: bool = False, **settings: Unpack[typed.ReleaseOptions]
     ) -> Manifest:
-        """Freezes the list, the examples, the skills and the recall settings in one file, for `Release` to serve."""
+        """Save the current guidance to one read-only file, which `Release` can serve without the store.
+
+        The file holds the insights, the examples, the skills and the recall settings. An existing file is overwritten
+        only with `replace=True`.
+        """
         return release(Path(path), self._store, self._log, self._with(options.RELEASE, settings), replace=replace)
 
     def recall(self, task: str | Task | Sequence[Any], **settings: Unpack[typed.RecallOptions]) -> Guidance:
-        """The insights, the skills that fit, and the `k` most similar successes. No chat model is called.
+        """Return the guidance for a task: the insights, the relevant skills and the `k` most similar successes.
 
-        In a conversation, give the chat messages so far as the task.
+        Put `str(guidance)` in your agent's prompt. No chat model is called. In a conversation, pass the chat messages
+        so far as `task`.
         """
         chosen = self._with(options.RECALL, settings)
         guidance = served(self._store, self._log, chosen).guidance(read_task(task, chosen))
@@ -281,9 +330,14 @@ class Experience:
         score: float | None = None,
         feedback: str = "",
     ) -> Trajectory:
-        """Stores work done elsewhere, in any form that an agent may return. The next `extract` takes it.
+        """Store an attempt that your agent made elsewhere, such as in production, for `extract` to learn from.
 
-        Without `success` it waits for `feedback` or `judge`.
+        `attempt` is anything that an agent may return: text, chat messages or steps. If you do not know the outcome
+        yet, leave out `success`, and give the verdict later with `feedback` or `judge`.
+
+        `recall` can show a recorded success at once. By default, a failure is learned from only once the same task has
+        a success too. If a stored success turns out to be wrong, record the same attempt with `success=False`, and
+        `recall` stops showing it.
         """
         task, verdict = read_task(task, self._settings), verdict_of(success, score, feedback)
         if task.instruction != (bare := without_guidance(task.instruction)):
@@ -296,7 +350,7 @@ class Experience:
     def feedback(
         self, trajectory_id: str, *, success: bool, score: float | None = None, feedback: str = ""
     ) -> Trajectory:
-        """Gives a stored trajectory its verdict, or a better one."""
+        """Set or correct the verdict of a stored trajectory. `feedback` says in words what went wrong or right."""
         if (verdict := verdict_of(success, score, feedback)) is None:
             raise InputError("success must be true or false.")
         with self._store.log.transaction():
@@ -308,10 +362,10 @@ class Experience:
             return self._store.pool.amend(stored.replace(verdict=verdict))
 
     def learn_in_background(self, every: int | None = None, **settings: Unpack[typed.BackgroundOptions]) -> None:
-        """Until `close`, extracts whenever `every` new verdicts have come. Failures show in `status`.
+        """Run `extract` in the background after every `every` new verdicts, until `close` is called.
 
-        Without `every` or the setting `learn_every` it does nothing. Each scope learns from its own verdicts, and
-        the limits hold for all extractions together.
+        Nothing happens unless you give `every` or the setting `learn_every`. Each scope learns from its own verdicts.
+        Spending limits apply to all background extractions together, and `status` reports any that failed.
         """
         chosen = self._with(options.BACKGROUND, {**settings, "learn_every": every})
         if count := chosen.learn_every:
@@ -320,21 +374,21 @@ class Experience:
             self._background.enter_context(in_background(keep_learning(count, session), session.factory.opened.aclose))
 
     def status(self) -> Status:
-        """Counts, pending work and spending."""
+        """Return the store's counts, its pending work and what it has cost so far."""
         return status(self._store, self._log, self._settings)
 
     def reindex(self) -> int:
-        """Embeds the solved tasks anew, with the `embedder` given to the constructor. Returns their number."""
+        """Embed the solved tasks again with the `embedder` given to the constructor, and return how many there are."""
         return self._store.index.rebuild()
 
     def read_tasks(self, tasks: TaskSource, **settings: Unpack[typed.ReadTasksOptions]) -> list[Task]:
-        """The tasks as the other methods would take them."""
+        """Return the tasks as `learn` and the other methods would read them, so that you can check a file."""
         return read_tasks(tasks, self._with(options.READ_TASKS, settings, tasks))
 
     def fetch_tasks(
         self, benchmark: str, *, mirror: str | None = None, **settings: Unpack[typed.FetchOptions]
     ) -> list[Path]:
-        """Downloads a benchmark's official files into the folder `data`, and returns those that are new."""
+        """Download a benchmark's official files into the `data` folder, and return the paths of the new files."""
         from expel.tasks.benchmarks.fetching import fetch
 
         chosen = sources.override(self._with(options.FETCH, settings), {"benchmark": benchmark})
@@ -343,7 +397,10 @@ class Experience:
     def estimate(
         self, command: estimate.Command, tasks: TaskSource = (), **settings: Unpack[typed.AnyOptions]
     ) -> Usage:
-        """Roughly the most that a command would use; `validate` is `learn` with validation. Nothing changes."""
+        """Estimate the most calls, tokens and dollars that a command would use, without running it.
+
+        `command` is a name such as `"learn"` or `"eval"`. Use `"validate"` for `learn` with `validate=True`.
+        """
         chosen = self._with(options.COMMANDS.get(command, {}), settings, tasks)
         if command == "regrade":
             return estimate.judging(change.gradable(self._store.pool), chosen)
@@ -353,23 +410,23 @@ class Experience:
         return estimate.estimate(command, read, chosen, self._store if self._store.exists() else None)
 
     def runs(self, *, run_id: int | None = None, offset: int = 0, limit: int = -1) -> list[Run]:
-        """What commands reported, the newest first."""
+        """Return the stored runs of earlier commands with their reports, newest first."""
         return self._store.runs.select(run_id=run_id, offset=offset, limit=limit)
 
     def attempts(self, run_id: int, task_id: str | None = None) -> list[RunAttempt]:
-        """The first attempts that an evaluation made, in every arm, each with the guidance that it was given."""
+        """Return an evaluation's first attempts in every arm, each with the guidance that it was given."""
         return self._store.runs.attempts(run_id, task_id)
 
     def html_report(self, result: Comparison | Audit) -> str:
-        """One page with the result's charts. It needs no other file."""
+        """Return a self-contained HTML page with the charts for a result of `evaluate` or `audit`."""
         return report.page(result, self.insights.overview(), self._store.runs)
 
     def export_store(self, path: str | PathLike[str], *, replace: bool = False) -> dict[str, int]:
-        """Writes all that the store holds to one file. Returns the number of rows in each table."""
+        """Write the whole store to one portable file, and return the number of rows written from each table."""
         return self._store.export_file(Path(path), replace=replace)
 
     def import_store(self, path: str | PathLike[str]) -> dict[str, int]:
-        """Creates this store from a file of `export_store`: whole, or not at all."""
+        """Create this store from a file written by `export_store`. If the import fails, nothing is stored."""
         return self._store.import_file(Path(path))
 
     gather, extract, learn = blocking(agather), blocking(aextract), blocking(alearn)

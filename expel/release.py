@@ -16,9 +16,18 @@ from expel.settings import sources, typed
 
 
 class Release:
-    """A file of `Experience.release`, read once into memory. It writes nothing, and many processes can share it.
+    """Serve guidance from a release file, without a store.
 
-    `**settings` matter only if its embedder is an endpoint's: they say how to reach that.
+    ```python
+    guidance = Release("v1.release").recall("My card has not arrived")
+    ```
+
+    The file is read into memory once and nothing is written, so many processes can share it.
+
+    Args:
+        path: A file written by `Experience.release` or `expel release`.
+        **settings: How to reach the embedding server, such as `base_url`. You need them only if the release was made
+            with an embedder that runs on a server.
     """
 
     def __init__(self, path: str | PathLike[str], **settings: Unpack[typed.ConnectionOptions]) -> None:
@@ -34,19 +43,22 @@ class Release:
 
     @property
     def manifest(self) -> Manifest:
-        """Its insights, skills and settings, and when it was made."""
+        """The release's insights, skills and settings, and the time at which it was made."""
         return self._opened.manifest
 
     def examples(self) -> list[Trajectory]:
-        """The stored successes that it may show."""
+        """Return the successful trajectories that the release can show as examples."""
         return list(self._opened.recall.pool.stream())
 
     def recall(self, task: str | Task | Sequence[Any]) -> Guidance:
-        """What the store gave when the release was made. The task may also be the chat messages so far."""
+        """Return the guidance that the store would have given for `task` when the release was made.
+
+        In a conversation, pass the chat messages so far as `task`.
+        """
         return self._opened.recall.guidance(read_task(task, self._settings))
 
     def diff(self, newer: "Release") -> ReleaseDiff:
-        """What changed from this release to that one."""
+        """Return what changed between this release and a newer one."""
         return diff(self._opened, newer._opened)
 
     arecall = threaded(recall)

@@ -10,37 +10,37 @@ from expel.cli.switches import Group
 
 COMMANDS = {
     "Start here": {
-        "demo": ("demo", "Watch a small local model learn, with no key."),
-        "init": ("starting", "Write a commented expel.toml and a small task file."),
-        "doctor": ("starting", "Check your models, tasks and grader before you spend."),
+        "demo": ("demo", "Watch a small local model learn. Needs no API key."),
+        "init": ("starting", "Create a settings file and a sample task file."),
+        "doctor": ("starting", "Check that your models, tasks and evaluator work."),
     },
     "Learn": {
-        "learn": ("learning", "Gather experience on training tasks, then extract insights."),
-        "gather": ("learning", "Try each training task; after a failure, reflect and retry."),
-        "extract": ("learning", "Revise the insight list from the trajectories that are new."),
+        "learn": ("learning", "Learn from training tasks: gather, then extract."),
+        "gather": ("learning", "Attempt the training tasks, and retry the failures."),
+        "extract": ("learning", "Write insights from the stored attempts."),
     },
     "Use and measure": {
-        "recall": ("inference", "Print the guidance for a task."),
+        "recall": ("inference", "Print the guidance for a task, to put in a prompt."),
         "run": ("inference", "Attempt one task with the guidance."),
-        "eval": ("evidence", "Measure whether the guidance helps, on unseen tasks."),
-        "check-judge": ("evidence", "Measure a judge against verdicts that you trust."),
+        "eval": ("evidence", "Measure whether the guidance helps on unseen tasks."),
+        "check-judge": ("evidence", "Compare a judge model with verdicts that you trust."),
     },
     "Serve": {
-        "serve": ("serving", "Serve the pages, the HTTP API and the proxy."),
-        "mcp": ("serving", "Offer the memory to a coding agent, over MCP."),
-        "release": ("releases", "Freeze the guidance in one file, to evaluate and deploy."),
-        "releases": ("groups", "Show what a release holds, or how two differ."),
-        "scopes": ("groups", "List and delete the separate experience of each tenant."),
+        "serve": ("serving", "Start the web pages, the HTTP API and the proxy."),
+        "mcp": ("serving", "Start an MCP server for a coding agent."),
+        "release": ("releases", "Save the current guidance as one file to deploy."),
+        "releases": ("groups", "Inspect a release file, or compare two."),
+        "scopes": ("groups", "List, export or delete each tenant's experience."),
     },
     "Inspect and curate": {
         "status": ("store", "Show the store's counts, pending work and cost."),
-        "reindex": ("store", "Change the store's embedder."),
+        "reindex": ("store", "Switch the store to another embedding model."),
         "export": ("store", "Write the whole store to one portable file."),
-        "import": ("store", "Create a store from an exported one."),
-        "insights": ("groups", "Read, measure and change the insight list."),
-        "skills": ("groups", "Keep reusable procedures, and learn new ones."),
-        "trajectories": ("groups", "Read, import, judge and delete the stored attempts."),
-        "tasks": ("groups", "Check how a task file is read, or fetch a benchmark."),
+        "import": ("store", "Create a store from an exported file."),
+        "insights": ("groups", "List, edit, measure and roll back the insights."),
+        "skills": ("groups", "Manage and learn reusable code and instructions."),
+        "trajectories": ("groups", "List, import, judge and delete the stored attempts."),
+        "tasks": ("groups", "Preview a task file, or download a benchmark."),
     },
 }
 """By panel and name, each command's module and its line in `expel --help`."""
@@ -77,15 +77,19 @@ def _root(
 ) -> None:
     """Make an LLM agent better from its own experience, without touching weights.
 
-    learn tries your training tasks, retries the failures, and distils a voted
-    list of insights. recall gives a new task that list and the most similar
-    successes. eval measures whether they help.
+    "expel learn" runs your agent on training tasks and writes short lessons,
+    called insights, from its failures and successes. "expel recall" gives a new
+    task its guidance: those insights and the most similar solved tasks. "expel
+    eval" measures whether the guidance helps. Everything is saved in a folder
+    called the store.
 
-    New here? Run expel demo, and then expel init to start on your own tasks.
+    New here? Run "expel demo", then "expel init" to start on your own tasks.
 
-    Options follow the command's name, and can also stand in expel.toml or
-    EXPEL_* variables. A command that is stopped resumes when you run it again.
-    Exit status: 0 done, 2 bad input, 3 incomplete, 4 --fail-on, 130 stopped.
+    Put options after the command's name, or set them in expel.toml or in
+    EXPEL_* variables. If a command is interrupted, run it again to resume.
+
+    The exit status is 0 when done, 2 for bad input, 3 if work is incomplete,
+    4 if a --fail-on check failed, and 130 if the command was interrupted.
     """
 
 

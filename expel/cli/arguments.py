@@ -11,10 +11,10 @@ from expel.core.records import Usage
 TaskFile = Annotated[
     Path, typer.Argument(metavar="TASKS", help="A .jsonl, .json, .csv or .tsv file of tasks, or a .toml suite.")
 ]
-TaskText = Annotated[str, typer.Argument(metavar="TEXT", help="The task's instruction.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only estimate calls, tokens and cost.")]
+TaskText = Annotated[str, typer.Argument(metavar="TEXT", help="The task, as you would give it to the agent.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Estimate calls, tokens and cost without running anything.")]
 InsightId = Annotated[str, typer.Argument(metavar="ID", help="An id from `expel insights list`, such as i3.")]
-Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+Force = Annotated[bool, typer.Option("--force", help="Overwrite the file if it exists.")]
 
 
 def estimate_output(usage: Usage) -> Output:

@@ -34,7 +34,7 @@ from expel.settings.options import STORE, Options, unused
 log = logging.getLogger(__name__)
 
 BAD_INPUT, INCOMPLETE, GATE_FAILED, INTERRUPTED = 2, 3, 4, 130
-_RESUME = "The finished work is saved. Run the same command again to go on."
+_RESUME = "The finished work is saved. Run the same command again to resume."
 
 
 @dataclass(frozen=True)

@@ -28,18 +28,19 @@ _FOR_A_LOCAL_MODEL = {"concurrency": 32, "memory": 1}
 """Full batches and short prompts keep the demo within minutes."""
 _SHOWN = takes("store", "scope", "model", "insight_model", "base_url", "learner", "writer", "limit", Limits, Workers)
 _TINY_MODEL = (
-    "This model is too small to gain from rules. For one that does: expel demo --learner verified --model NAME"
+    "This model is too small to gain from rules. To try a larger one: expel demo --learner verified --model NAME"
 )
 
 
 @command(app, "demo", takes(LEARN, EVAL, but=["holdout"]), shown=_SHOWN)
 def demo(call: Call, dry_run: DryRun = False) -> Output:
-    """Watch a small local model learn to route support tickets. No key is needed.
+    """Watch a small local model learn to route support tickets. No API key is needed.
 
-    It gathers on 60 tickets, extracts insights, and compares five arms on 100 others. The tickets are model-written.
-    The first run downloads about 360 MB of models. The store stays under `stores/` for you to explore.
+    The demo learns from 60 tickets, then compares five kinds of guidance on 100 other tickets. The tickets are
+    model-written. The first run downloads about 360 MB of models. The store is left under `stores/` for you to explore.
 
-    On a model that can gain from rules: `expel demo --learner verified --model gpt-4.1-mini`
+    The default model is too small to gain from insights. To try a larger one:
+    `expel demo --learner verified --model gpt-4.1-mini`
     """
     train, test, call.config = _DEMO / "train.jsonl", _DEMO / "test.jsonl", _DEMO / "demo.toml"
     settings = sources.load(call.config, call.settings)
@@ -64,7 +65,7 @@ def demo(call: Call, dry_run: DryRun = False) -> Output:
     view: list[RenderableType] = [
         *_heading("Learning"),
         str(learned),
-        *_heading("The insights with most votes"),
+        *_heading("The insights with the most votes"),
         table(("", "~"), [(i.id, with_remarks(i)) for i in experience.insights.overview()[:6]]),
         *([_TINY_MODEL] if settings.model == _standard_model() else []),
         *([UNUSABLE_WRITER] if learned.extract.failed_batches else []),

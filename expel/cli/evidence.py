@@ -25,7 +25,9 @@ insights_app = typer.Typer()
 
 COLOURS = {"helps": "green", "hurts": "red", "inconclusive": "yellow"}
 
-_Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the charts, as one .html file.")]
+_Report = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also write a report with charts to this .html file.")
+]
 
 
 @command(app, "eval", EVAL)
@@ -35,19 +37,20 @@ def evaluate(
     report: _Report = None,
     fail_on: Annotated[
         Literal["hurts", "inconclusive"] | None,
-        typer.Option(help="Exit with status 4 on this verdict or a worse one, to fail a CI job."),
+        typer.Option(help="Exit with status 4 if the verdict is this or worse. Use it to fail a CI job."),
     ] = None,
     dry_run: DryRun = False,
 ) -> Output:
-    """Measure whether the guidance helps, on tasks that it has not seen.
+    """Measure whether the guidance helps on tasks that were not used for learning.
 
-    Every arm attempts the same tasks, with no retries: **none** has no guidance, **insights** the list,
-    **retrieval** the most similar successes, **random** any successes, and **expel** the list with the most similar
-    successes. A paired test gives the verdict. Nothing is learned from these tasks.
+    The agent attempts the same tasks once with each kind of guidance, called an arm. The arm **none** gives no
+    guidance, **insights** gives the insight list, **retrieval** gives the most similar solved tasks, **random** gives
+    random solved tasks, and **expel** gives the insights and the most similar solved tasks. A paired test compares the
+    last arm with the first, and gives the verdict helps, hurts or inconclusive. Nothing is learned from these tasks.
 
     Example: `expel eval test.csv --model gpt-4.1-mini --arms all --report report.html`
 
-    Version 12 of the list against today's: `expel eval test.csv --arms expel@12,expel`
+    To compare version 12 of the insight list with the current one: `expel eval test.csv --arms expel@12,expel`
     """
     experience = call.experience(create=True)
     _check_report(report)
@@ -62,14 +65,15 @@ def evaluate(
 def audit(
     call: Call,
     tasks: TaskFile,
-    prune: Annotated[bool, typer.Option("--prune", help="Remove those that hurt, unless they are pinned.")] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Remove insights that hurt, unless they are pinned.")] = False,
     report: _Report = None,
     dry_run: DryRun = False,
 ) -> Output:
-    """Measure the effect of every insight at once.
+    """Measure how much each insight helps or hurts.
 
-    Each task is tried with a random half of the list, and again with the other half. The effects stay with the
-    insights until their text changes. Use other tasks than your final test's, and `-k 0` to leave the examples out.
+    Each task is attempted with a random half of the insights, and again with the other half. The measured effect is
+    shown beside each insight until its text changes. Do not audit on your final test tasks. Add `-k 0` to measure the
+    insights without examples.
 
     Example: `expel insights audit dev.csv --model gpt-4.1-mini --rollouts 1200 --prune`
     """
@@ -85,14 +89,16 @@ def audit(
 def check_judge(
     call: Call,
     log: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="Trajectories with verdicts. By default the store's.")
+        Path | None,
+        typer.Argument(metavar="[FILE]", help="A log with trusted verdicts. The default is to use the store's."),
     ] = None,
-    blind: Annotated[bool, typer.Option("--blind", help="Keep the expected answers from the judge.")] = False,
+    blind: Annotated[bool, typer.Option("--blind", help="Hide the expected answers from the judge.")] = False,
     dry_run: DryRun = False,
 ) -> Output:
-    """Measure a judge against verdicts that you trust, before it teaches anything.
+    """Measure how often a judge model agrees with verdicts that you trust.
 
-    A failure that it passes becomes an example to follow. Any other --evaluator can be measured too.
+    Run this before you learn from a judge's verdicts, because a wrong answer that the judge accepts becomes an example
+    for the agent to follow. You can check any other `--evaluator` in the same way.
 
     Example: `expel check-judge checked.jsonl --judge-model gpt-4.1-mini --rubric "The refund is right."`
     """
@@ -106,7 +112,11 @@ def check_judge(
     ]
     view: list[RenderableType] = [str(result)]
     if rows:
-        view += ["", "Where it disagreed; --json has all.", table(("Id", "Task", "Known", "~Its reason"), rows)]
+        view += [
+            "",
+            "Cases where the judge disagreed (--json lists them all):",
+            table(("Id", "Task", "Known", "~Its reason"), rows),
+        ]
     return Output.of(result, view=view)
 
 
@@ -114,7 +124,7 @@ def comparison_view(result: Comparison, tasks_shown: int = 5) -> list[Renderable
     columns = [_arm_cells(name, arm, result) for name, arm in result.arms.items()]
     paid = f"Paid now: {result.usage}."
     if sum(arm.usage.calls for arm in result.arms.values()) > result.calls:
-        paid += " Other replies came from the journal; a new --seed asks again."
+        paid += " Other replies were reused from the journal of earlier calls. Use a new --seed to ask again."
     by_fold = ", ".join(metrics.signed(fold.difference, result.metric) for fold in result.folds)
     return [
         table(list(columns[0]), [list(cells.values()) for cells in columns]),
@@ -131,7 +141,7 @@ def comparison_view(result: Comparison, tasks_shown: int = 5) -> list[Renderable
 
 def _gate(result: Comparison, fail_on: str) -> str | None:
     if len(result.arms) == 1:
-        return "Failed by --fail-on: one arm compares nothing."
+        return "Failed by --fail-on: one arm compares nothing. Give at least two --arms."
     return f"Failed by --fail-on: the verdict is {result.verdict}." if result.verdict in ("hurts", fail_on) else None
 
 
@@ -156,7 +166,7 @@ def _arm_cells(name: str, arm: ArmResult, result: Comparison) -> dict[str, str]:
 def _changes_view(title: str, changes: Sequence[TaskChange], shown: int) -> list[RenderableType]:
     if not (changes and shown):
         return []
-    rest = f" The first {shown}; --report and --json have all." if changes[shown:] else ""
+    rest = f" These are the first {shown}; --report and --json list them all." if changes[shown:] else ""
     rows = [f"  {brief(change.id, 12)}  {brief(change.instruction, 62)}" for change in changes[:shown]]
     return ["", f"{title}: {plural(len(changes), 'task')}.{rest}", *rows]
 

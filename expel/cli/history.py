@@ -19,20 +19,25 @@ _VERSION = "A version from `expel insights history`"
 
 @command(app, "history", panel=_PANEL)
 def history(
-    call: Call, insight_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this insight's.")] = None
+    call: Call,
+    insight_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="Show only the changes to this insight.")
+    ] = None,
 ) -> Output:
-    """List every operation, oldest first, with the version that it made."""
+    """List every change to the insight list, oldest first, with its version number."""
     revisions = call.experience().insights.history(insight_id)
-    return Output(revisions, [history_table(revisions) if revisions else "Nothing has happened to the list yet."])
+    return Output(revisions, [history_table(revisions) if revisions else "The insight list has no history yet."])
 
 
 @command(app, "diff", panel=_PANEL)
 def diff(
     call: Call,
-    old: Annotated[int | None, typer.Argument(help=f"{_VERSION}. By default the one before the newest.")] = None,
-    new: Annotated[int | None, typer.Argument(help="By default the newest.")] = None,
+    old: Annotated[int | None, typer.Argument(help=f"{_VERSION}. The default is the one before the newest.")] = None,
+    new: Annotated[
+        int | None, typer.Argument(help="The version to compare it with. The default is the newest.")
+    ] = None,
 ) -> Output:
-    """Show how two versions of the list differ."""
+    """Show how two versions of the insight list differ."""
     insights = call.experience().insights
     old, new = max(0, insights.version - 1) if old is None else old, insights.version if new is None else new
     differences = insights.diff(old, new)
@@ -44,16 +49,17 @@ def diff(
 
 @command(app, "rollback", panel=_PANEL)
 def rollback(call: Call, version: Annotated[int, typer.Argument(help=f"{_VERSION}; 0 is the empty list.")]) -> Output:
-    """Make the list what it was at a version. This is logged too, so nothing is lost."""
+    """Restore the insight list to an earlier version. The rollback is a new version, so you can undo it."""
     insights = call.experience().insights
     return revised([insights.rollback(version)], len(insights))
 
 
 @command(app, "undo", panel=_PANEL)
 def undo(
-    call: Call, version: Annotated[int | None, typer.Argument(help=f"{_VERSION}. By default the last change.")] = None
+    call: Call,
+    version: Annotated[int | None, typer.Argument(help=f"{_VERSION}. The default is the last change.")] = None,
 ) -> Output:
-    """Take back the changes of one version, and keep those after it."""
+    """Undo the changes that one version made, and keep all later changes."""
     insights = call.experience().insights
     return revised([insights.undo(version)], len(insights))
 

@@ -17,9 +17,9 @@ app = typer.Typer()
 
 @command(app, "recall", RECALL)
 def recall(call: Call, text: TaskText) -> Output:
-    """Print the guidance for a task: the insights and the most similar successes.
+    """Print the guidance for a task: the insights and the most similar solved tasks.
 
-    No chat model is called. The output is ready to go into a prompt.
+    The output is ready to put in your agent's prompt. No chat model is called.
 
     Example: `expel recall "My card has not arrived" -k 2`
     """

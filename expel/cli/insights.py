@@ -21,7 +21,10 @@ from expel.insights.status import EvidenceReport, InsightStatus
 from expel.io.text import read_text
 from expel.settings.options import WRITING, takes
 
-app = typer.Typer(no_args_is_help=True, help="Read, measure and change the insight list. Every change is logged.")
+app = typer.Typer(
+    no_args_is_help=True,
+    help="List, edit, measure and roll back the insights, the lessons that are added to your agent's prompts.",
+)
 
 Wording = Annotated[str, typer.Argument(metavar="TEXT", help="The insight, in a sentence or two.")]
 _WITH_BUDGET = takes("store", "scope", "insight_tokens")
@@ -29,7 +32,10 @@ _WITH_BUDGET = takes("store", "scope", "insight_tokens")
 
 @command(app, "list", _WITH_BUDGET)
 def list_insights(call: Call) -> Output:
-    """List the insights in prompt order, pinned first and then by count, with their effects and flags."""
+    """List the insights with their vote counts, measured effects and warnings.
+
+    They are in the order that prompts show them: pinned insights first, then the rest by vote count.
+    """
     insights = call.experience().insights
     listed, waiting = insights.overview(), len(insights.waiting())
     rows = [(n, i.id, i.count, with_remarks(i)) for n, i in enumerate(listed, 1)]
@@ -43,7 +49,7 @@ def list_insights(call: Call) -> Output:
 
 @command(app, "show", _WITH_BUDGET)
 def show(call: Call, insight_id: InsightId) -> Output:
-    """Show an insight, even a removed one, with every operation on it and the trajectories behind each."""
+    """Show one insight with its history and the trajectories that it came from. Removed insights work too."""
     experience = call.experience()
     insights, pool = experience.insights, experience.trajectories
     history = insights.history(insight_id)
@@ -64,7 +70,7 @@ def show(call: Call, insight_id: InsightId) -> Output:
 
 @command(app, "rejected")
 def rejected(call: Call) -> Output:
-    """List the candidates that the verified learner turned down, each with the reason."""
+    """List the rules that the verified learner rejected, each with the reason."""
     found = call.experience().insights.rejected()
     rows = [(one.version, f"{one.verb}: {one.text}", one.reason) for one in found]
     return Output(
@@ -76,64 +82,66 @@ def rejected(call: Call) -> Output:
 def add(
     call: Call,
     text: Wording,
-    pinned: Annotated[bool, typer.Option("--pinned", "--pin", help="Put it first, safe from the model.")] = False,
+    pinned: Annotated[
+        bool, typer.Option("--pinned", "--pin", help="Pin it, so that it comes first and a model cannot change it.")
+    ] = False,
 ) -> Output:
-    """Add an insight of your own, with count 2."""
+    """Add an insight of your own. It starts with a vote count of 2."""
     return _changed(call.experience(create=True).insights.add(text, pinned=pinned))
 
 
 @command(app, "edit", WRITING)
 def edit(call: Call, insight_id: InsightId, text: Wording) -> Output:
-    """Replace an insight's text. It keeps its id, and gains a vote."""
+    """Replace an insight's text. The insight keeps its id and gains one vote."""
     return _changed(call.experience().insights.edit(insight_id, text))
 
 
 @command(app, "upvote")
 def upvote(call: Call, insight_id: InsightId) -> Output:
-    """Raise an insight's count by 1."""
+    """Raise an insight's vote count by 1."""
     return _changed(call.experience().insights.upvote(insight_id))
 
 
 @command(app, "downvote")
 def downvote(call: Call, insight_id: InsightId) -> Output:
-    """Lower an insight's count by 1. At 0 it leaves the list."""
+    """Lower an insight's vote count by 1. At 0, the insight is removed from the list."""
     return _changed(call.experience().insights.downvote(insight_id))
 
 
 @command(app, "remove")
 def remove(call: Call, insight_id: InsightId) -> Output:
-    """Take an insight off the list. Its history stays, and no model can bring it back."""
+    """Remove an insight from the list. Its history is kept, and a model cannot add it back."""
     return _changed(call.experience().insights.remove(insight_id))
 
 
 @command(app, "pin")
 def pin(call: Call, insight_id: InsightId) -> Output:
-    """Put an insight first, where a model can neither edit nor downvote it."""
+    """Pin an insight, so that it comes first and a model cannot edit or downvote it."""
     return _changed(call.experience().insights.pin(insight_id))
 
 
 @command(app, "unpin")
 def unpin(call: Call, insight_id: InsightId) -> Output:
-    """Leave a pinned insight to the votes again."""
+    """Unpin an insight, so that a model can edit it and vote on it again."""
     return _changed(call.experience().insights.unpin(insight_id))
 
 
 @command(app, "merge", WRITING)
 def merge(
     call: Call,
-    keep: Annotated[str, typer.Argument(help="The id of the insight that stays.")],
-    other: Annotated[str, typer.Argument(help="The id of the one that says the same.")],
+    keep: Annotated[str, typer.Argument(help="The id of the insight to keep.")],
+    other: Annotated[str, typer.Argument(help="The id of the duplicate to merge into it.")],
 ) -> Output:
-    """Fold one insight into another, which gains its count and its history."""
+    """Merge two insights that say the same thing. The one that you keep gains the other's votes and history."""
     return _changed(call.experience().insights.merge(keep, other))
 
 
 @command(app, "apply", takes("store", "scope", "redact", "insight_cap", "constant_downvote", "review"))
-def apply(call: Call, file: Annotated[Path, typer.Argument(help="Operation lines, or - for stdin.")]) -> Output:
-    """Apply operation lines exactly as if a model had written them.
+def apply(call: Call, file: Annotated[Path, typer.Argument(help="A file of operations, or - for stdin.")]) -> Output:
+    """Change the list with operations from a file, exactly as if the insight model had written them.
 
-    At most four count: `ADD: text`, `EDIT 2: text`, `UPVOTE 1`, `DOWNVOTE 3`. Numbers are those under # in
-    `expel insights list`.
+    Write one operation on each line: `ADD: text`, `EDIT 2: text`, `UPVOTE 1` or `DOWNVOTE 3`. At most four are applied.
+    The numbers are positions in the list, shown in the # column of `expel insights list`.
     """
     lines = sys.stdin.read() if str(file) == "-" else read_text(file)
     insights = call.experience(create=True).insights
@@ -141,8 +149,11 @@ def apply(call: Call, file: Annotated[Path, typer.Argument(help="Operation lines
 
 
 @command(app, "import", WRITING)
-def import_list(call: Call, file: Annotated[Path, typer.Argument(help="A JSON, CSV or Markdown list.")]) -> Output:
-    """Append insights from a file. JSON such as `[{"text": "...", "count": 3}]` keeps counts and order."""
+def import_list(call: Call, file: Annotated[Path, typer.Argument(help="A JSON, CSV or Markdown file.")]) -> Output:
+    """Add the insights in a file to the list.
+
+    A JSON file such as `[{"text": "...", "count": 3}]` keeps its vote counts and its order.
+    """
     insights = call.experience(create=True).insights
     return revised([insights.import_file(file)], len(insights))
 
@@ -150,13 +161,19 @@ def import_list(call: Call, file: Annotated[Path, typer.Argument(help="A JSON, C
 @command(app, "export", _WITH_BUDGET)
 def export(
     call: Call,
-    file: Annotated[Path | None, typer.Argument(help="Its name gives the format. By default, JSON on stdout.")] = None,
-    form: Annotated[Format | None, typer.Option("--format", help="Whatever the file's name.")] = None,
+    file: Annotated[
+        Path | None,
+        typer.Argument(help="The file to write. Its name sets the format. Without a file, JSON is printed."),
+    ] = None,
+    form: Annotated[
+        Format | None, typer.Option("--format", help="Use this format, whatever the file is called.")
+    ] = None,
     force: Force = False,
 ) -> Output:
-    """Write the list as JSON, CSV or Markdown, or into an agent's instruction file.
+    """Export the insights as JSON, CSV or Markdown, or into a coding agent's instruction file.
 
-    In AGENTS.md or CLAUDE.md the list stands in a marked block. A later export updates that, and leaves the rest.
+    In AGENTS.md or CLAUDE.md, the insights go in a marked block. A later export updates that block and leaves the rest
+    of the file alone.
 
     Example: `expel insights export AGENTS.md`
     """
@@ -175,7 +192,7 @@ def _evidence_view(evidence: EvidenceReport) -> list[str]:
         lines += (
             [title, *(f"  {brief(task.id, 12)}  {brief(task.instruction, 100)}" for task in tasks)] if tasks else []
         )
-    return [*lines, "These training tasks chose the insight, so they are no test of it.", ""]
+    return [*lines, "The insight was chosen on these training tasks. Use `expel eval` on other tasks to test it.", ""]
 
 
 def _line(insight: Insight) -> str:

@@ -21,17 +21,21 @@ def learn(
     call: Call,
     tasks: TaskFile,
     validate: Annotated[
-        bool, typer.Option("--validate", help="Hold tasks back, and keep the new list only if it does no worse.")
+        bool,
+        typer.Option(
+            "--validate", help="Hold out some tasks, and keep the new insights only if they do no worse there."
+        ),
     ] = False,
     dry_run: DryRun = False,
 ) -> Output:
-    """Gather experience on training tasks, then extract insights from it.
+    """Learn from training tasks: attempt them, then write insights from the attempts.
+
+    This runs `expel gather` and then `expel extract`. With `--learner verified`, each proposed insight is tested
+    instead, and kept only if it fixes more training tasks than it breaks.
+
+    Keep some tasks out of training, and run `expel eval` on them to see whether learning helped.
 
     Example: `expel learn train.csv --model gpt-4.1-mini --insight-model gpt-4.1 --max-cost 2`
-
-    With `--learner verified`, an insight is kept only if it fixes more training tasks than it breaks.
-
-    Keep some tasks back, and run `expel eval` on them to see whether it helped.
     """
     experience = call.experience(create=True)
     if dry_run:
@@ -42,9 +46,10 @@ def learn(
 
 @command(app, "gather", GATHER)
 def gather(call: Call, tasks: TaskFile, dry_run: DryRun = False) -> Output:
-    """Try each training task; after a failure, reflect and retry.
+    """Attempt each training task, and retry the failures.
 
-    Every trial is stored, and a task that is already done is skipped.
+    After a failure, a model reflects on what went wrong and the agent tries again. Every attempt is stored as a
+    trajectory. Tasks that an earlier run finished are skipped.
 
     Example: `expel gather train.csv --model gpt-4.1-mini --agent my_agent.py:answer`
     """
@@ -56,10 +61,10 @@ def gather(call: Call, tasks: TaskFile, dry_run: DryRun = False) -> Output:
 
 @command(app, "extract", EXTRACT)
 def extract(call: Call, dry_run: DryRun = False) -> Output:
-    """Revise the insight list from the trajectories that are new.
+    """Update the insight list from the stored attempts that have not been learned from yet.
 
-    A model compares each failure with the success on the same task, then reads the successes in chunks. Each time
-    it may ADD, EDIT, UPVOTE or DOWNVOTE. Use the strongest model that you have.
+    A model compares each failure with a success on the same task, then reads the successes in batches. After each batch
+    it can add, edit, upvote or downvote insights. Use the strongest model that you have.
 
     Example: `expel extract --insight-model gpt-4.1`
     """
@@ -73,14 +78,23 @@ def extract(call: Call, dry_run: DryRun = False) -> Output:
 @command(insights_app, "transfer", TRANSFER)
 def transfer(
     call: Call,
-    source: Annotated[Path, typer.Argument(help="The store that learned them, or a file of insights.")],
-    to: Annotated[Path | None, typer.Option(metavar="SUITE", help="Gives the instructions and the examples.")] = None,
-    about: Annotated[str, typer.Option(metavar="TEXT", help="What the source's tasks were.")] = "",
-    without_examples: Annotated[bool, typer.Option("--without-examples", help="An ablation: show none.")] = False,
+    source: Annotated[Path, typer.Argument(help="The store or the file to take the insights from.")],
+    to: Annotated[
+        Path | None,
+        typer.Option(metavar="SUITE", help="The suite of the new tasks, for its instructions and examples."),
+    ] = None,
+    about: Annotated[
+        str, typer.Option(metavar="TEXT", help="A description of the tasks that the source learned from.")
+    ] = "",
+    without_examples: Annotated[
+        bool,
+        typer.Option("--without-examples", help="Show the model no examples of the new tasks. This is an ablation."),
+    ] = False,
 ) -> Output:
-    """Rewrite another store's insights for new tasks, and add them to this store's list.
+    """Rewrite another store's insights for a new kind of task, and add them to this store.
 
-    One call reads the insights, the new tasks' --instructions and their --examples. The source stays as it is.
+    Describe the new tasks with `--instructions` and `--examples`, or name their suite with `--to`. The rewrite takes
+    one model call, and the source is not changed.
 
     Example: `expel insights transfer stores/hotpotqa --to tasks/fever.toml --store stores/fever --model gpt-4.1`
     """
@@ -95,5 +109,5 @@ def _advice(report: ExtractReport) -> list[str]:
     if report.failed_batches:
         return [UNUSABLE_WRITER]
     if report.held:
-        return ["See what waits for you with `expel insights review`."]
+        return ["Review the held changes with `expel insights review`."]
     return ["Read the list with `expel insights list`."] if report.applied else []

@@ -29,9 +29,9 @@ def setting_options(shown: Container[str]) -> list[Parameter]:
 
 def common_options() -> list[Parameter]:
     return [
-        _option("config", Path | None, None, "--config", metavar="FILE", help="Settings file. By default expel.toml."),
-        _option("as_json", bool, False, "--json", help="Print one JSON value, and nothing else, on stdout."),
-        _option("debug", bool, False, "--debug", help="Show tracebacks."),
+        _option("config", Path | None, None, "--config", metavar="FILE", help="A settings file. Default: expel.toml."),
+        _option("as_json", bool, False, "--json", help="Print the result as JSON, and nothing else, on stdout."),
+        _option("debug", bool, False, "--debug", help="Show debug messages, and the traceback of an error."),
     ]
 
 

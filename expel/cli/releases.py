@@ -17,19 +17,22 @@ from expel.release import Release
 from expel.settings.options import RELEASE
 
 app = typer.Typer()
-group = typer.Typer(no_args_is_help=True, help="Show what a release holds, or how two differ.")
+group = typer.Typer(no_args_is_help=True, help="Inspect a release file, or compare two.")
 
-_File = Annotated[Path, typer.Argument(help="A file of `expel release`.")]
+_File = Annotated[Path, typer.Argument(help="A file written by `expel release`.")]
 _EXAMPLES_SHOWN = 20
 
 
 @command(app, "release", RELEASE)
 def release(
-    call: Call, file: Annotated[Path, typer.Argument(help="A new file, such as v1.release.")], force: Force = False
+    call: Call,
+    file: Annotated[Path, typer.Argument(help="The file to write, such as v1.release.")],
+    force: Force = False,
 ) -> Output:
-    """Freeze the insight list, the examples, the skills and the recall settings in one file.
+    """Save the current insights, examples, skills and recall settings as one read-only file.
 
-    The file gives the same guidance as the store does now, and needs neither the store nor a writable folder.
+    The file always gives the guidance that the store gives now. Serving it needs neither the store nor a writable
+    folder.
 
     Example: `expel release v1.release`, and then `expel serve --release v1.release`
     """
@@ -58,7 +61,7 @@ def diff(call: Call, old: _File, new: _File) -> Output:
     """
     changes = Release(old).diff(Release(new))
     view: list[RenderableType] = [line for difference in changes.insights for line in difference_lines(difference)]
-    view += ["The insights stand in another order."] * changes.reordered
+    view += ["The order of the insights has changed."] * changes.reordered
     view += [*_examples("-", changes.examples_removed, "red"), *_examples("+", changes.examples_added, "green")]
     for kind, changed in (("skill", changes.skills), ("setting", changes.settings)):
         view += [f"~ {kind} {name}: {_or_none(was)} -> {_or_none(now)}" for name, (was, now) in changed.items()]
@@ -69,7 +72,7 @@ def diff(call: Call, old: _File, new: _File) -> Output:
 
 def _examples(sign: str, examples: Sequence[ExampleRef], colour: str) -> list[RenderableType]:
     lines = [f"{sign} example {e.id[:8]}: {brief(e.task, 60)} -> {brief(e.answer, 30)}" for e in examples]
-    lines[_EXAMPLES_SHOWN:] = [f"{sign} and more; --json has all."] * (len(lines) > _EXAMPLES_SHOWN)
+    lines[_EXAMPLES_SHOWN:] = [f"{sign} and more; --json lists them all."] * (len(lines) > _EXAMPLES_SHOWN)
     return [plain(line, colour) for line in lines]
 
 

@@ -15,13 +15,15 @@ from expel.core.insights import Change
 app = typer.Typer()
 _PANEL = "Review"
 
-_Changes = Annotated[list[str] | None, typer.Argument(metavar="[CHANGE]...", help="Ids such as c3.")]
-_All = Annotated[bool, typer.Option("--all", help="Every change that waits.")]
+_Changes = Annotated[
+    list[str] | None, typer.Argument(metavar="[CHANGE]...", help="Ids from `expel insights review`, such as c3.")
+]
+_All = Annotated[bool, typer.Option("--all", help="Select every change that is held for review.")]
 
 
 @command(app, "review", panel=_PANEL)
 def review(call: Call) -> Output:
-    """Show the model's changes that wait for you, and the likely conflicts and duplicates."""
+    """Show the changes that are waiting for your approval, and insights that may conflict or be duplicates."""
     insights = call.experience().insights
     waiting, flags = insights.waiting(), insights.flags()
     view: list[RenderableType] = []
@@ -30,25 +32,25 @@ def review(call: Call) -> Output:
         view += ["Answer with `expel insights approve` or `reject`.", *[""] * bool(flags)]
     for flag in flags:
         view += [plain(f"Likely {flag.kind}", "bold"), *(f"  {i.id}: {i.text}" for i in (flag.first, flag.second))]
-    view += ["Settle each pair with `expel insights edit`, `remove`, `merge` or `dismiss`."] * bool(flags)
+    view += ["Resolve each pair with `expel insights edit`, `remove`, `merge` or `dismiss`."] * bool(flags)
     return Output({"changes": waiting, "flags": flags}, view or ["Nothing waits for review."])
 
 
 @command(app, "approve", panel=_PANEL)
 def approve(call: Call, changes: _Changes = None, every: _All = False) -> Output:
-    """Apply held changes. One that no longer fits the list is rejected, with the reason."""
+    """Apply changes that were held for review. A change that no longer fits the list is rejected, with the reason."""
     return _decide(call, changes, every, approved=True)
 
 
 @command(app, "reject", panel=_PANEL)
 def reject(call: Call, changes: _Changes = None, every: _All = False) -> Output:
-    """Turn held changes down. No model can propose their texts again."""
+    """Reject changes that were held for review. A model cannot propose the same texts again."""
     return _decide(call, changes, every, approved=False)
 
 
 @command(app, "dismiss", panel=_PANEL)
 def dismiss(call: Call, first: InsightId, second: InsightId) -> Output:
-    """Say that two flagged insights are fine together."""
+    """Dismiss the warning that two insights may conflict or be duplicates."""
     insights = call.experience().insights
     return revised([insights.dismiss(first, second)], len(insights))
 

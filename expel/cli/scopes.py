@@ -14,7 +14,8 @@ from expel.settings.options import takes
 
 app = typer.Typer(
     no_args_is_help=True,
-    help="List, export and delete scopes. A scope is one tenant's own experience; every command takes --scope NAME.",
+    help="List, export and delete scopes. A scope holds the separate experience of one tenant or agent. "
+    "To work in a scope, add --scope NAME to any other command.",
 )
 
 _Name = Annotated[str, typer.Argument(help="A name from `expel scopes list`.")]
@@ -23,7 +24,7 @@ _STORE = takes("store")
 
 @command(app, "list", _STORE)
 def list_scopes(call: Call) -> Output:
-    """List the store's scopes, each with its counts."""
+    """List the store's scopes, with the number of trajectories and insights in each."""
     experience = call.experience(create=True)
     statuses = ((name, experience.scoped(name).status()) for name in experience.scopes())
     listed = [{"name": name, "trajectories": one.trajectories, "insights": one.insights} for name, one in statuses]
@@ -36,10 +37,10 @@ def list_scopes(call: Call) -> Output:
 def export(
     call: Call,
     name: _Name,
-    file: Annotated[Path, typer.Argument(help="A new .jsonl or .jsonl.gz file.")],
+    file: Annotated[Path, typer.Argument(help="The .jsonl or .jsonl.gz file to write.")],
     force: Force = False,
 ) -> Output:
-    """Write all that one scope holds to one file, which `expel import` reads."""
+    """Write everything in one scope to a file that `expel import` can read."""
     if name not in (experience := call.experience(create=True)).scopes():
         raise NotFound(f"There is no scope {name!r:.80}. See `expel scopes list`.")
     return exported(experience.scoped(name), file, force)
@@ -47,6 +48,6 @@ def export(
 
 @command(app, "delete", _STORE)
 def delete(call: Call, name: _Name) -> Output:
-    """Delete a scope for good: its trajectories, insights, skills, runs and journal."""
+    """Permanently delete a scope, with its trajectories, insights, skills, runs and saved model replies."""
     call.experience(create=True).delete_scope(name)
     return Output({"deleted": name}, [f"Deleted the scope {name!r}."])

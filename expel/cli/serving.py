@@ -16,22 +16,32 @@ app = typer.Typer()
 @command(app, "serve", SERVE)
 def serve(
     call: Call,
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8765,
-    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="The port to listen on. 0 picks a free port.")
+    ] = 8765,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="The address to listen on. Any address but loopback needs --token.")
+    ] = "127.0.0.1",
     token: Annotated[
         str | None,
-        typer.Option(envvar="EXPEL_TOKEN", metavar="TEXT", help="A secret that visitors must give. Use the variable."),
+        typer.Option(
+            envvar="EXPEL_TOKEN",
+            metavar="TEXT",
+            help="A secret that clients must send. Prefer the variable, because a flag shows in process lists.",
+        ),
     ] = None,
     allow_host: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A name that visitors reach it by. It needs a token.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A host name that clients may use to reach the server. Needs --token."),
     ] = None,
     require_scope: Annotated[
-        bool, typer.Option("--require-scope", help="Refuse a request to the API or the proxy without X-Expel-Scope.")
+        bool, typer.Option("--require-scope", help="Refuse API and proxy requests that have no X-Expel-Scope header.")
     ] = False,
 ) -> Output:
-    """Serve the pages, the HTTP API and, with --base-url, a proxy that adds the guidance to your agent's calls.
+    """Start a web server with pages for reviewing the store, an HTTP API and a proxy.
 
-    The pages need no chat model and no internet. Stop with Ctrl-C.
+    With `--base-url`, the proxy adds the guidance to your agent's model calls and forwards them to that server. The
+    pages need no chat model and no internet connection. Press Ctrl-C to stop.
 
     Example: `expel serve --base-url https://api.openai.com/v1 --insight-model gpt-4.1 --learn-every 20`
     """
@@ -47,7 +57,9 @@ def serve(
 
 @command(app, "mcp", SERVE, owns_stdout=True)
 def mcp(call: Call) -> Output:
-    """Offer recall, record and the insight list to a coding agent, over MCP on standard input and output.
+    """Start an MCP server that lets a coding agent recall guidance, record attempts and work with the insights.
+
+    The server talks over standard input and output, so your coding agent starts it.
 
     Example: `claude mcp add expel -- expel mcp --store ~/.expel/my-project`
     """

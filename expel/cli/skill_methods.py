@@ -14,9 +14,10 @@ _PANEL = "Learn and use"
 
 @command(app, "voyager", VOYAGER, _PANEL)
 def voyager(call: Call, dry_run: DryRun = False) -> Output:
-    """Explore a text world: propose a task, write code for it, and keep the code that works.
+    """Learn code skills by exploring a text world, as in the Voyager paper.
 
-    The same command goes on after a stop, and so does a higher --iterations.
+    The model proposes a task and writes a function for it. Functions that work are stored as skills. Run the command
+    again to resume after a stop, or with a higher `--iterations` to explore further.
 
     Example: `expel skills voyager --world textcraft --model gpt-4.1 --iterations 40`
     """
@@ -26,9 +27,11 @@ def voyager(call: Call, dry_run: DryRun = False) -> Output:
 
 @command(app, "skillweaver", SKILLWEAVER, _PANEL)
 def skillweaver(call: Call, dry_run: DryRun = False) -> Output:
-    """Practise on a website, turn successes into functions, and test them.
+    """Learn code skills by practising on a website, as in the SkillWeaver paper.
 
-    **This changes the site**: the model fills in forms and submits them. Use a copy that you can throw away.
+    The model tries tasks on the site, turns its successes into functions, and tests them.
+
+    **This changes the site**, because the model fills in forms and submits them. Use a copy that you can throw away.
 
     Example: `expel skills skillweaver --world http://127.0.0.1:8000 --model gpt-4.1`
     """
@@ -40,9 +43,10 @@ def skillweaver(call: Call, dry_run: DryRun = False) -> Output:
 
 @command(app, "evoskill", EVOSKILL, _PANEL)
 def evoskill(call: Call, tasks: TaskFile, dry_run: DryRun = False) -> Output:
-    """Evolve written skills from an agent's failures, and test the winner once.
+    """Learn instruction skills from an agent's failures, as in the EvoSkill paper.
 
-    The tasks are split: some to fail on, some to choose by, and the rest for one paired verdict.
+    The tasks are split in three. Skills are written from failures on the training tasks, the best set of skills is
+    chosen on the validation tasks, and that set is tested once on the rest.
 
     Example: `expel skills evoskill tasks.csv --agent my_agent.py:answer --insight-model gpt-4.1`
     """
@@ -53,8 +57,10 @@ def evoskill(call: Call, tasks: TaskFile, dry_run: DryRun = False) -> Output:
 
 
 @command(app, "solve", SOLVE, _PANEL)
-def solve(call: Call, goal: Annotated[str, typer.Argument(metavar="GOAL")]) -> Output:
-    """Work towards one goal in a world or on a site, with the library frozen.
+def solve(
+    call: Call, goal: Annotated[str, typer.Argument(metavar="GOAL", help="What to achieve, in words.")]
+) -> Output:
+    """Use the stored skills to reach one goal in a text world or on a website. No skill is added or changed.
 
     Example: `expel skills solve "craft 1 wooden pickaxe" --world textcraft --model gpt-4.1`
     """

@@ -16,7 +16,7 @@ from expel.core.text import one_line, plural
 from expel.settings.options import RUN_SKILL, WRITING
 from expel.skills.reports import Added
 
-app = typer.Typer(no_args_is_help=True, help="Procedures that an agent can reuse, and three ways to learn them.")
+app = typer.Typer(no_args_is_help=True, help="Manage and learn skills: code or instructions that an agent can reuse.")
 
 _Name = Annotated[str, typer.Argument(metavar="NAME", help="A name from `expel skills list`.")]
 _COLOURS = {"verified": "green", "failing": "red", "retired": "dim"}
@@ -24,7 +24,7 @@ _COLOURS = {"verified": "green", "failing": "red", "retired": "dim"}
 
 @command(app, "list")
 def list_skills(call: Call) -> Output:
-    """List the skills, with their test records, uses and likely duplicates."""
+    """List the skills with their status and number of uses, and point out likely duplicates."""
     library = call.experience().skills
     pairs = [(one.name, other.name) for one, other in library.duplicates()]
     listed: list[dict[str, Any]] = [
@@ -42,14 +42,14 @@ def list_skills(call: Call) -> Output:
         )
         for row in listed
     ]
-    notes = [f"{one} and {other} look like duplicates. `expel skills retire` takes one out." for one, other in pairs]
+    notes = [f"{one} and {other} look like duplicates. Retire one with `expel skills retire`." for one, other in pairs]
     grid = table(("Name", ">Version", "Status", ">Uses", "~Description"), rows)
     return Output(listed, [grid, *notes] if rows else ["There are no skills yet. See `expel skills --help`."])
 
 
 @command(app, "show")
 def show(call: Call, name: _Name) -> Output:
-    """Show a skill: its body, where it came from, its tests and its versions."""
+    """Show a skill's code or instructions, where it came from, its tests and its versions."""
     library = call.experience().skills
     history, callers = library.history(name), [caller.name for caller in library.callers(name)]
     skill = history[-1]
@@ -70,10 +70,14 @@ def show(call: Call, name: _Name) -> Output:
 
 
 @command(app, "add", RUN_SKILL)
-def add(call: Call, file: Annotated[Path, typer.Argument(help="Python, with a docstring on each skill.")]) -> Output:
-    """Store a Python function as a skill. In a text world it calls `act(command)`; on a site it takes `page`.
+def add(
+    call: Call,
+    file: Annotated[Path, typer.Argument(help="A Python file. Each function with a docstring becomes a skill.")],
+) -> Output:
+    """Store the functions in a Python file as skills.
 
-    A name that exists gets a new version, and the skills that call it are tested again.
+    In a text world, a skill acts by calling `act(command)`. On a website, it takes a `page` argument. If a skill of the
+    same name exists, it gets a new version, and the skills that call it are tested again.
 
     Example: `expel skills add planks.py --world textcraft`
     """
@@ -82,15 +86,22 @@ def add(call: Call, file: Annotated[Path, typer.Argument(help="Python, with a do
 
 @command(app, "import", RUN_SKILL)
 def import_skills(
-    call: Call, folder: Annotated[Path, typer.Argument(help="One skill's, or a folder of them.")]
+    call: Call, folder: Annotated[Path, typer.Argument(help="One skill's folder, or a folder of such folders.")]
 ) -> Output:
-    """Store Agent Skills folders (SKILL.md). If one cannot be read, none is stored."""
+    """Import skills in the Agent Skills format (SKILL.md). If any folder cannot be read, nothing is imported."""
     return _added(call.experience(create=True).skills.add(folder))
 
 
 @command(app, "export")
-def export(call: Call, folder: Annotated[Path, typer.Argument(metavar="DIR")], force: Force = False) -> Output:
-    """Write one NAME/SKILL.md folder for each skill. The format wants hyphens for a function's underscores."""
+def export(
+    call: Call,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to write to.")],
+    force: Force = False,
+) -> Output:
+    """Export each skill as a NAME/SKILL.md folder in the Agent Skills format.
+
+    Underscores in a skill's name become hyphens, as the format requires.
+    """
     written = call.experience().skills.export_folders(folder, replace=force)
     return Output(
         {"exported": len(written), "written": written}, [f"Wrote {plural(len(written), 'skill')} to {folder}."]
@@ -101,10 +112,10 @@ def export(call: Call, folder: Annotated[Path, typer.Argument(metavar="DIR")], f
 def run(
     call: Call,
     name: _Name,
-    arguments: Annotated[str, typer.Option(metavar="JSON", help='By name, as {"count": 8}.')] = "{}",
-    expect: Annotated[str, typer.Option(metavar="TEXT", help="It passes only if the world shows this.")] = "",
+    arguments: Annotated[str, typer.Option(metavar="JSON", help='Named arguments, such as {"count": 8}.')] = "{}",
+    expect: Annotated[str, typer.Option(metavar="TEXT", help="Pass the test only if the world shows this text.")] = "",
 ) -> Output:
-    """Call a code skill in a fresh world, and record that as a test. No model is called.
+    """Run a code skill in a fresh world, and record the result as a test of the skill. No model is called.
 
     Example: `expel skills run craft_planks --world textcraft --expect "Crafted 4"`
     """
@@ -118,30 +129,42 @@ def run(
     ending = plain(f"Error: {result.error}", "red") if result.error else plain("It ran.", "green")
     gone = [skill for skill in library if skill.retired and (skill.name == name or skill.name not in retired)]
     notices = [f"{skill.name} is retired. {skill.retired} `expel skills restore` brings it back." for skill in gone]
-    return Output(result, [*lines, ending, *notices], result.ok, advice="The skill failed, and that is in its record.")
+    return Output(
+        result,
+        [*lines, ending, *notices],
+        result.ok,
+        advice="The skill failed. The failure is saved in its test record.",
+    )
 
 
 @command(app, "retire")
 def retire(call: Call, name: _Name) -> Output:
-    """Stop offering a skill. Nothing is deleted, and the skills that call it still can."""
+    """Stop offering a skill to agents. The skill is not deleted, and other skills can still call it."""
     return Output((skill := call.experience().skills.retire(name)).summary(), [f"Retired {skill.name}."])
 
 
 @command(app, "restore")
 def restore(call: Call, name: _Name) -> Output:
-    """Offer a retired skill again."""
+    """Offer a retired skill to agents again."""
     return Output((skill := call.experience().skills.restore(name)).summary(), [f"Restored {skill.name}."])
 
 
 @command(app, "rollback", RUN_SKILL)
-def rollback(call: Call, name: _Name, version: int) -> Output:
-    """Store an old version as the newest."""
+def rollback(
+    call: Call, name: _Name, version: Annotated[int, typer.Argument(help="A version from `expel skills show`.")]
+) -> Output:
+    """Restore an earlier version of a skill, by storing it again as the newest version."""
     return _added([call.experience().skills.rollback(name, version)])
 
 
 @command(app, "merge", WRITING)
-def merge(call: Call, stores: Annotated[list[Path], typer.Argument(metavar="STORE...")]) -> Output:
-    """Take in other stores' skills. Where names or descriptions match, the better EvoSkill run's stays."""
+def merge(
+    call: Call, stores: Annotated[list[Path], typer.Argument(metavar="STORE...", help="The stores to copy from.")]
+) -> Output:
+    """Copy the skills of other stores into this one.
+
+    If two skills have the same name or description, the one from the EvoSkill run with the better score is kept.
+    """
     return _added(call.experience(create=True).skills.merge(*stores))
 
 

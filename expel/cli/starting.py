@@ -20,7 +20,7 @@ from expel.settings.schema import Models, Storage, Tasks
 from expel.tasks.benchmarks.catalogue import BENCHMARKS
 
 app = typer.Typer()
-tasks_app = typer.Typer(no_args_is_help=True, help="Check how a task file is read, or fetch a benchmark.")
+tasks_app = typer.Typer(no_args_is_help=True, help="Preview a task file, or download a benchmark.")
 
 _STARTER = Path(expel.tasks.__file__).parent / "starter"
 _ROWS_SHOWN = 50
@@ -31,9 +31,11 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "bold red"}
 @command(app, "init", {})
 def init(
     call: Call,
-    prompts: Annotated[bool, typer.Option("--prompts", help="Also copy our prompt templates to prompts/.")] = False,
+    prompts: Annotated[
+        bool, typer.Option("--prompts", help="Also copy the built-in prompt templates to prompts/, for you to edit.")
+    ] = False,
 ) -> Output:
-    """Write a commented expel.toml and a small task file here. Files that exist are left alone."""
+    """Create a commented expel.toml and a sample task file in this folder. Existing files are not overwritten."""
     written = copy_missing(sorted(_STARTER.iterdir()), Path())
     written += copy_missing(built_in_templates(), Path("prompts")) if prompts else []
     lines = [f"Wrote {path}" for path in written] or ["Nothing to write: the files are here already."]
@@ -46,27 +48,27 @@ def init(
 
 @command(app, "doctor", DOCTOR, shown=takes(Storage, Models, Tasks, "agent", "evaluator", "sandbox", *_ROLES))
 def doctor(
-    call: Call, tasks: Annotated[Path | None, typer.Argument(help="A task file or suite, to check it too.")] = None
+    call: Call, tasks: Annotated[Path | None, typer.Argument(help="A task file or suite to check as well.")] = None
 ) -> Output:
-    """Check a set-up in seconds, before you spend money on it. Nothing is stored.
+    """Check your setup before you spend money on a full run. Nothing is stored.
 
-    It makes about four small calls to each model, and tries the embedder, the sandbox and the store. With a task
-    file, it also checks that the grader passes each expected answer and fails an empty one.
+    The command makes about four small calls to each model, and tries the embedder, the sandbox and the store. If you
+    give a task file, it also checks that the evaluator accepts each expected answer and rejects an empty answer.
 
     Example: `expel doctor train.csv --model gpt-4.1-mini`
     """
     checkup = call.experience(create=True).doctor(tasks)
     rows = [(plain(one.status, _COLOURS[one.status]), one.check, one.message) for one in checkup.findings]
     view: list[RenderableType] = [table(("", "Check", "~Finding"), rows), "", f"{checkup.usage}."]
-    return Output(checkup, view, checkup.ok, advice="Mend what failed, and run `expel doctor` again.")
+    return Output(checkup, view, checkup.ok, advice="Fix what failed, and run `expel doctor` again.")
 
 
 @command(tasks_app, "show", READ_TASKS)
 def show(call: Call, tasks: TaskFile) -> Output:
-    """Show how a task file is read, before you spend anything on it.
+    """Preview the tasks in a file, to check that the right columns are read.
 
-    The instruction is a column such as `question`, `input` or `messages`, and the expected answer one such as
-    `answer`, `expected_output` or `label`. The command says which it took, and which it did not read.
+    The instruction is taken from a column such as `question`, `input` or `messages`. The expected answer is taken from
+    one such as `answer`, `expected_output` or `label`. The command says which columns it used and which it ignored.
     """
     read = call.experience(create=True).read_tasks(tasks)
     rows = [(brief(t.id, 16), brief(t.instruction, 200), brief(t.expected_text, 30)) for t in read[:_ROWS_SHOWN]]
@@ -82,9 +84,11 @@ def show(call: Call, tasks: TaskFile) -> Output:
 def fetch(
     call: Call,
     names: Annotated[list[str], typer.Argument(metavar="BENCHMARK...", help=f"{', '.join(BENCHMARKS)}, or all.")],
-    mirror: Annotated[str | None, typer.Option(metavar="URL", help="Take the files from URL/BENCHMARK/.")] = None,
+    mirror: Annotated[
+        str | None, typer.Option(metavar="URL", help="Download from URL/BENCHMARK/ instead of the official source.")
+    ] = None,
 ) -> Output:
-    """Download a benchmark's official files, for its suite in tasks/. Files that exist are left alone.
+    """Download the official data files that a benchmark's suite in tasks/ needs. Existing files are kept.
 
     Example: `expel tasks fetch hotpotqa humaneval --data data`
     """

@@ -52,7 +52,7 @@ def status(call: Call) -> Output:
 
 @command(app, "reindex", INDEX)
 def reindex(call: Call) -> Output:
-    """Embed the solved tasks anew, to change the store's embedder.
+    """Switch the store to another embedding model, by embedding its solved tasks again.
 
     Example: `expel reindex --embedder paraphrase-multilingual-MiniLM-L12-v2`
     """
@@ -63,9 +63,11 @@ def reindex(call: Call) -> Output:
 
 @command(app, "export")
 def export(
-    call: Call, file: Annotated[Path, typer.Argument(help="A new .jsonl or .jsonl.gz file.")], force: Force = False
+    call: Call,
+    file: Annotated[Path, typer.Argument(help="The .jsonl or .jsonl.gz file to write.")],
+    force: Force = False,
 ) -> Output:
-    """Write the whole store to one portable file: trajectories, insights, skills, runs and the journal.
+    """Write the whole store to one portable file: trajectories, insights, skills, runs and saved model replies.
 
     Example: `expel export support.jsonl.gz`
     """
@@ -80,8 +82,8 @@ def exported(experience: Experience, file: Path, force: bool) -> Output:
 
 
 @command(app, "import")
-def import_store(call: Call, file: Annotated[Path, typer.Argument(help="A file of `expel export`.")]) -> Output:
-    """Create a store from an exported one. It is imported whole, or not at all.
+def import_store(call: Call, file: Annotated[Path, typer.Argument(help="A file written by `expel export`.")]) -> Output:
+    """Create a store from an exported file. If the import fails, nothing is stored.
 
     Example: `expel import stores/demo.jsonl.gz --store stores/example`
     """

@@ -18,10 +18,13 @@ from expel.core.transcripts import for_a_reader
 from expel.settings.options import INDEX, JUDGE, REGRADE, RELEASE, WRITING
 from expel.tasks.log_fields import NAMEABLE
 
-app = typer.Typer(no_args_is_help=True, help="Read, import, judge and delete the stored attempts.")
+app = typer.Typer(
+    no_args_is_help=True,
+    help="List, import, judge and delete trajectories. A trajectory is one stored attempt at a task.",
+)
 
-_Id = Annotated[str, typer.Argument(metavar="ID", help="An id, or its start.")]
-_Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Ids, or their starts.")]
+_Id = Annotated[str, typer.Argument(metavar="ID", help="A trajectory's id, or its first few characters.")]
+_Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Trajectory ids, or their first few characters.")]
 _ROWS_SHOWN = 50
 
 
@@ -29,15 +32,17 @@ _ROWS_SHOWN = 50
 def list_trajectories(
     call: Call,
     success: Annotated[
-        bool | None, typer.Option("--succeeded/--failed", help="Only those.", show_default=False)
+        bool | None,
+        typer.Option("--succeeded/--failed", help="List only the successes, or only the failures.", show_default=False),
     ] = None,
-    waiting: Annotated[bool, typer.Option("--waiting", help="Only those without a verdict.")] = False,
-    task: Annotated[str | None, typer.Option(metavar="ID", help="Only the trials of this task.")] = None,
+    waiting: Annotated[bool, typer.Option("--waiting", help="List only trajectories that have no verdict.")] = False,
+    task: Annotated[str | None, typer.Option(metavar="ID", help="List only the attempts at this task.")] = None,
     limit: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help=f"The first N. By default {_ROWS_SHOWN}, or all with --json.")
+        int | None,
+        typer.Option(min=1, metavar="N", help=f"List the first N. Default: {_ROWS_SHOWN}, or all with --json."),
     ] = None,
 ) -> Output:
-    """List trajectories, task by task."""
+    """List the stored trajectories, grouped by task."""
     wanted = limit or (None if call.as_json else _ROWS_SHOWN + 1)
     found = call.experience().trajectories.select(success=success, task_id=task, waiting=waiting, limit=wanted)
     shown = found[: limit or _ROWS_SHOWN]
@@ -73,33 +78,42 @@ def show(call: Call, trajectory_id: _Id) -> Output:
 def search(
     call: Call,
     text: Annotated[str, typer.Argument(help="Words to look for.")],
-    limit: Annotated[int, typer.Option("--limit", min=1, metavar="N", help="At most this many.")] = 10,
+    limit: Annotated[int, typer.Option("--limit", min=1, metavar="N", help="Show at most N results.")] = 10,
 ) -> Output:
-    """Find trajectories that hold the text, then those on the solved tasks nearest to it in meaning."""
+    """Search the trajectories. Those that contain the text come first, then those of similar solved tasks."""
     found = call.experience().trajectories.search(text, limit=limit)
     return Output([trajectory.summary() for trajectory in found], [_table(found)])
 
 
 def _field(about: str) -> Any:
-    return typer.Option(metavar="PATH", help=f"The field of {about}.", rich_help_panel="Fields of an unusual log")
+    return typer.Option(
+        metavar="PATH", help=f"The field that holds {about}.", rich_help_panel="Fields of an unusual log"
+    )
 
 
 @command(app, "import", WRITING)
 def import_log(
     call: Call,
-    file: Annotated[Path, typer.Argument(help="JSON Lines or JSON, also as .gz; or a folder of .traj files.")],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show how the file would be read.")] = False,
+    file: Annotated[
+        Path, typer.Argument(help="A JSON Lines or JSON file, which may be gzipped, or a folder of .traj files.")
+    ],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show how the file would be read, and store nothing.")
+    ] = False,
     messages_field: Annotated[str | None, _field("the messages, as a dotted path such as data.turns")] = None,
     success_field: Annotated[str | None, _field("the verdict: true or false, or a reward")] = None,
     task_id_field: Annotated[str | None, _field("the id that trials of one task share")] = None,
     task_field: Annotated[str | None, _field("the task, if it is not what the user asked")] = None,
     feedback_field: Annotated[str | None, _field("the reason for the verdict")] = None,
 ) -> Output:
-    """Import an agent's log. Importing it again changes nothing.
+    """Import an agent's log as trajectories. Importing the same log twice adds nothing.
 
-    A record is `{"messages": [...], "success": true}` with OpenAI's or Anthropic's messages, or
-    `{"question": "...", "steps": [...], "success": true}`. Bare lists of messages, OpenTelemetry GenAI spans and the
-    files of tau-bench, SWE-agent and mini-swe-agent are read too. A record without a verdict waits for one.
+    Each record is either `{"messages": [...], "success": true}`, with messages in OpenAI's or Anthropic's format, or
+    `{"question": "...", "steps": [...], "success": true}`. The command also reads plain lists of messages,
+    OpenTelemetry GenAI spans, and the logs of tau-bench, SWE-agent and mini-swe-agent.
+
+    A record without `success` is stored without a verdict. Add one later with `expel trajectories judge` or `expel
+    trajectories feedback`.
     """
     paths = (messages_field, task_field, task_id_field, success_field, feedback_field)
     fields = {name: path for name, path in zip(NAMEABLE, paths, strict=True) if path}
@@ -107,9 +121,9 @@ def import_log(
     if dry_run:
         first = report.first
         shown = [f"The first record ({first.outcome}):", for_a_reader(first, 300), ""] if first else []
-        advice = "Mend the rejected lines, or name the log's fields; see --help."
+        advice = "Fix the rejected lines, or name the log's fields; see --help."
         return Output(report, [*shown, str(report), "Nothing was stored."], not report.rejected, advice=advice)
-    advice = "The other records are saved. Mend the rejected lines and import the file again."
+    advice = "The other records are saved. Fix the rejected lines and import the file again."
     hints = ["Give verdicts with `expel trajectories judge` or `feedback`."] * bool(report.waiting)
     hints += ["Learn from them with `expel extract`."] * (report.imported > report.waiting)
     return Output(report, [str(report), *hints], not report.rejected, advice=advice)
@@ -117,9 +131,9 @@ def import_log(
 
 @command(app, "export")
 def export(
-    call: Call, file: Annotated[Path, typer.Argument(help="A new .jsonl file.")], force: Force = False
+    call: Call, file: Annotated[Path, typer.Argument(help="The .jsonl file to write.")], force: Force = False
 ) -> Output:
-    """Write all trajectories as JSON Lines, which `import` reads back whole."""
+    """Export all trajectories as JSON Lines, which `expel trajectories import` reads back without loss."""
     count = call.experience().trajectories.export_file(file, replace=force)
     return Output({"exported": count}, [f"Wrote {_counted(count)} to {file}."])
 
@@ -128,18 +142,18 @@ def export(
 def feedback(
     call: Call,
     trajectory_id: _Id,
-    success: Annotated[bool, typer.Option("--succeeded/--failed", help="The verdict.")],
+    success: Annotated[bool, typer.Option("--succeeded/--failed", help="Whether the attempt succeeded.")],
     text: Annotated[str, typer.Option("--feedback", metavar="TEXT", help="What went wrong, or right.")] = "",
-    score: Annotated[float | None, typer.Option(metavar="N", help="A graded score.")] = None,
+    score: Annotated[float | None, typer.Option(metavar="N", help="A numeric score for the attempt.")] = None,
 ) -> Output:
-    """Give a trajectory its verdict, or correct it."""
+    """Mark a trajectory as succeeded or failed, or correct its verdict."""
     trajectory = call.experience().feedback(trajectory_id, success=success, score=score, feedback=text)
     return Output(trajectory.summary(), [f"{trajectory.id}: {trajectory.outcome}."])
 
 
 @command(app, "judge", JUDGE)
 def judge(call: Call, dry_run: DryRun = False) -> Output:
-    """Have a model, or your own --evaluator, judge the trajectories that have no verdict.
+    """Give a verdict to each trajectory that has none, using a judge model or your own `--evaluator`.
 
     Example: `expel trajectories judge --judge-model gpt-4.1 --rubric "The customer's problem was solved."`
     """
@@ -151,7 +165,7 @@ def judge(call: Call, dry_run: DryRun = False) -> Output:
 
 @command(app, "regrade", REGRADE)
 def regrade(call: Call, dry_run: DryRun = False) -> Output:
-    """Judge every stored attempt anew, after a policy or an evaluator has changed. No task is tried again.
+    """Judge the stored attempts again after your policy or evaluator has changed. The agent is not run.
 
     A success that now fails is no longer shown as an example, and the insights written from it are flagged. Verdicts
     that people gave are replaced too.
@@ -164,9 +178,10 @@ def regrade(call: Call, dry_run: DryRun = False) -> Output:
 
 @command(app, "examples", RELEASE)
 def examples(
-    call: Call, excluded: Annotated[bool, typer.Option("--excluded", help="List the excluded ones instead.")] = False
+    call: Call,
+    excluded: Annotated[bool, typer.Option("--excluded", help="List the excluded trajectories instead.")] = False,
 ) -> Output:
-    """List the successes that other callers may be shown as examples, and that a release would hold."""
+    """List the successful trajectories that can appear as examples in a prompt or a release."""
     pool = call.experience().trajectories
     found = pool.select(excluded=True) if excluded else pool.examples()
     hint = ["Read one with `expel trajectories show ID`, and keep it out with `expel trajectories exclude ID`."]
@@ -175,7 +190,10 @@ def examples(
 
 @command(app, "exclude")
 def exclude(call: Call, trajectory_ids: _Ids) -> Output:
-    """Never show these as examples, in a prompt or a release. They stay stored; `include` takes this back."""
+    """Stop showing these trajectories as examples in prompts and new releases.
+
+    They stay in the store. To undo this, use `expel trajectories include`.
+    """
     changed = call.experience().trajectories.exclude(*trajectory_ids)
     return Output({"excluded": [one.id for one in changed]}, [f"Excluded {_counted(len(changed))} from the examples."])
 
@@ -190,23 +208,29 @@ def include(call: Call, trajectory_ids: _Ids) -> Output:
 @command(app, "delete")
 def delete(
     call: Call,
-    trajectory_ids: Annotated[list[str] | None, typer.Argument(metavar="ID...", help="Ids, or their starts.")] = None,
-    before: Annotated[
-        str | None, typer.Option(metavar="DATE", help="All from before this date or time (UTC), such as 2026-01-31.")
+    trajectory_ids: Annotated[
+        list[str] | None, typer.Argument(metavar="ID...", help="Trajectory ids, or their first few characters.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be deleted.")] = False,
+    before: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DATE", help="Delete all trajectories from before this UTC date or time, such as 2026-01-31."
+        ),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be deleted, and delete nothing.")] = False,
 ) -> Output:
-    """Delete trajectories for good, from the database, the journal and the index.
+    """Permanently delete trajectories from the database, the saved model replies and the vector index.
 
-    The insights that came from them are shown, and stay. Importing the same log again does not bring them back.
+    Insights that were learned from them are listed but not removed. Importing the same log again does not bring the
+    trajectories back.
     """
     if not trajectory_ids and before is None:
         raise InputError("Name the trajectories to delete, or give --before DATE.")
     deletion = call.experience().trajectories.delete(*trajectory_ids or (), before=before, dry_run=dry_run)
     lines = [f"{'Would delete' if dry_run else 'Deleted'} {_counted(len(deletion.deleted))}."]
-    lines += ["These insights drew on them. They stay until you remove them:"] * bool(deletion.insights)
+    lines += ["These insights were learned from them. They stay until you remove them:"] * bool(deletion.insights)
     lines += [f"  {i.id}{'' if i.count else ' (removed)'}: {i.text}" for i in deletion.insights]
-    lines += [f"So did the held changes {', '.join(deletion.changes)}."] * bool(deletion.changes)
+    lines += [f"So were the held changes {', '.join(deletion.changes)}."] * bool(deletion.changes)
     return Output(deletion, lines)
 
 

@@ -52,7 +52,7 @@ def setting(default: Any, about: str, placeholder: str = "", **limits: Any) -> A
 
 
 class Group(BaseModel):
-    """A group's name is its heading in `--help` and in the reference."""
+    """A group of settings. Its name is its heading in `--help`, and its docstring opens it in the reference."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
@@ -72,259 +72,420 @@ class Provider(BaseModel):
 
 
 class Storage(Group):
-    store: Path = setting(Path("stores/default"), "The store's folder.", "DIR")
+    """Where experience is kept, and how it is indexed."""
+
+    store: Path = setting(Path("stores/default"), "The folder that holds the trajectories, insights and skills.", "DIR")
     scope: Annotated[str, AfterValidator(scope_name)] | None = setting(
-        None, "Work with the experience of this one tenant or agent, which is kept apart from all others."
+        None, "Work in this scope: one tenant's or agent's own experience, kept apart from the rest of the store."
     )
     release: Path | None = setting(
-        None, "Give the guidance of this release. With a scope, give it together with the scope's own.", "FILE"
+        None, "Take the guidance from this release file. With --scope, the scope's own guidance is added to it.", "FILE"
     )
     redact: Annotated[tuple[re.Pattern[str] | Callable[[str], str], ...], BeforeValidator(patterns)] = setting(
-        (), "Also redact what this regular expression matches, before anything is stored.", "PATTERN"
+        (),
+        "Also redact text that matches this regular expression before it is stored, as is done for credentials.",
+        "PATTERN",
     )
     embedder: Annotated[
         str | None, AfterValidator(lambda name: name and name.removeprefix("sentence-transformers/"))
     ] = setting(
         None,
-        "A sentence-transformers name or folder, openai:NAME, or an entry of models. "
-        f"A new store uses {DEFAULT_EMBEDDER}.",
+        "The embedding model that finds similar tasks: a sentence-transformers name or folder, openai:NAME, or an "
+        f"entry of --models. A new store uses {DEFAULT_EMBEDDER}.",
     )
-    chroma_url: _Url = setting(None, "A Chroma server, in place of the index in the store's folder.", "URL")
+    chroma_url: _Url = setting(
+        None, "Keep the vector index on this Chroma server instead of in the store's folder.", "URL"
+    )
 
 
 class Tasks(Group):
+    """How a task file is read, and which of its tasks are used."""
+
     data: Annotated[Path, AfterValidator(Path.expanduser)] = setting(
-        Path("data"), "The folder of benchmark files.", "DIR"
+        Path("data"), "The folder that holds the benchmarks' data files.", "DIR"
     )
     benchmark: Annotated[str, AfterValidator(known)] | None = setting(
-        None, f"Read the official format of {', '.join(BENCHMARKS)}."
+        None, f"Read the tasks in a benchmark's official format: {', '.join(BENCHMARKS)}."
     )
-    split: str | None = setting(None, "Which of a benchmark's files, such as train. By default the papers'.")
-    choices: _Names = setting((), "The only answers allowed, as a,b,c. With auto, the file's expected answers.")
+    split: str | None = setting(
+        None, "Which split of the benchmark to read, such as train. The default is the one that the papers use."
+    )
+    choices: _Names = setting(
+        (), "The only answers allowed, as a,b,c. Use auto to take them from the file's expected answers."
+    )
     choices_from: int | None = setting(
-        None, "Whether an expected answer that is a number counts the choices from 0 or from 1.", ge=0, le=1
+        None,
+        "If expected answers are given as the number of a choice, the number of the first choice: 0 or 1.",
+        ge=0,
+        le=1,
     )
-    first: int | None = setting(None, "Take only the first so many tasks.", ge=1)
-    limit: int | None = setting(None, "Take a seeded sample of this many tasks.", ge=1)
-    seed: int = setting(0, "For samples. A new seed also gets new replies rather than journalled ones.")
-    id_column: str | None = setting(None, "The column of a task's id.")
+    first: int | None = setting(None, "Use only the first N tasks.", ge=1)
+    limit: int | None = setting(None, "Use a random sample of N tasks. The same --seed gives the same sample.", ge=1)
+    seed: int = setting(
+        0,
+        "The seed for random samples. With a new seed, the model is also asked again instead of its saved replies "
+        "being reused.",
+    )
+    id_column: str | None = setting(None, "The column that holds each task's id.")
     instruction_column: str | None = setting(
-        None, "The column of a task's instruction, or a dotted path such as input.question."
+        None, "The column that holds each task's instruction, or a dotted path such as input.question."
     )
-    expected_column: str | None = setting(None, "The column of a task's expected answer, or a dotted path.")
+    expected_column: str | None = setting(
+        None, "The column that holds each task's expected answer, or a dotted path such as output.label."
+    )
     context_column: Annotated[str | None, BeforeValidator(joined)] = setting(
-        None, "Columns that are shown below the instruction, as a,b.", "A,B"
+        None, "Columns to show to the agent below the instruction, as a,b.", "A,B"
     )
-    group_by: str | None = setting(None, "A column: examples come only from tasks with the same value.")
+    group_by: str | None = setting(
+        None, "A column that sorts the tasks into groups. A task gets examples only from its own group."
+    )
 
 
 class Models(Group):
-    model: Part | None = setting(None, "The endpoint's model, or local:NAME for a Hugging Face model in process.")
-    base_url: _Url = setting(None, "Any OpenAI-compatible server. By default OPENAI_BASE_URL, else OpenAI.", "URL")
-    api_key: SecretStr | None = setting(None, "By default OPENAI_API_KEY. A local server needs none.")
+    """Which chat model is called, and how."""
+
+    model: Part | None = setting(
+        None,
+        "The chat model: its name on the server, such as gpt-4.1-mini, or local:NAME to run a Hugging Face model "
+        "on this machine.",
+    )
+    base_url: _Url = setting(
+        None, "The URL of an OpenAI-compatible server. The default is OPENAI_BASE_URL, or else OpenAI's API.", "URL"
+    )
+    api_key: SecretStr | None = setting(
+        None, "The server's API key. The default is OPENAI_API_KEY. A local server needs no key."
+    )
     models: Annotated[dict[str, Provider], BeforeValidator(json_object)] = setting(
-        {}, "Models on servers of their own, by name. In expel.toml, each is a table [models.NAME].", "JSON"
+        {},
+        "Named models, each with its own server and key. In expel.toml, write each as a table [models.NAME].",
+        "JSON",
     )
     extra_body: _ExtraBody = setting(
-        {}, 'Further fields for each request, such as {"reasoning_effort": "none"}.', "JSON"
+        {}, 'Extra fields to send with every request, such as {"reasoning_effort": "none"}.', "JSON"
     )
-    temperature: float | None = setting(None, "By default the server's own, and 0 for a local model.", ge=0)
-    reply_tokens: int | None = setting(None, "The most tokens in one reply. By default the server's own.", ge=1)
-    timeout: float = setting(180, "Seconds to wait for one reply, or for a shell agent.", gt=0)
-    retries: int = setting(6, "How often a failed request is sent again.", ge=0)
-    instructions: str = setting("", "What the tasks are about, for the built-in prompts.", "TEXT")
-    prompts: Path | None = setting(None, "A folder of templates that replace ours.", "DIR")
+    temperature: float | None = setting(
+        None, "The sampling temperature. The default is the server's own, or 0 for a local model.", ge=0
+    )
+    reply_tokens: int | None = setting(
+        None, "The maximum number of tokens in one reply. The default is the server's own limit.", ge=1
+    )
+    timeout: float = setting(180, "How many seconds to wait for a model's reply, a shell agent or a download.", gt=0)
+    retries: int = setting(6, "How many times to resend a request that failed.", ge=0)
+    instructions: str = setting("", "A description of your tasks, which is added to the built-in prompts.", "TEXT")
+    prompts: Path | None = setting(
+        None, "A folder of prompt templates that replace the built-in ones. Start from `expel init --prompts`.", "DIR"
+    )
 
 
 class Agent(Group):
+    """The agent that attempts the tasks."""
+
     agent: Part = setting(
-        "auto", f"{', '.join(ACTORS)}, or yours as module:function, file.py:function or shell:COMMAND."
+        "auto",
+        f"The agent that attempts the tasks. Name a built-in one ({', '.join(ACTORS)}), "
+        "or your own as module:function, file.py:function or shell:COMMAND.",
     )
     tools: Annotated[tuple[Part, ...], BeforeValidator(listed)] = setting(
-        (), "Functions that react and tools may call, as file.py:one,file.py:two."
+        (), "Python functions that the built-in agents react and tools may call, as file.py:one,file.py:two."
     )
-    max_steps: int = setting(7, "Actions in one attempt with tools.", ge=1)
+    max_steps: int = setting(7, "The maximum number of actions in one attempt, for an agent that uses tools.", ge=1)
     attempt_timeout: float | None = setting(
-        None, "An attempt that takes longer becomes an error, and its task stays pending.", "SECONDS", gt=0
+        None,
+        "The time limit for one attempt. A slower attempt counts as an error, and the next run tries its task again.",
+        "SECONDS",
+        gt=0,
     )
     max_repeats: int | None = setting(
-        None, "An attempt is stuck once an action gets the same result more often in a row.", ge=1
+        None, "End an attempt as stuck when the same action gets the same result more than N times in a row.", ge=1
     )
-    examples: Path | None = setting(None, "A file of worked examples, shown where none is retrieved.", "FILE")
-    reflection_model: Part | None = setting(None, "Writes reflections, feedback and critiques. By default, the model.")
+    examples: Path | None = setting(
+        None, "A file of worked examples. They are shown to the agent when no stored example is retrieved.", "FILE"
+    )
+    reflection_model: Part | None = setting(
+        None, "The model that writes reflections, feedback and critiques. The default is --model."
+    )
     revise: _Revise = setting(
         "none",
-        "The agent revises its answer within each attempt: self-refine, critic or self-tests. Ablations: "
-        "self-refine:generic, :no-feedback; critic:no-tool, :oracle; self-tests:no-tests, :no-reflection.",
+        "Have the agent check and rewrite its answer within each attempt, using self-refine, critic or "
+        "self-tests. The ablations are self-refine:generic, self-refine:no-feedback, critic:no-tool, "
+        "critic:oracle, self-tests:no-tests and self-tests:no-reflection.",
     )
-    revisions: int | None = setting(None, "The most revisions after the draft. By default the paper's.", ge=0)
-    aspects: _Names = setting((), "What self-refine scores, as a,b,c. It then keeps the best draft.")
+    revisions: int | None = setting(
+        None,
+        "The maximum number of rewrites after the first draft. The default is the limit in the method's paper.",
+        ge=0,
+    )
+    aspects: _Names = setting(
+        (), "The qualities that self-refine scores each draft on, such as clarity,tone. The best draft is kept."
+    )
     critic_tool: Part | None = setting(
-        None, "search, python, file.py:function that reads the answer, or search:file.py:function."
+        None,
+        "The tool that --revise critic checks an answer with: search, python, your own check as file.py:function, "
+        "or your own search engine as search:file.py:function.",
     )
 
 
 class Evaluator(Group):
+    """How an attempt is judged a success or a failure."""
+
     evaluator: Annotated[
         tuple[Annotated[tuple[Part, ...], Field(min_length=1)], ...], BeforeValidator(alternatives)
     ] = setting(
         (("auto",),),
-        "auto, match, set, exact, f1, number, near, tests, reward, heuristics, judge, or yours as file.py:function. "
-        "With a,b both must pass; with 'a|b' one is enough.",
+        "What decides whether an attempt succeeded: auto, match, set, exact, f1, number, near, tests, reward, "
+        "heuristics, judge, or your own as file.py:function. With a,b both must pass; with 'a|b' one is enough.",
         "NAME",
         min_length=1,
     )
-    judge_model: Part | None = setting(None, "Gives verdicts as the evaluator judge. By default, the model.")
-    rubric: str = setting("", "What the judge should count as a success.", "TEXT")
-    pass_score: float = setting(1, "The F1 or the reward from which an attempt is a success.", gt=0)
-    tolerance: float = setting(1e-6, "How far a number may be off, as a share of the expected one.", ge=0)
+    judge_model: Part | None = setting(
+        None, "The model that decides whether an attempt succeeded, when a judge is used. The default is --model."
+    )
+    rubric: str = setting("", "Tells the judge model what counts as a success.", "TEXT")
+    pass_score: float = setting(1, "The lowest F1 score or reward that counts as a success.", gt=0)
+    tolerance: float = setting(
+        1e-6, "The relative error that the number evaluator accepts. For example, 0.01 allows 1%.", ge=0
+    )
 
 
 class Environment(Group):
+    """What a built-in agent acts in, and where model-written code runs."""
+
     environment: Part | None = setting(
-        None, "wiki, alfworld, webshop, gym:ID, or file.py:function that makes a Gymnasium-style one."
+        None,
+        "The environment that the agent acts in: wiki, alfworld, webshop, gym:ID, or a file.py:function that "
+        "returns a Gymnasium-style environment.",
     )
     corpus: Annotated[str | None, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)] = (
         setting(
-            None, "What Search reads: wikipedia, a MediaWiki's api.php, or a file. By default the benchmark's pages."
+            None,
+            "The pages that the Search action reads: wikipedia, the URL of a MediaWiki's api.php, or a file. The "
+            "default is the benchmark's own pages.",
         )
     )
     contact: str = setting(
-        "", "An email address or URL for the User-Agent. Wikipedia throttles one without.", "TEXT", pattern=r"^[ -~]*$"
+        "",
+        "Your email address or URL, sent in the User-Agent header. Wikipedia throttles requests that have none.",
+        "TEXT",
+        pattern=r"^[ -~]*$",
     )
     webshop_url: Annotated[str, AfterValidator(http_url)] = setting(
-        "http://127.0.0.1:3000", "Your WebShop server.", "URL"
+        "http://127.0.0.1:3000", "The URL of your WebShop server.", "URL"
     )
     sandbox: Literal["bubblewrap", "subprocess"] = setting(
         "bubblewrap",
-        "Where a model's code runs: bubblewrap, or a subprocess, which can reach your files and the network.",
+        "Where model-written code runs: bubblewrap, which isolates it, or subprocess, where it can reach your "
+        "files and the network.",
     )
 
 
 class World(Group):
+    """The text world or website that code skills act in, and the limits on running code."""
+
     world: Part | None = setting(
-        None, "Where skills work: textcraft, your own as file.py:Class, a site's URL, or miniwob:PAGE."
+        None,
+        "The world that code skills act in: textcraft, your own as file.py:Class, a website's URL, or miniwob:PAGE.",
     )
     origins: Annotated[tuple[str, ...], BeforeValidator(listed)] = setting(
-        (), "Further origins that the browser may reach, as URLs."
+        (), "Other origins that the browser may reach besides the website's own, as a list of URLs."
     )
-    screenshots: bool = setting(False, "Also show the model a picture of each page. It must take images.")
-    skill_calls: int = setting(500, "Calls to the world or to skills in one run of a skill.", ge=2, le=10**6)
-    retire_after: int = setting(3, "Retire a skill after this many failures in a row.", ge=1)
+    screenshots: bool = setting(False, "Also show the model a screenshot of each page. The model must accept images.")
+    skill_calls: int = setting(
+        500,
+        "The maximum number of calls that one run of a skill may make to the world or to other skills.",
+        ge=2,
+        le=10**6,
+    )
+    retire_after: int = setting(3, "Retire a skill after it fails N times in a row.", ge=1)
     code_seconds: float | None = setting(
         None,
-        "For one run of code. By default 10 for hidden tests, 5 for own tests or a skill, 3 otherwise.",
+        "The time limit in seconds for one run of code. The default is 10 for a task's hidden tests, 5 for a "
+        "skill or the model's own tests, and 3 otherwise.",
         gt=0,
         le=1e6,
     )
-    code_memory: int = setting(1024, "Megabytes for one run of code.", ge=64, le=2**20)
+    code_memory: int = setting(1024, "The memory limit in megabytes for one run of code.", ge=64, le=2**20)
 
 
 class Retries(Group):
-    max_trials: int = setting(4, "Attempts at one task, the first included.", ge=1)
+    """How a failed training task is tried again."""
+
+    max_trials: int = setting(4, "The maximum number of attempts at a training task, including the first.", ge=1)
     strategy: Literal["none", "last-attempt", "reflection", "both"] = setting(
-        "reflection", "What a retry is told: none, last-attempt, reflection or both."
+        "reflection",
+        "What a retry is told about the failure: reflection (the model's notes on what went wrong), last-attempt "
+        "(the failed attempt itself), both, or none.",
     )
-    memory: int = setting(3, "How many of the newest reflections a retry sees.", ge=1)
-    keep_choices: bool = setting(False, "A retry is still offered the choices that failed.")
+    memory: int = setting(3, "How many of the most recent reflections a retry sees.", ge=1)
+    keep_choices: bool = setting(False, "On a task with fixed choices, let a retry pick a choice that already failed.")
     redo: bool = setting(False, "Try finished tasks again, and stop showing their older successes as examples.")
-    examples_only: bool = setting(False, "An ablation: try no task, and learn from the --examples alone.")
+    examples_only: bool = setting(
+        False, "Attempt no tasks, and learn only from the --examples file. This is an ablation."
+    )
 
 
 class Extraction(Group):
-    insight_model: Part | None = setting(None, "Writes insights; use your strongest. By default, the model.")
+    """How insights are written from stored trajectories."""
+
+    insight_model: Part | None = setting(
+        None, "The model that writes the insights. Use the strongest that you have. The default is --model."
+    )
     writer: Literal["auto", "open", "fill-in"] = setting(
-        "auto", "open: the model picks the operations. fill-in: for tiny models. auto: fill-in if local."
+        "auto",
+        "How insights are written. With open, the model adds, edits and votes freely. With fill-in, a tiny model "
+        "only completes a template. auto uses fill-in for a local model, and open otherwise.",
     )
-    width: int = setting(1, "Batches that are read at once, against the same list. 1 is the paper's.", ge=1)
-    chunk_size: int = setting(8, "Successes in one extraction batch.", ge=1)
-    insight_cap: int = setting(20, "From this many insights, the writer is asked to prune.", ge=1)
-    constant_downvote: bool = setting(False, "A downvote is always -1, even on a list far over the cap.")
+    width: int = setting(
+        1,
+        "How many batches of trajectories the insight model reads in parallel. More is faster, but can produce "
+        "more near-duplicate insights. The ExpeL paper uses 1.",
+        ge=1,
+    )
+    chunk_size: int = setting(8, "How many successful trajectories the insight model reads in one batch.", ge=1)
+    insight_cap: int = setting(20, "Once the list has N insights, ask the insight model to prune it.", ge=1)
+    constant_downvote: bool = setting(
+        False, "Always count a downvote as -1. Otherwise it counts -3 once the list is 5 over --insight-cap."
+    )
     lone_failures: LoneFailures = setting(
-        "wait", "A failure of a task never solved: wait; pair it with the nearest success; or learn from its feedback."
+        "wait",
+        "What to do with the failures of a task that was never solved: wait (for a success), nearest (compare with "
+        "the most similar success), or feedback (learn from the failure's feedback).",
     )
-    extract_reflections: bool = setting(False, "An ablation: the insight writer reads the reflections too.")
-    review: bool = setting(False, "Hold every change of the model until a person approves it.")
+    extract_reflections: bool = setting(False, "Also show the reflections to the insight model. This is an ablation.")
+    review: bool = setting(
+        False, "Hold every change that the model proposes until you approve it. See `expel insights review`."
+    )
     learn_every: int | None = setting(
-        None, "While serving, extract in the background after this many new verdicts.", ge=1
+        None, "While serving, update the insights in the background after every N new verdicts.", ge=1
     )
 
 
 class Learner(Group):
+    """How `expel learn` decides which insights to keep."""
+
     learner: Literal["paper", "verified"] = setting(
-        "paper", "paper keeps the insights that a model votes for. verified keeps those that fix training tasks."
+        "paper",
+        "How insights are chosen. paper keeps those that a model votes for, as in the ExpeL paper. verified tests "
+        "each one, and keeps those that fix training tasks.",
     )
     labels: bool | None = setting(
         None,
-        "Show the writer the expected answers, and use them as examples. By default, only the verified learner does.",
+        "Show the expected answers to the insight model, and use them as examples for unsolved tasks. By default "
+        "this is on only with --learner verified.",
     )
-    rounds: int = setting(3, "The most rounds of the verified learner. It stops after one that admits nothing.", ge=1)
-    skip_gate: bool = setting(False, "An ablation: admit the first rule for each group of failures, untried.")
+    rounds: int = setting(
+        3, "The maximum number of rounds for the verified learner. It stops early if a round adds nothing.", ge=1
+    )
+    skip_gate: bool = setting(
+        False, "Accept the first rule written for each group of failures, without testing it. This is an ablation."
+    )
 
 
 class Guidance(Group):
-    k: int = setting(3, "Examples in one prompt.", ge=0)
-    insight_tokens: int = setting(2000, "The token budget of the insight list.", ge=0)
+    """What is added to the prompt of a new task."""
+
+    k: int = setting(3, "How many similar solved tasks to show as examples in each prompt.", ge=0)
+    insight_tokens: int = setting(
+        2000, "The maximum number of tokens for the insights in a prompt. Insights that do not fit are left out.", ge=0
+    )
     insight_k: int | None = setting(
-        None, "Show a task the pinned insights and the N that fit it best, not the whole list.", ge=0
+        None, "Instead of the whole list, show each task the pinned insights and the N others that fit it best.", ge=0
     )
     mix: Literal["auto", "both", "insights", "examples"] = setting(
         "auto",
-        "Give a task insights, examples or both. auto is what the verified learner chose for the store, else both.",
+        "What a task is given: insights, examples or both. auto follows the choice that the verified learner made "
+        "for this store, and otherwise gives both.",
     )
-    insight_file: Path | None = setting(None, "Use this list of insights in place of the learned one.", "FILE")
-    example_tokens: int = setting(2000, "The token budget of one example. Longer ones are passed over.", ge=1)
-    skill_count: int = setting(5, "Skills in one prompt.", ge=0)
-    skill_tokens: int = setting(4000, "The token budget of the skills in one prompt.", ge=0)
-    unverified: bool = setting(False, "Also offer SkillWeaver's skills that have not passed a test.")
+    insight_file: Path | None = setting(None, "Use the insights in this file instead of the store's list.", "FILE")
+    example_tokens: int = setting(
+        2000,
+        "The maximum number of tokens in one example. A longer example is shortened, or skipped if it still does "
+        "not fit.",
+        ge=1,
+    )
+    skill_count: int = setting(5, "The maximum number of skills in one prompt.", ge=0)
+    skill_tokens: int = setting(4000, "The maximum number of tokens for the skills in one prompt.", ge=0)
+    unverified: bool = setting(False, "Also offer the SkillWeaver skills that have not passed a test.")
 
 
 class Evidence(Group):
+    """How the effect of the guidance is measured."""
+
     arms: Annotated[_Arms, BeforeValidator(lambda value: ARMS if value == "all" else listed(value))] = setting(
         ("none", "expel"),
-        f"Some of {','.join(ARMS)}, or all. The verdict sets the last against the first. "
-        f"expel@12 or insights@12 shows version 12 of the list, and release@FILE a release. "
-        f"Further: {', '.join(ABLATIONS)}.",
+        f"The kinds of guidance (arms) to compare: any of {', '.join(ARMS)}, or all. "
+        "The verdict compares the last arm with the first. expel@12 and insights@12 use version 12 of the "
+        f"insight list, and release@FILE uses a release. The ablation arms are {', '.join(ABLATIONS)}.",
         min_length=1,
     )
-    repeats: int = setting(1, "Attempts at each task in each arm.", ge=1)
-    test_trials: int = setting(1, "Attempts at a test task. Retries are reported apart.", ge=1)
+    repeats: int = setting(1, "How many times each arm attempts each task.", ge=1)
+    test_trials: int = setting(
+        1, "The maximum number of attempts at a test task. Results after retries are reported separately.", ge=1
+    )
     metric: Literal["auto", "success", "score"] = setting(
-        "auto", "success, score, or auto: the score if the evaluator grades."
+        "auto",
+        "What to compare: success (the share of tasks solved) or score (the mean score). auto uses the score if "
+        "the evaluator gives partial credit.",
     )
     folds: int | None = setting(
-        None, "Cross-validate: learn afresh on all folds but one, test on that one, and so on.", ge=2
+        None,
+        "Cross-validate with N folds: for each fold, learn from scratch on the other folds and test on that one.",
+        ge=2,
     )
-    rollouts: int = setting(600, "Attempts in an audit, dealt over its tasks in pairs.", ge=2)
-    holdout: float = setting(0.2, "The share of the tasks that learn --validate holds back.", gt=0, lt=1)
+    rollouts: int = setting(
+        600, "The total number of attempts in an audit. They are spread over the tasks in pairs.", ge=2
+    )
+    holdout: float = setting(
+        0.2, "The fraction of the tasks that `expel learn --validate` holds out to check the new insights.", gt=0, lt=1
+    )
 
 
 class Skills(Group):
+    """How Voyager, SkillWeaver and EvoSkill learn skills."""
+
     iterations: int | None = setting(
-        None, "Voyager's rounds (160; 50 for a goal), SkillWeaver's tasks (10) or EvoSkill's (7).", ge=1
+        None,
+        "How long a skill method runs: rounds of writing code for Voyager (default 160, or 50 for one goal), "
+        "tasks for SkillWeaver (default 10), or iterations for EvoSkill (default 7).",
+        ge=1,
     )
-    alternate: bool = setting(False, "SkillWeaver explores and hones by turns, not at random.")
-    frontier: int = setting(3, "How many programs EvoSkill keeps.", ge=1)
+    alternate: bool = setting(
+        False, "Make SkillWeaver take turns between exploring and testing its skills, instead of choosing at random."
+    )
+    frontier: int = setting(3, "How many of its best skill sets EvoSkill keeps to build on.", ge=1)
     parent: Literal["best", "random", "round-robin"] = setting(
-        "best", "Which of them it builds on: best, random or round-robin."
+        "best", "Which of its kept skill sets EvoSkill builds on next: best, random or round-robin."
     )
-    train_share: float = setting(0.18, "The share of the tasks that EvoSkill learns from.", gt=0, lt=1)
-    validation_share: float = setting(0.12, "The share that it scores programs on.", gt=0, lt=1)
+    train_share: float = setting(0.18, "The fraction of the tasks that EvoSkill learns from.", gt=0, lt=1)
+    validation_share: float = setting(
+        0.12,
+        "The fraction of the tasks that EvoSkill scores its skill sets on. Tasks in neither share are the test set.",
+        gt=0,
+        lt=1,
+    )
 
 
 class Limits(Group):
-    max_calls: int | None = setting(None, "Stop after this many model calls.", ge=0)
-    max_tokens: int | None = setting(None, "Start no call once this many tokens are used.", ge=0)
-    max_cost: float | None = setting(None, "Start no call once this many US dollars are spent.", "USD", ge=0)
+    """Spending limits for one command. A command that reaches a limit saves its work and can be resumed."""
+
+    max_calls: int | None = setting(None, "Stop after N model calls.", ge=0)
+    max_tokens: int | None = setting(None, "Start no more model calls once N tokens have been used.", ge=0)
+    max_cost: float | None = setting(
+        None, "Start no more model calls once this many US dollars have been spent.", "USD", ge=0
+    )
     price: Annotated[dict[str, tuple[_Dollars, _Dollars]], BeforeValidator(prices)] = setting(
-        {}, "Dollars per million tokens, as IN/OUT or MODEL=IN/OUT, where the list price is unknown or wrong.", "IN/OUT"
+        {},
+        "The price in dollars per million input and output tokens, as 0.4/1.6 or MODEL=0.4/1.6. Set it if the "
+        "model's list price is unknown or wrong.",
+        "IN/OUT",
     )
 
 
 class Workers(Group):
-    concurrency: int = setting(8, "Tasks under way at once.", ge=1)
+    """How much work runs in parallel, and where."""
+
+    concurrency: int = setting(8, "How many tasks to work on at the same time.", ge=1)
     scheduler: Annotated[str | None, AfterValidator(dask_address)] = setting(
-        None, "A Dask scheduler, as tcp://HOST:PORT, whose workers make the attempts.", "ADDRESS"
+        None, "Run the attempts on the workers of this Dask scheduler, given as tcp://HOST:PORT.", "ADDRESS"
     )
 
 
