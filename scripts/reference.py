@@ -1,10 +1,13 @@
-"""Writes what follows from the settings: docs/reference/settings.md, and the typed keywords in expel/settings/typed.py.
+"""Generates the reference pages for the settings and the commands, and the typed keywords in expel/settings/typed.py.
 
     python scripts/reference.py
 
-A test fails when either is stale.
+A test fails when one of these files is stale. The Python reference is made by mkdocstrings while the site builds,
+with the extension `BlockingNames` from this file.
 """
 
+import inspect
+import re
 import subprocess
 import sys
 from graphlib import TopologicalSorter
@@ -13,32 +16,50 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin
 
-from expel.cli.options import default_text, flag
+import griffe
+from typer.main import get_command
+
+from expel.cli import COMMANDS, application
+from expel.cli.options import common_options, default_text, flag
 from expel.settings import options
 from expel.settings.schema import GROUPS, Settings, Storage
 
 ROOT = Path(__file__).parent.parent
-OPENING = """\
+SETTINGS_OPENING = """\
 <!-- Written by scripts/reference.py. -->
 # Settings
 
-A setting has one name everywhere. The first of these that gives it wins:
+A setting has the same name on the command line, in the environment, in a settings file and in Python. If it is given
+in more than one place, the first place in this table wins.
 
-1. A flag after the command's name, `--max-trials 2`; or in Python an argument, `max_trials=2`.
-2. A variable, `EXPEL_MAX_TRIALS=2`.
-3. `max_trials = 2` in the [suite](../guides/tasks.md#suites) that holds the tasks.
-4. The same in `expel.toml` in the working folder, or in the file given as `--config`. Paths start from its folder.
+| Where | Example |
+|---|---|
+| An option after the command's name, or a keyword argument in Python | `--max-trials 2`, `max_trials=2` |
+| An environment variable | `EXPEL_MAX_TRIALS=2` |
+| The [suite](../guides/tasks.md#suites) that holds the tasks | `max_trials = 2` |
+| `expel.toml` in the working folder, or the file given as `--config` | `max_trials = 2` |
 
-A command's `--help` lists the settings that it uses. A flag, or an argument of a method, that has no effect there gets
-a warning, which says what it needs or which option you may have meant. Variables, files and the arguments of
-`Experience(...)` serve many commands, so they get none.
+Paths in a settings file are relative to that file's folder. The API key has no command-line option, because options
+show in process lists. Set `OPENAI_API_KEY`, or pass `api_key` in Python.
 
-In Python, `agent`, `evaluator`, `tools` and the models may be functions, and the settings under Storage go to the
-constructor only. Editors complete each method's settings, and a type checker finds a misspelt one. The key has no
-flag: set `OPENAI_API_KEY`, or pass `api_key`.
+[Commands](commands.md) and each command's `--help` list the settings that the command uses. If you pass an option to a
+command or a method where it has no effect, you get a warning that says what the option needs, or which option you may
+have meant. Variables, files and the arguments of `Experience(...)` apply to many commands, so they cause no warning.
+
+In Python, `agent`, `evaluator`, `tools` and the models can be functions. The settings under [Storage](#storage) can
+be passed only to the constructor. Each method's settings are typed, so an editor can complete them and a type checker
+finds a misspelt one.
 """
+COMMANDS_OPENING = """\
+<!-- Written by scripts/reference.py. -->
+# Commands
 
+This page has the same text as `expel COMMAND --help`. Options that several commands share are described once, in
+[Settings](settings.md), and each command links to those that it uses. A group's name alone means that the command uses
+the whole group. [Exit statuses and JSON output](interface.md) have a page of their own.
 
+Options go after the command's name. Every command takes these three:
+"""
 TYPED_OPENING = '''\
 """Each method's keywords, for editors and type checkers. scripts/reference.py writes this file."""
 
@@ -66,14 +87,94 @@ METHODS = "FETCH READ_TASKS RUN_SKILL RECALL TRANSFER EXTRACT BACKGROUND JUDGE R
 METHODS += " CONNECTION RELEASE REGRADE EVOSKILL AUDIT GATHER DOCTOR LEARN EVAL"
 
 
-def page() -> str:
-    lines = [OPENING]
+def settings_page() -> str:
+    lines = [SETTINGS_OPENING]
     for group in GROUPS:
-        fields = {name: field for name, field in group.model_fields.items() if name != "api_key"}
-        lines += [f"## {group.__name__}\n", "| Flag | Default | Meaning |", "|---|---|---|"]
-        lines += [f"| `{flag(name)}` | {default_text(name)} | {field.description} |" for name, field in fields.items()]
+        lines += [f"## {group.__name__}\n", f"{group.__doc__}\n", "| Option | Default | Meaning |", "|---|---|---|"]
+        for name in _flags_of(group):
+            default, meaning = default_text(name), _cell(group.model_fields[name].description)
+            lines.append(f"| `{flag(name)}` | {default and f'`{default}`'} | {meaning} |")
         lines.append("")
     return "\n".join(lines)
+
+
+def commands_page() -> str:
+    """Typer's own Markdown output would repeat every setting under every command."""
+    commands = {name: get_command(application(name)).commands[name] for panel in COMMANDS.values() for name in panel}
+    common = {option.name for option in common_options()}
+    lines = [COMMANDS_OPENING, *_table([one for one in commands["init"].params if one.name in common])]
+    lines += ["| Command | Purpose |", "|---|---|"]
+    lines += [f"| [`{n}`](#expel-{n}) | {line} |" for panel in COMMANDS.values() for n, (_, line) in panel.items()]
+    lines.append("")
+    for name, command in commands.items():
+        lines += _section(["expel", name], command, common)
+    return "\n".join(lines)
+
+
+def _section(words: list[str], command, common: set[str]) -> list[str]:
+    heading, about = f"{'#' * len(words)} {' '.join(words)}\n", inspect.cleandoc(command.help) + "\n"
+    if hasattr(command, "commands"):
+        inner = (_section([*words, name], one, common) for name, one in command.commands.items())
+        return [heading, about, *(line for section in inner for line in section)]
+    shown = [one for one in command.params if not one.hidden and one.name not in common]
+    shared = [one.name for one in shown if _is_setting(one)]
+    own = [one for one in shown if one.name not in shared]
+    usage = [*words, *(_spelling(one) for one in own if one.required or one.param_type_name == "argument"), "[OPTIONS]"]
+    return [heading, f"```text\n{' '.join(usage)}\n```\n", about, *_table(own), *_links(shared)]
+
+
+def _is_setting(parameter) -> bool:
+    """A command may have an option of its own with a setting's name, as `trajectories list --limit` is."""
+    field = Settings.model_fields.get(parameter.name)
+    return bool(field and parameter.help.startswith(field.description))
+
+
+def _table(parameters: list) -> list[str]:
+    def row(one) -> str:
+        notes = [f"Default: `{one.default}`."] * (one.default not in (None, "") and not isinstance(one.default, bool))
+        notes += [f"Variable: `{one.envvar}`."] * bool(one.envvar)
+        notes += [f"One of: {', '.join(one.type.choices)}."] if hasattr(one.type, "choices") else []
+        return f"| `{_spelling(one)}` | {' '.join([_cell(one.help), *notes])} |"
+
+    return ["| Argument or option | Meaning |", "|---|---|", *map(row, parameters), ""] if parameters else []
+
+
+def _spelling(parameter) -> str:
+    if parameter.param_type_name == "argument":
+        name = parameter.metavar or parameter.name.upper()
+        return name if parameter.required or name.startswith("[") else f"[{name}]"
+    names = "/".join([*parameter.opts, *parameter.secondary_opts])
+    return names if parameter.is_flag else f"{names} {parameter.metavar or 'VALUE'}"
+
+
+def _links(names: list[str]) -> list[str]:
+    links = []
+    for group in GROUPS:
+        if used := [name for name in _flags_of(group) if name in names]:
+            part = "" if used == _flags_of(group) else f" ({', '.join(f'`{flag(name)}`' for name in used)})"
+            links.append(f"[{group.__name__}](settings.md#{group.__name__.lower()}){part}")
+    return [f"Settings: {'; '.join(links)}.\n"] if links else []
+
+
+def _flags_of(group) -> list[str]:
+    return [name for name in group.model_fields if name != "api_key"]
+
+
+def _cell(text: str) -> str:
+    """Help text for a table, with its flags as code."""
+    return re.sub(r"`[^`]*`|--[a-z][a-z-]*", lambda found: f"`{found[0].strip('`')}`", text).replace("|", "\\|")
+
+
+class BlockingNames(griffe.Extension):
+    """Shows `async def alearn` as `learn`. Griffe reads source, so it does not see what `blocking()` makes."""
+
+    def on_class_members(self, *, cls: griffe.Class, **_: object) -> None:
+        for method in [one for one in cls.members.values() if not one.is_alias and "async" in one.labels]:
+            if f"blocking({method.name})" in cls.source:
+                cls.del_member(method.name)
+                method.name = method.name.removeprefix("a")
+                method.labels.discard("async")
+                cls.set_member(method.name, method)
 
 
 def typed() -> str:
@@ -113,7 +214,11 @@ def _type_of(name: str) -> str:
     return GIVEN_AS.get(name) or written(Settings.model_fields[name].annotation)
 
 
-WRITTEN = {ROOT / "docs" / "reference" / "settings.md": page, ROOT / "expel" / "settings" / "typed.py": typed}
+WRITTEN = {
+    ROOT / "docs" / "reference" / "settings.md": settings_page,
+    ROOT / "docs" / "reference" / "commands.md": commands_page,
+    ROOT / "expel" / "settings" / "typed.py": typed,
+}
 
 if __name__ == "__main__":
     for path, text in WRITTEN.items():

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from expel.core.errors import InputError
-from expel.core.releases import ExampleRef, Manifest, ReleaseDiff
+from expel.core.releases import ExampleRef, Made, Manifest, ReleaseDiff
+from expel.core.text import well_formed
 from expel.factories.guidance import offered_skills, recall_of
-from expel.factories.releases import OpenRelease, frozen
+from expel.factories.releases import OpenRelease, frozen, open_release
 from expel.factories.stores import Store
 from expel.insights.log import InsightLog
 from expel.insights.versions import differences
@@ -27,6 +28,7 @@ def release(path: Path, store: Store, log: InsightLog, settings: Settings, *, re
                 store, recall_of(store, log, settings), offered_skills(store, settings), settings
             )
         file.write(contents)
+    store.releases.add(Made(path=well_formed(str(path.absolute())), created=manifest.created, contents=str(manifest)))
     return manifest
 
 
@@ -51,6 +53,13 @@ def diff(old: OpenRelease, new: OpenRelease) -> ReleaseDiff:
             name: (value, settings[1][name]) for name, value in settings[0].items() if value != settings[1][name]
         },
     )
+
+
+def reopened(made: Made, settings: Settings) -> OpenRelease:
+    """Another store or scope may have written its own release to that path since."""
+    if (found := open_release(Path(made.path), settings)).manifest.created != made.created:
+        raise InputError(f"{made.path} has been replaced since it was made from this store.")
+    return found
 
 
 def _examples(opened: OpenRelease) -> dict[str, ExampleRef]:

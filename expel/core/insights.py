@@ -104,6 +104,11 @@ class Revision(Record):
     def held(self) -> list[Operation]:
         return [operation for operation in self.operations if operation.held]
 
+    @property
+    def has_effect(self) -> bool:
+        """Whether it changed the list or settled a held change, so that there is something to undo."""
+        return bool(self.applied) or any(operation.settles for operation in self.operations)
+
 
 class Change(Record):
     """A model's operation that waits for a person to approve or reject it."""

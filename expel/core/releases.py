@@ -1,6 +1,7 @@
 """A release: all the guidance of a store at one moment, frozen in one file."""
 
 from datetime import datetime
+from pathlib import PurePath
 
 from pydantic import Field
 
@@ -49,6 +50,18 @@ class Manifest(Record):
         counts = (len(self.insights), "insight"), (self.examples, "example"), (len(self.skills), "skill")
         insights, examples, skills = (plural(*count) for count in counts)
         return f"{insights} from version {self.version} of the list, {examples} and {skills}"
+
+
+class Made(Record):
+    """A store's note of a release that was made from it."""
+
+    path: str
+    created: datetime
+    contents: str
+
+    @property
+    def name(self) -> str:
+        return PurePath(self.path).name
 
 
 class ExampleRef(Record):

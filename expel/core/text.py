@@ -109,3 +109,11 @@ def shorten(text: str, tokens: int) -> str:
             lines = [*lines[:keep], _CUT.strip(), *lines[-keep:]] if len(lines) > 3 else lines[:-1]
         text = "\n".join(cut(line, width) for line in lines)
     return text
+
+
+def differing(one: str, other: str, characters: int) -> tuple[str, str]:
+    """Both cut short, but so that the place where they part is kept."""
+    shared = next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+    start = max(0, shared - characters // 4) if one != other and max(len(one), len(other)) > characters else 0
+    opening = "\u2026" * bool(start)
+    return cut(opening + one[start:], characters), cut(opening + other[start:], characters)

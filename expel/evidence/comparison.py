@@ -1,16 +1,20 @@
 """The result of an evaluation."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
 from statistics import fmean, stdev
 
 from expel.core import metrics
 from expel.core.metrics import Finding, Metric
 from expel.core.records import Record, Text, Trajectory, Usage, unparsable_share
-from expel.core.reports import Report
-from expel.core.text import cut, estimate_tokens, plural
+from expel.core.reports import Report, RunAttempt
+from expel.core.text import differing, estimate_tokens, plural
 from expel.evidence import paired
 from expel.evidence.paired import Contrast
 from expel.evidence.rollouts import Results, Rollout
+
+_ANSWER_CHARACTERS = 200
 
 
 class ArmResult(Contrast):
@@ -43,7 +47,11 @@ class TaskChange(Record):
     before: float
     after: float
     answers: tuple[Text, Text] = ("", "")
-    """The first of each of the two arms, cut short."""
+    """One of each of the two arms, cut short around the place where they part."""
+
+    @property
+    def fixed(self) -> bool:
+        return self.after > self.before
 
 
 class Fold(Record):
@@ -122,13 +130,13 @@ def compare(plan: Sequence[Rollout], results: Results, arms: Sequence[str], metr
             by_arm[rollout.arm].setdefault(key, []).append(results.trials[rollout])
             counted[rollout.arm].append(rollout)
     groups = {arm: list(by_task.values()) for arm, by_task in by_arm.items()}
-    means = {arm: [fmean(metrics.measure(t, metric) for t in trials) for trials in groups[arm]] for arm in arms}
+    means = {arm: _means(groups[arm], metric) for arm in arms}
     before, after = means[arms[0]], means[arms[-1]]
     summaries = {arm: _summary(counted[arm], results, before, means[arm]) for arm in arms}
     last = summaries[arms[-1]]
     open_question = last.finding == "inconclusive" and len(arms) > 1 and before
     needed, detectable = paired.tasks_needed(before, after) if open_question else (None, None)
-    changes = sorted(_changed(groups[arms[0]], groups[arms[-1]], before, after), key=lambda c: -abs(c.after - c.before))
+    changes = _changed(groups[arms[0]], groups[arms[-1]], before, after)
     note = f"Not finished in every arm, and so not counted: {plural(len(unfinished), 'task')}."
     return Comparison(
         arms=summaries,
@@ -139,14 +147,29 @@ def compare(plan: Sequence[Rollout], results: Results, arms: Sequence[str], metr
         interval=last.interval,
         p_value=last.p_value,
         verdict=last.finding,
-        fixed=tuple(change for change in changes if change.after > change.before),
-        broken=tuple(change for change in changes if change.after < change.before),
+        fixed=tuple(change for change in changes if change.fixed),
+        broken=tuple(change for change in changes if not change.fixed),
         tasks_needed=needed,
         detectable=detectable,
         notes=(*_notes(summaries), *_copies(plan), *results.notes, *([note] if unfinished else [])),
         problems=results.problems,
         stopped=results.stopped,
     )
+
+
+def changed_tasks(attempts: Sequence[RunAttempt], result: Comparison, arm: str) -> list[TaskChange]:
+    """What `fixed` and `broken` hold for the last arm, for any arm, from the attempts that its run kept."""
+    by_task: dict[str, dict[str, list[Trajectory]]] = defaultdict(lambda: defaultdict(list))
+    for attempt in attempts:
+        by_task[attempt.trajectory.task.substance][attempt.arm].append(attempt.trajectory)
+    finished = [arms for arms in by_task.values() if all(len(arms[name]) >= result.repeats for name in result.arms)]
+    first, other = ([arms[name] for arms in finished] for name in (next(iter(result.arms)), arm))
+    before, after = (_means(group, result.metric) for group in (first, other))
+    return _changed(first, other, before, after)
+
+
+def _means(tasks: Sequence[Sequence[Trajectory]], metric: Metric) -> list[float]:
+    return [fmean(metrics.measure(trial, metric) for trial in trials) for trials in tasks]
 
 
 def _summary(
@@ -189,8 +212,14 @@ def _changed(
     last: Sequence[Sequence[Trajectory]],
     before: Sequence[float],
     after: Sequence[float],
-) -> Iterator[TaskChange]:
-    for (one, *_), (other, *_), old, new in zip(first, last, before, after, strict=True):
+) -> list[TaskChange]:
+    """The largest change comes first."""
+    changes = []
+    for ones, others, old, new in zip(first, last, before, after, strict=True):
         if old != new:
-            answers = (cut(str(one.attempt), 200), cut(str(other.attempt), 200))
-            yield TaskChange(id=one.task.id, instruction=one.task.instruction, before=old, after=new, answers=answers)
+            worse, better = (min, max) if new > old else (max, min)
+            one, other = worse(ones, key=attrgetter("score")), better(others, key=attrgetter("score"))
+            answers = differing(str(one.attempt), str(other.attempt), _ANSWER_CHARACTERS)
+            task = one.task
+            changes.append(TaskChange(id=task.id, instruction=task.instruction, before=old, after=new, answers=answers))
+    return sorted(changes, key=lambda change: -abs(change.after - change.before))

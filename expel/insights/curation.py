@@ -82,7 +82,10 @@ class Insights:
             return self.get(str(self._log.revise(decide, source="person").operations[0].insight))
 
     def edit(self, insight_id: str, text: str) -> Insight:
+        """The new text counts as a vote. The same text again changes nothing."""
         with self._log.stored.transaction():
+            if (before := self.get(insight_id)).text == _tidy(text):
+                return before
             _refuse_duplicate(text, [insight for insight in self if insight.id != insight_id])
             return self._change(insight_id, "EDIT", 1, _tidy(text))
 
@@ -147,6 +150,7 @@ class Insights:
         return review.resolve(self._log, change_ids, approve=False)
 
     def flags(self) -> list[Flag]:
+        """The pairs of insights that are likely conflicts or duplicates."""
         return flags(self._log.state())
 
     def merge(self, keep_id: str, other_id: str) -> Insight:

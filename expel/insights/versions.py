@@ -30,7 +30,7 @@ def undo(log: InsightLog, version: int | None) -> Revision:
         if not version:
             raise InputError("There is nothing to undo.")
         revision, *later = log.stored.revisions(skip=version - 1)
-        if not (revision.undoes or _changes_something(revision)):
+        if not (revision.undoes or revision.has_effect):
             raise InputError(f"Version {version} changed nothing, so there is nothing to undo.")
         if any(other.undoes == version for other in later):
             raise StaleError(f"Version {version} was already undone.")
@@ -58,15 +58,11 @@ def without_the_model(log: InsightLog, since: int) -> list[Insight]:
     return _mixed(voted, state.insights, {insight.id for insight in (*before, *state.insights)} - theirs)
 
 
-def _changes_something(revision: Revision) -> bool:
-    return bool(revision.applied) or any(operation.settles for operation in revision.operations)
-
-
 def _last_change(log: InsightLog) -> int:
     """Undos and what they undid are passed over, so that one undo after another goes further back."""
     revisions = log.stored.revisions()
     undone = {revision.undoes for revision in revisions}
-    changes = (r for r in reversed(revisions) if _changes_something(r) and not r.undoes and r.version not in undone)
+    changes = (r for r in reversed(revisions) if r.has_effect and not r.undoes and r.version not in undone)
     return next((revision.version for revision in changes), 0)
 
 

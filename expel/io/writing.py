@@ -38,9 +38,14 @@ def atomic_write(path: Path, *, replace: bool = True) -> Iterator[BinaryIO]:
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """It is locked while in use. Any that a killed process left in `parent` is deleted first."""
-    for drafts in parent.glob(f"{_PARTIAL}*/drafts"):
-        with suppress(OSError), FileLock(drafts.with_name("lock"), blocking=False):  # A timeout is an OSError.
-            shutil.rmtree(drafts.parent, ignore_errors=True)
+    sweep(parent)
     with TemporaryDirectory(prefix=_PARTIAL, dir=parent) as name, FileLock(Path(name, "lock")):
         (drafts := Path(name, "drafts")).mkdir()
         yield drafts
+
+
+def sweep(parent: Path) -> None:
+    """Deletes the scratch folders that no process holds any more."""
+    for drafts in parent.glob(f"{_PARTIAL}*/drafts"):
+        with suppress(OSError), FileLock(drafts.with_name("lock"), blocking=False):  # A timeout is an OSError.
+            shutil.rmtree(drafts.parent, ignore_errors=True)

@@ -6,7 +6,6 @@ reply, or names the response that it goes on from. We keep digests of these.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from uuid import uuid4
 
 from expel.core import limits
@@ -106,18 +105,6 @@ class Conversations:
         else:
             guidance = replace(recall, until=earlier.created if earlier else None).guidance(task)
         return replace(exchange, guidance=guidance, version=version)
-
-
-@dataclass(frozen=True)
-class Serving:
-    """What the server needs of an `Experience`, beyond its public methods."""
-
-    conversations: Conversations
-    store: Path
-    """As it was given, for the commands that the pages suggest."""
-    release: Path | None
-    upstream: str | None
-    api_key: str | None = field(repr=False)
 
 
 def _digest(events: Sequence[Event]) -> str:

@@ -14,6 +14,7 @@ from expel.core.protocols import Index, Pool
 from expel.core.records import Trajectory
 from expel.core.reports import Deletion, ImportReport
 from expel.insights.log import InsightLog
+from expel.insights.withdrawals import flag_sources
 from expel.io.writing import atomic_write
 from expel.learning import recording
 from expel.learning.recall import Recall
@@ -96,6 +97,13 @@ class Trajectories:
     def include(self, *trajectory_ids: str) -> list[Trajectory]:
         """Takes back `exclude`."""
         return self._retire(trajectory_ids, "excluded", None)
+
+    def clear_verdict(self, trajectory_id: str) -> Trajectory:
+        """Takes a verdict back, so that the trajectory waits for one again. Insights that rest on it are flagged."""
+        with self._log.stored.transaction():
+            if (stored := self.get(trajectory_id)).verdict:
+                flag_sources([stored.id], self._pool, self._log, f"The verdict on {stored.id[:8]} was taken back.")
+            return self._pool.amend(stored.replace(verdict=None))
 
     def add(self, record: Mapping[str, Any]) -> Trajectory:
         """Stores one record of a log. Given the same again, it returns the one that is stored."""

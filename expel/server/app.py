@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 
 from expel.core.errors import ExpelError, InputError, NotFound, StaleError
 from expel.experience import Experience
-from expel.server import api, browsing, changing, curating, proxy, skills, upstream
+from expel.server import api, changing, curating, guidance, proxy, runs, skills, trajectories, upstream
 from expel.server.guard import Access, Guard
 from expel.server.rendering import TEMPLATES, bare_page, local, refusal
 
@@ -24,7 +24,7 @@ def create_app(experience: Experience, access: Access) -> FastAPI:
     app.state.experience, app.state.access = experience, access
     app.include_router(api.router)
     app.include_router(proxy.router)
-    for module in (curating, changing, browsing, skills):
+    for module in (curating, changing, trajectories, runs, guidance, skills):
         app.include_router(module.router, include_in_schema=False)
     for kind in (ExpelError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Form
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 
 from expel.core.errors import StaleError
-from expel.server.rendering import Visit, local
+from expel.server.rendering import Visit
 
 router = APIRouter()
 
@@ -17,11 +17,11 @@ class _Submission:
         self,
         visit: Visit,
         seen: Annotated[int, Form()],
-        back: Annotated[str, Form()] = "/",
+        back: Annotated[str, Form()] = "",
         text: Annotated[str, Form()] = "",
     ) -> None:
         self.insights, self.seen, self.text = visit.insights, seen, text
-        self._back = local(back)
+        self._visit, self._back = visit, back
         visit.request.state.draft = text
 
     def apply(self, change: Callable[[], object], *insight_ids: str) -> Response:
@@ -29,8 +29,9 @@ class _Submission:
             before = self.insights.version
             change()
             made = self.insights.version - before
-        done = f"done={before + 1}" if made == 1 else f"settled={made}"
-        return RedirectResponse(f"{self._back}{'&' if '?' in self._back else '?'}{done}", 303)
+        if made == 1:
+            return self._visit.back_to(self._back, done=before + 1)
+        return self._visit.back_to(self._back, settled=made)
 
 
 Submission = Annotated[_Submission, Depends()]
@@ -50,8 +51,19 @@ def change(
 
 
 @router.post("/insights/{insight_id}/{action}/{other_id}")
-def resolve_pair(form: Submission, insight_id: str, action: Literal["merge", "dismiss"], other_id: str) -> Response:
-    return form.apply(lambda: getattr(form.insights, action)(insight_id, other_id), insight_id, other_id)
+def resolve_pair(
+    form: Submission, insight_id: str, action: Literal["merge", "dismiss", "remove"], other_id: str
+) -> Response:
+    """A pair is settled once. Otherwise two people who each remove one side of a conflict would remove both."""
+
+    def resolve() -> None:
+        flagged = [{flag.first.id, flag.second.id} for flag in form.insights.flags()]
+        if form.insights.version != form.seen and {insight_id, other_id} not in flagged:
+            raise StaleError(f"Already settled: {insight_id} and {other_id} are no longer flagged as a pair.")
+        with form.insights.as_seen(form.seen, insight_id, other_id):
+            getattr(form.insights, action)(insight_id, *([] if action == "remove" else [other_id]))
+
+    return form.apply(resolve)
 
 
 @router.post("/review/{action}")

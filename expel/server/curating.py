@@ -36,6 +36,11 @@ def insight(visit: Visit, insight_id: str, at: int = 0, page: Number = 1) -> Res
     )
 
 
+@router.get("/rejected")
+def rejected(visit: Visit, page: Number = 1) -> Response:
+    return visit.page("rejected", candidates=Page.of(visit.insights.rejected()[::-1][offset(page) :], page))
+
+
 @router.get("/review")
 def review(visit: Visit, page: Number = 1) -> Response:
     waiting = visit.insights.waiting()
@@ -48,12 +53,15 @@ def review(visit: Visit, page: Number = 1) -> Response:
 def history(visit: Visit, page: Number = 1) -> Response:
     newest = max(0, visit.version - offset(page))
     count = min(newest, PER_PAGE + 1)
-    return visit.page("history", history=Page.of(visit.insights.history(after=newest - count, limit=count)[::-1], page))
+    since = visit.insights.history(after=newest - count)
+    return visit.page("history", history=Page.of(since[:count][::-1], page), undone={one.undoes for one in since})
 
 
 @router.get("/history/{number}")
 def version(visit: Visit, number: int) -> Response:
-    return visit.page("version", number=number, differences=visit.insights.diff(number))
+    differences, then = visit.insights.diff(number), visit.serving.list_at(number)
+    reordered = not differences and then != list(visit.insights)
+    return visit.page("version", number=number, differences=differences, then=then if reordered else ())
 
 
 @router.get("/export/{form}")

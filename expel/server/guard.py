@@ -27,7 +27,7 @@ _HEADERS = {
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-cache, private",
+    "Cache-Control": "no-store",  # The Back button then shows the page as it is now.
 }
 
 

@@ -1,24 +1,33 @@
 """What all pages share: templates, the frame around them, and paging."""
 
+import json
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Generic, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import Depends, Query, Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
 from expel.core.insights import Revision
+from expel.core.search import readable
 from expel.core.text import well_formed
 from expel.evidence.charts import templates
 from expel.experience import Experience
-from expel.server.scoping import experience_of
+from expel.server.scoping import experience_of, is_confined, prefix_of
 
 T = TypeVar("T")
 
 PER_PAGE = 50
 TEMPLATES = templates("expel.server")
+TEMPLATES.filters |= {
+    "readable": readable,
+    "as_text": lambda value: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
+}
+_OUTCOMES = ("done", "settled", "notice", "about")
+"""The parts of a query that tell what a form did."""
 
 Number = Annotated[int, Query(ge=1, le=10**9)]
 
@@ -43,28 +52,57 @@ class _Visit:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.experience: Experience = experience_of(request)
-        self.insights = self.experience.insights
+        self.serving, self.insights = self.experience._serving, self.experience.insights
+        self.root = prefix_of(request)
+        """How every address of these pages begins."""
         self.version = self.insights.version
         """Read before all that the page shows, so that a change in between counts as unseen."""
 
     def link(self, **changes: object) -> str:
         """This page's address, with other values in its query."""
-        query = {**self.request.query_params, "done": None, "settled": None, **changes}
-        return f"{self.request.scope['path']}?{urlencode({k: v for k, v in query.items() if v})}".rstrip("?")
+        query = {**self.request.query_params, **dict.fromkeys(_OUTCOMES), **changes}
+        path = self.root + quote(self.request.scope["path"])
+        return f"{path}?{urlencode({name: value for name, value in query.items() if value})}".rstrip("?")
+
+    def command(self, words: str, *more: str, model: bool = False) -> str:
+        """A command that works on what these pages show. `words` must need no quotes."""
+        options = [*more, *self.serving.model_options * model, *self.serving.store_options]
+        return f"expel {words} {shlex.join(options)}"
+
+    def back_to(self, address: str, **outcome: object) -> Response:
+        """The reply to a form. The page at `address` says what came of it."""
+        address = local(address, self.root + "/")
+        return RedirectResponse(f"{address}{'&' if '?' in address else '?'}{urlencode(outcome)}", 303)
 
     def page(self, template: str, **values: object) -> HTMLResponse:
-        to_review = len(self.insights.waiting()) + len(self.insights.flags())
-        frame = {"link": self.link, "version": self.version, "store": self.experience.folder, "to_review": to_review}
-        return bare_page(
-            template, 200, **frame, done=self._done(), settled=self.request.query_params.get("settled", ""), **values
-        )
+        frame = {
+            "root": self.root,
+            "link": self.link,
+            "command": self.command,
+            "version": self.version,
+            "store": self.experience.scope or self.experience.folder.name,
+            "switches_scope": not is_confined(self.request),
+            "release": self.serving.release,
+            "scoped": bool(self.experience.scope),
+            "to_review": len(self.insights.waiting()) + len(self.insights.flags()),
+            "outcome": {name: self.request.query_params.get(name, "") for name in _OUTCOMES},
+            "done": (done := self._done()),
+            "gone": done and self._gone(done),
+        }
+        return bare_page(template, 200, **frame, **values)
 
     def _done(self) -> Revision | None:
-        """The change that led here, which the page offers to undo."""
+        """The change that led here, unless it has been undone since."""
         version = self.request.query_params.get("done", "")
         if not re.fullmatch(r"[1-9][0-9]{0,8}", version):
             return None
-        return next(iter(self.insights.history(after=int(version) - 1, limit=1)), None)
+        found = self.insights.history(after=int(version) - 1)
+        return None if not found or any(later.undoes == int(version) for later in found) else found[0]
+
+    def _gone(self, done: Revision) -> bool:
+        """Whether a downvote took its insight off the list."""
+        downvoted = {operation.insight for operation in done.applied if operation.verb == "DOWNVOTE"}
+        return bool(downvoted - {insight.id for insight in self.insights})
 
 
 Visit = Annotated[_Visit, Depends()]
@@ -82,9 +120,10 @@ def refusal(request: Request, status: int, message: str) -> Response:
     """For a program, JSON in the form of OpenAI's errors. A page repeats any typed text, so that nothing is lost."""
     if is_for_a_program(request):
         return JSONResponse({"error": {"message": well_formed(message), "type": "expel_error"}}, status)
-    return bare_page("error", status, message=message, draft=getattr(request.state, "draft", ""))
+    draft = getattr(request.state, "draft", "")
+    return bare_page("error", status, message=message, draft=draft, root=prefix_of(request))
 
 
-def local(address: str) -> str:
+def local(address: str, otherwise: str = "/") -> str:
     """Only an address on this server is worth returning to."""
-    return address if re.fullmatch(r"/(?![/\\])[!-~]*", address) else "/"
+    return address if re.fullmatch(r"/(?![/\\])[!-~]*", address) else otherwise

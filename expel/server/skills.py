@@ -1,6 +1,7 @@
 """The pages of the skill library."""
 
 from typing import Literal
+from urllib.parse import quote
 
 from fastapi import APIRouter
 from starlette.responses import RedirectResponse, Response
@@ -29,4 +30,4 @@ def skill(visit: Visit, name: str) -> Response:
 def change_skill(visit: Visit, name: str, change: Literal["retire", "restore"]) -> Response:
     library = visit.experience.skills
     changed = library.retire(name) if change == "retire" else library.restore(name)
-    return RedirectResponse(visit.request.url_for("skill", name=changed.name).path, 303)
+    return RedirectResponse(f"{visit.root}/skills/{quote(changed.name)}", 303)

@@ -11,7 +11,7 @@ import httpx2
 from fastapi import FastAPI, HTTPException, Request
 from starlette.responses import Response
 
-from expel.learning.conversations import Serving
+from expel.commands.serving import Serving
 
 T = TypeVar("T")
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from expel.core.releases import Made
 from expel.stores.database import Database
 
 
@@ -34,3 +35,17 @@ class SqlRedo:
 
     def end(self, fingerprint: str) -> None:
         self.db.query("DELETE FROM meta WHERE name = ?", f"redo {fingerprint}")
+
+
+@dataclass(frozen=True)
+class SqlReleases:
+    """The release files that were made from this store."""
+
+    db: Database
+
+    def add(self, made: Made) -> None:
+        self.db.query("REPLACE INTO meta VALUES (?, ?)", f"release {made.path}", made.model_dump_json())
+
+    def newest_first(self) -> list[Made]:
+        notes = self.db.column("SELECT value FROM meta WHERE name GLOB 'release *'")
+        return sorted(map(Made.model_validate_json, notes), key=lambda made: made.created, reverse=True)

@@ -91,7 +91,8 @@ class SqlPool:
         with self.db.transaction():
             if self.get(clean.id).success != clean.success:
                 unbatch(self.db, clean.id)
-                self._count_verdict()
+                if clean.verdict:
+                    self._count_verdict()
             self._update(clean)
             self.db.query("UPDATE trajectories SET grader = ? WHERE id = ? AND grader IS NOT ''", grader, clean.id)
         return clean

@@ -19,7 +19,7 @@ from expel.core.insights import Batch, Revision
 from expel.core.records import Record, Trajectory
 from expel.core.skills import Skill
 from expel.io.text import stream_text
-from expel.io.writing import atomic_write, scratch_folder
+from expel.io.writing import atomic_write, scratch_folder, sweep
 from expel.stores.database import Database
 from expel.stores.migrations import MIGRATIONS
 from expel.stores.vectors import new_generation
@@ -53,9 +53,11 @@ def export(db: Database, path: Path, *, replace: bool) -> dict[str, int]:
 def restore(db: Database, path: Path) -> dict[str, int]:
     """Builds the store beside its place, and moves it in only once the whole file has proved sound."""
     _refuse_existing(db)
-    nearest_folder = next(folder for folder in db.path.parents if folder.is_dir())
+    existing = [folder for folder in db.path.parents if folder.is_dir()]
     try:
-        with scratch_folder(nearest_folder) as scratch:
+        for folder in existing[1:]:  # A killed import may have made the nearer folders after it began.
+            sweep(folder)
+        with scratch_folder(existing[0]) as scratch:
             with stream_text(path) as stream:
                 counts = _build(draft := scratch / db.path.name, stream, path)
             db.make_folder()

@@ -9,7 +9,7 @@ from expel.stores.chroma import ChromaCache
 from expel.stores.database import Database
 from expel.stores.extraction import SqlBatches, SqlLog
 from expel.stores.index import EmbedderChoice, TaskIndex
-from expel.stores.marks import SqlMix, SqlRedo
+from expel.stores.marks import SqlMix, SqlRedo, SqlReleases
 from expel.stores.online import SqlOnlineCursor
 from expel.stores.pool import SqlPool
 from expel.stores.runs import SqlJournal, SqlRuns
@@ -35,6 +35,7 @@ class Store:
         self.online = SqlOnlineCursor(db)
         self.mix = SqlMix(db)
         self.redo = SqlRedo(db)
+        self.releases = SqlReleases(db)
         self.vectors = SqlVectors(db)
         cache = ChromaCache(self.vectors, self.folder / "chroma", chroma_url, unused=exact and not chroma_url)
         self.index = TaskIndex(self.vectors, cache, embedder)

@@ -25,7 +25,7 @@ def filled(experience):
     experience.record("Where do the maps go?", "An old aisle", success=True)
     experience.record("Where do the maps go?", "The new aisle", success=True)
     Path("pack.py").write_text(SKILL)
-    experience.skills.add_file("pack.py")
+    experience.skills.add("pack.py")
     return experience
 
 

@@ -12,7 +12,13 @@ from support.scripted import LESSON
 
 GREETING = "Hi, I need some help with an order."
 CALLS = [
-    {"type": "function_call", "id": f"fc{n}", "call_id": f"call{n}", "name": "stock", "arguments": json.dumps({"item": item})}
+    {
+        "type": "function_call",
+        "id": f"fc{n}",
+        "call_id": f"call{n}",
+        "name": "stock",
+        "arguments": json.dumps({"item": item}),
+    }
     for n, item in enumerate(["lamps", "rugs"])
 ]
 
@@ -65,7 +71,10 @@ def test_the_agents_sdk_on_its_default_settings(url, server, experience, monkeyp
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")  # Its traces would go to OpenAI.
     responding(server, CALLS, says("Nine."))
     assert asyncio.run(ask()).final_output == "Nine."
-    assert (server.paths, {r["instructions"].endswith(LESSON) for r in server.requests}) == (["/v1/responses"] * 2, {True})
+    assert (server.paths, {r["instructions"].endswith(LESSON) for r in server.requests}) == (
+        ["/v1/responses"] * 2,
+        {True},
+    )
     [stored] = experience.trajectories
     assert [step.observation for step in stored.steps] == ["5", "4"]
     assert (stored.answer, stored.attempt.system, "stock" in stored.attempt.tools) == ("Nine.", "Be brief.", True)
@@ -110,8 +119,15 @@ def messaging(request):
     return streamed(
         [
             {"type": "message_start", "message": body | {"content": []}},
-            {"type": "content_block_start", "index": 0, "content_block": block | ({"input": {}} if block is use else {"text": ""})},
-            *({"type": "content_block_delta", "index": 0, "delta": {"type": kind, name: part}} for part in (text[:4], text[4:])),
+            {
+                "type": "content_block_start",
+                "index": 0,
+                "content_block": block | ({"input": {}} if block is use else {"text": ""}),
+            },
+            *(
+                {"type": "content_block_delta", "index": 0, "delta": {"type": kind, name: part}}
+                for part in (text[:4], text[4:])
+            ),
             {"type": "content_block_stop", "index": 0},
             {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage},
             {"type": "message_stop"},
@@ -135,15 +151,31 @@ def test_anthropics_client_with_a_tool_and_our_token_as_its_key(serve, server, e
                 reply = client.messages.create(messages=messages, **fields)
             result = {"type": "tool_result", "tool_use_id": "t1", "content": "12"}
             messages += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": [result]}]
-    assert server.requests[1]["system"] == [*system, {"type": "text", "text": f"Lessons from earlier tasks:\n1. {LESSON}"}]
-    assert (server.paths[1], server.headers[1]["x-api-key"]) == ("/v1/messages", "the-servers-key")
+    assert server.requests[1]["system"] == [
+        *system,
+        {"type": "text", "text": f"Lessons from earlier tasks:\n1. {LESSON}"},
+    ]
+    assert (server.paths[1], "our-long-token" in str(server.headers[1])) == ("/v1/messages", False)
+    assert "the-servers-key" in str(server.headers[1])
     [stored] = experience.trajectories
-    assert stored.transcript() == 'Task: How many lamps?\nAction: stock[{"item": "lamps"}]\nObservation: 12\nAnswer: Twelve.'
+    assert (
+        stored.transcript()
+        == 'Task: How many lamps?\nAction: stock[{"item": "lamps"}]\nObservation: 12\nAnswer: Twelve.'
+    )
 
 
 @pytest.mark.parametrize("path", ["responses", "messages"])
 def test_a_stream_that_ends_in_an_error_is_passed_on_and_not_recorded(url, server, experience, path):
-    server.script = lambda request: streamed([{"type": "error", "error": {"message": "Overloaded"}}, {"type": "message_stop"}])
+    server.script = lambda request: streamed(
+        [{"type": "error", "error": {"message": "Overloaded"}}, {"type": "message_stop"}]
+    )
     body = {"input": "Hi", "messages": [{"role": "user", "content": "Hi"}], "stream": True}
     assert "Overloaded" in httpx2.post(f"{url}/v1/{path}", json=body).text
     assert list(experience.trajectories) == []
+
+
+def test_our_token_in_x_api_key_gives_way_to_the_servers_key(serve, server):
+    url = serve("--base-url", server.url, EXPEL_TOKEN="our-long-token", OPENAI_API_KEY="the-servers-key")
+    server.script, body = messaging, {"messages": [{"role": "user", "content": "How many lamps?"}]}
+    assert httpx2.post(f"{url}/v1/messages", json=body, headers={"x-api-key": "our-long-token"}).is_success
+    assert server.headers[0]["x-api-key"] == "the-servers-key"

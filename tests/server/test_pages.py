@@ -1,13 +1,12 @@
 """`expel serve` as a process of its own, driven by real Chromium and by plain requests."""
 
 import http.client
-import shutil
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support.files import ROOT
 from support.scripted import LESSON, depot, parcels
 
@@ -15,27 +14,6 @@ from expel import InputError, Task
 from expel.server.guard import Access
 
 MARKUP = '</textarea></pre>"><img src=x onerror="document.title=1"><script>document.title=1</script>{{7*7}}'
-
-
-@pytest.fixture
-def browser():
-    """Playwright keeps an event loop running, which later tests must not find."""
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def page(browser, serve):
-    """Fails the test if a page logs an error, or asks for anything that is not the server's or the file itself."""
-    url, faults = serve(), []
-    page = browser.new_page(base_url=url)
-    page.on("pageerror", faults.append)
-    page.on("console", lambda m: "Failed to load" in m.text or faults.append(m.text))
-    page.on("request", lambda request: request.url.startswith((url, "file:")) or faults.append(request.url))
-    yield page
-    assert faults == []
 
 
 def ask(url, path, form=None, **headers):

@@ -53,7 +53,10 @@ def test_python_the_commands_mcp_and_exports(tenants, cli, server, name):
 
 
 def test_the_api_the_proxy_and_the_pages(tenants, serve, server):
-    url, body = serve("--base-url", server.url, "--require-scope"), {"messages": [{"role": "user", "content": QUESTION}]}
+    url, body = (
+        serve("--base-url", server.url, "--require-scope"),
+        {"messages": [{"role": "user", "content": QUESTION}]},
+    )
     for name in ADDRESSES:
         reply = httpx2.post(f"{url}/v1/chat/completions", json=body, headers=header(name))
         recalled = httpx2.post(f"{url}/api/recall", json={"task": QUESTION}, headers=header(name))

@@ -2,12 +2,15 @@ import csv
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from support.files import ROOT, blocks
 from support.scripted import depot, parcels
 
+import expel
 from expel import Attempt, Task, Verdict
 
 
@@ -48,11 +51,11 @@ def test_the_text_game_and_the_classifier(experience, server, capsys):
     server.play("Action: turn knob", "NONE", "You fool.", "Sorry.")
     exec(blocks("docs/guides/benchmarks.md", "python")[0], {"experience": experience})
     names = {"experience": experience, "Verdict": Verdict, "classify": lambda text: ("insult", 0.9 * ("fool" in text))}
-    exec(blocks("docs/methods/papers.md", "python")[0], names)
+    exec(blocks("docs/methods/self-correction.md", "python")[0], names)
     assert (experience.status().solved, capsys.readouterr().out) == (1, "Sorry.\n")
 
 
-def test_what_follows_from_the_settings_is_current():
+def test_the_generated_files_are_current():
     for path, text in runpy.run_path(str(ROOT / "scripts" / "reference.py"))["WRITTEN"].items():
         assert path.read_text(encoding="utf-8") == text(), "Run scripts/reference.py."
 
@@ -61,3 +64,18 @@ def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_site_builds_without_a_warning_and_covers_the_python_api(tmp_path):
+    words = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path / "site"]
+    built = subprocess.run(words, cwd=ROOT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+
+    reference = (tmp_path / "site" / "reference" / "python" / "index.html").read_text(encoding="utf-8")
+    methods = {name for name in vars(expel.Experience) if not name.startswith("_")}
+    blocking = {f"Experience.{name}" for name in methods if not (name.startswith("a") and name[1:] in methods)}
+    assert {name for name in {*expel.__all__, *blocking} if f'id="expel.{name}"' not in reference} == set()
+
+    for page in (tmp_path / "site").rglob("*.html"):
+        remote = re.findall(r'<(?:script|link|img)\b[^>]*"(?:https?:)?//[^>]*>', page.read_text(encoding="utf-8"))
+        assert not remote, f"{page} loads from another host."

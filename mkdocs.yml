@@ -1,0 +1,113 @@
+# Preview with `mkdocs serve`. tests/system/test_docs.py builds the site in strict mode.
+site_name: expel
+site_description: Make an LLM agent better from its own experience, without touching weights.
+
+theme:
+  name: material
+  font: false # Use the system's fonts, so that the site loads nothing from another host.
+  features:
+    - content.code.copy
+    - navigation.footer
+    - navigation.sections
+    - navigation.tabs
+    - search.highlight
+    - toc.follow
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            extensions: ["scripts/reference.py:BlockingNames"]
+            filters: ["!^_", "!^model_config$"]
+            heading_level: 3
+            members_order: source
+            group_by_category: false
+            merge_init_into_class: true
+            docstring_section_style: list
+            docstring_options: {warn_missing_types: false}
+            separate_signature: true
+            line_length: 88
+            show_bases: false
+            show_if_no_docstring: true
+            show_labels: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+            signature_crossrefs: true
+
+nav:
+  - Home: index.md
+  - Tutorial: tutorial.md
+  - Guides:
+      - Set up:
+          - guides/tasks.md
+          - guides/agents.md
+          - guides/evaluators.md
+          - guides/models.md
+      - Connect your agent:
+          - guides/frameworks.md
+          - guides/agent-tools.md
+          - guides/conversations.md
+          - guides/proxy.md
+          - guides/mcp.md
+          - guides/logs.md
+      - Measure and curate:
+          - guides/evaluation.md
+          - guides/curation.md
+          - guides/pages.md
+      - Run in production:
+          - guides/production.md
+          - guides/scopes.md
+          - guides/releases.md
+          - guides/change.md
+          - guides/privacy.md
+          - guides/scale.md
+      - Skills and benchmarks:
+          - guides/skills.md
+          - guides/benchmarks.md
+          - guides/sandbox.md
+  - Methods:
+      - Learning insights:
+          - methods/expel.md
+          - methods/verified.md
+      - Retrying and revising:
+          - methods/self-correction.md
+      - Learning skills:
+          - methods/voyager.md
+          - methods/skillweaver.md
+          - methods/evoskill.md
+      - For researchers:
+          - methods/papers.md
+  - Reference:
+      - reference/commands.md
+      - reference/settings.md
+      - reference/python.md
+      - reference/interface.md
+      - reference/store.md
+      - reference/development.md
+  - Results:
+      - results/index.md
+      - results/papers.md
+      - results/error-rates.md
+      - results/speed.md
