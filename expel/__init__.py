@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from expel.agents.actions import Tools
     from expel.core.errors import ExpelError, InputError, StaleError
     from expel.core.guidance import Guidance
     from expel.core.insights import Insight
@@ -24,7 +25,16 @@ else:
         return __all__
 
 
-_MODULES = ("core.errors", "core.records", "core.insights", "core.skills", "core.guidance", "experience", "release")
+_MODULES = (
+    "core.errors",
+    "core.records",
+    "core.insights",
+    "core.skills",
+    "core.guidance",
+    "agents.actions",
+    "experience",
+    "release",
+)
 
 __all__ = [
     "Attempt",
@@ -38,6 +48,7 @@ __all__ = [
     "StaleError",
     "Step",
     "Task",
+    "Tools",
     "Trajectory",
     "Verdict",
 ]

@@ -1,7 +1,9 @@
 """A user's function as an agent."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 from uuid import uuid4
 
 from expel.core import scope
@@ -22,10 +24,12 @@ class OwnAgent:
     stands behind it may have changed.
     """
 
-    function: Agent
+    function: Callable[..., Any]
     journal: Journal
     state: str
     """What the function works with besides its source."""
+    equipped: Agent | None = None
+    """For a function that takes tools, what calls it with them."""
 
     async def __call__(self, task: Task, guidance: Guidance) -> Attempt:
         here = scope.current()
@@ -34,7 +38,7 @@ class OwnAgent:
         if saved and MARK not in saved and not (kept := IdentifiedAttempt.model_validate_json(saved)).state_is_lost:
             return kept
         task = task.replace(attempt_id=uuid4().hex)
-        made = as_attempt(await call(self.function, task, guidance), task.instruction)
+        made = as_attempt(await call(self.equipped or self.function, task, guidance), task.instruction)
         attempt = IdentifiedAttempt(**{**dict(made), "attempt_id": task.attempt_id})
         await in_thread(self.journal.write, key + self.state, name_of(self.function), attempt, Usage())
         return attempt

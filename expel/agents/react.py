@@ -7,7 +7,7 @@ from expel.agents.conversation import INVALID, all_turns, alternating, opening, 
 from expel.agents.replies import Turn, parse_answer, parse_command, parse_turn
 from expel.core.calling import in_thread
 from expel.core.chat import Message, Request
-from expel.core.environments import Environment, Episode, Observation, longest_repeat
+from expel.core.environments import Environment, Episode, Observation, is_stuck
 from expel.core.guidance import Guidance
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Attempt, Step, Task, Trajectory
@@ -36,7 +36,7 @@ class ReAct:
             reward = 0.0 if self.environment.rewards else None
             seen = Observation(episode.opening, image=episode.image)
             actions = thoughts_in_a_row = unparsable = 0
-            while actions < self.max_steps and not (self.max_repeats and longest_repeat(steps) > self.max_repeats):
+            while actions < self.max_steps and not is_stuck(steps, self.max_repeats):
                 turn = await self._next_turn(task, guidance, steps, seen.image)
                 thought = turn.thought if self.thinks else ""
                 if turn.finishes and not self.environment.rewards:

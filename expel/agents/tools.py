@@ -19,10 +19,10 @@ class Tool:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function, self.name = function, getattr(function, "__name__", "")
-        self._description = inspect.getdoc(function) or ""
+        self.description = inspect.getdoc(function) or ""
         try:
-            self._parameters = _parameters(function)
-            self._arguments = _model_of(self._parameters)
+            self.parameters = _parameters(function)
+            self._arguments = _model_of(self.parameters)
             self._schema = self._arguments.model_json_schema()
         except (PydanticUserError, NameError, TypeError) as error:
             raise InputError(f"The tool {self.name} must be a function whose arguments JSON can hold.") from error
@@ -31,23 +31,23 @@ class Tool:
 
     @property
     def definition(self) -> dict[str, Any]:
-        function = {"name": self.name, "description": self._description, "parameters": self._schema}
+        function = {"name": self.name, "description": self.description, "parameters": self._schema}
         return {"type": "function", "function": function}
 
     @property
     def manual(self) -> str:
         """For a model that writes its actions as text."""
-        if not self._parameters:
-            return f"{self._description} Leave the argument empty.".strip()
-        if len(self._parameters) == 1 and next(iter(self._schema["properties"].values())).get("type") == "string":
-            return self._description
-        return f"{self._description} The argument is a JSON object with this schema: {json.dumps(self._schema)}".strip()
+        if not self.parameters:
+            return f"{self.description} Leave the argument empty.".strip()
+        if len(self.parameters) == 1 and next(iter(self._schema["properties"].values())).get("type") == "string":
+            return self.description
+        return f"{self.description} The argument is a JSON object with this schema: {json.dumps(self._schema)}".strip()
 
     async def __call__(self, argument: str) -> str:
         """A `ValueError` goes back to the model. Any other exception means that the system is broken."""
         try:
             values = self._arguments.model_validate(self._named(argument))
-            given = [(p, value) for p, (_, value) in zip(self._parameters, values, strict=True)]
+            given = [(p, value) for p, (_, value) in zip(self.parameters, values, strict=True)]
             by_place = [value for p, value in given if p.kind != p.KEYWORD_ONLY]
             by_name = {p.name: value for p, value in given if p.kind == p.KEYWORD_ONLY}
             return as_text(await call(self.function, *by_place, **by_name))
@@ -66,7 +66,7 @@ class Tool:
 
     def _named(self, argument: str) -> Mapping[str, Any]:
         """From a JSON object; or else the text is the one required argument, or several between commas."""
-        names = [parameter.name for parameter in self._parameters]
+        names = [parameter.name for parameter in self.parameters]
         required = self._schema.get("required", ())
         with suppress(ValueError, RecursionError):
             if isinstance(value := json.loads(argument), dict) and (len(names) != 1 or value.keys() <= {*names}):

@@ -15,9 +15,8 @@ T = TypeVar("T")
 async def call(function: Callable[..., Any], /, *arguments: object, **named: object) -> Any:
     """Awaits a user's function, sync or async. One that blocks stalls nothing else."""
     try:
-        is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         bound = partial(function, *arguments, **named)
-        result = bound() if is_async else await in_thread(bound)
+        result = bound() if is_async(function) else await in_thread(bound)
         return await result if inspect.isawaitable(result) else result
     except SystemExit as error:  # It would end the event loop, and every other task with it.
         raise RuntimeError(f"the function raised {error!r}") from error
@@ -25,6 +24,20 @@ async def call(function: Callable[..., Any], /, *arguments: object, **named: obj
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         raise RuntimeError("the function was cancelled from within") from error
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
+def takes_tools(agent: Callable[..., Any]) -> bool:
+    """Whether it has a parameter `tools` without a default. With a default, the parameter is the agent's own affair."""
+    try:
+        tools = inspect.signature(agent).parameters.get("tools")
+    except (TypeError, ValueError):
+        return False
+    by_name = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    return tools is not None and tools.kind in by_name and tools.default is tools.empty
 
 
 def inline(function: Callable[..., T], **named: object) -> Callable[..., Awaitable[T]]:

@@ -62,3 +62,7 @@ def longest_repeat(steps: Sequence[Step]) -> int:
     """The most times in a row that one action got one observation."""
     cycles = ((step.action.casefold(), step.observation) for step in steps if step.action)
     return max((len(list(run)) for _, run in groupby(cycles)), default=0)
+
+
+def is_stuck(steps: Sequence[Step], max_repeats: int | None) -> bool:
+    return max_repeats is not None and longest_repeat(steps) > max_repeats

@@ -20,7 +20,10 @@ R = TypeVar("R", bound=Report)
 Vectors: TypeAlias = "NDArray[np.float32]"
 
 Agent = Callable[[Task, Guidance], Any]
-"""Sync or async. Returns text, chat messages, steps or an `Attempt`. Raising means broken, not wrong."""
+"""Sync or async. Returns text, chat messages, steps or an `Attempt`. Raising means broken, not wrong.
+
+A user's agent may take `tools` as well. It is then wrapped in `Equipped`, which has this signature.
+"""
 
 Evaluator = Callable[[Task, Attempt], bool | float | Verdict | Awaitable[bool | float | Verdict]]
 """Sync or async. A score counts as a success from 1.0. Raising means broken, not wrong."""

@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from expel.agents.actions import action_of, actions_in
+from expel.agents.equipped import Equipped
 from expel.agents.one_turn import chain_of_thought, choose
 from expel.agents.own import OwnAgent
 from expel.agents.react import ExamplesFor as ExamplesFor
@@ -16,6 +18,7 @@ from expel.agents.shell import ShellAgent
 from expel.agents.tool_calling import ToolCalling
 from expel.agents.tools import Tool, by_name, toolbox
 from expel.agents.writing import run_program, write_code, write_text
+from expel.core.calling import takes_tools
 from expel.core.errors import InputError
 from expel.core.identity import file_source_of, state_of
 from expel.core.protocols import Agent
@@ -24,12 +27,15 @@ from expel.core.text import digest
 from expel.factories import models
 from expel.factories.factory import Factory
 from expel.factories.functions import resolve
+from expel.settings.options import RUN
 from expel.settings.schema import ACTORS, STEPPING, Settings
 from expel.skills.acting import Skilled
 
 log = logging.getLogger(__name__)
 
 PROGRAM_SECONDS = 3
+_NOT_BOTH = "Give --tools or an --environment, not both."
+_WITHOUT_TOOLS = "Your agent takes no tools, so %s. A Python function of (task, guidance, tools) would get them."
 
 
 def actor_name(settings: Settings, tasks: Sequence[Task]) -> str | None:
@@ -57,9 +63,7 @@ def drafter(factory: Factory, tasks: Sequence[Task], examples_for: ExamplesFor |
 def _actor(factory: Factory, tasks: Sequence[Task]) -> Agent:
     settings, prompts, name = factory.settings, factory.prompts, actor_name(factory.settings, tasks)
     if name is None:
-        if settings.plays:
-            log.warning("Only react and act play in an --environment. Your agent must return Attempt(reward=) itself.")
-        return OwnAgent(agent := _own_agent(settings), factory.journal, state_of(agent))
+        return OwnAgent(agent := _own_agent(settings), factory.journal, state_of(agent), _equipped(agent, factory))
     _check(name, settings, tasks)
     model = factory.model(settings.model, "The built-in agent needs a model. Give --model, or your own --agent.")
     if name in ("react", "act"):
@@ -71,6 +75,34 @@ def _actor(factory: Factory, tasks: Sequence[Task]) -> Agent:
         return partial(run_program, model, prompts, factory.sandbox, settings.code_seconds or PROGRAM_SECONDS)
     one_reply = {"cot": chain_of_thought, "choose": choose, "write": write_text, "code": write_code}
     return partial(one_reply[name], model, prompts)
+
+
+def _equipped(agent: Agent, factory: Factory) -> Agent | None:
+    settings = factory.settings
+    if not takes_tools(agent):
+        _warn_of_no_tools(agent, settings)
+        return None
+    if (tools := _tools(settings)) and (settings.environment or settings.world):
+        raise InputError(_NOT_BOTH)
+    environment = factory.environment or toolbox(tools)
+    actions = list(map(action_of, tools.values())) or actions_in(environment)
+    equipped = Equipped(agent, environment, actions, settings.max_steps, settings.max_repeats)
+    return Skilled(equipped, cache(factory.runner), factory.site)
+
+
+def _warn_of_no_tools(agent: Agent, settings: Settings) -> None:
+    """The check of the options does not load an agent that is given by its name, so it has let some through."""
+    loaded, given = settings.model_copy(update={"agent": agent}), settings.model_dump(exclude_defaults=True)
+    idle = [name for name, need in RUN.items() if need and need.holds(settings) and not need.holds(loaded)]
+    if settings.plays:
+        log.warning(_WITHOUT_TOOLS, "it cannot act in the environment, and must return Attempt(reward=) itself")
+    for name in (name for name in ("tools", *idle) if name in given and not settings.plays):
+        log.warning(_WITHOUT_TOOLS, f"--{name.replace('_', '-')} has no effect")
+
+
+def takes_steps(settings: Settings) -> bool:
+    """Like the property of the settings, but it also loads a user's agent to see whether that takes tools."""
+    return settings.takes_steps if settings.agent in ACTORS else takes_tools(_own_agent(settings))
 
 
 def agent_code(settings: Settings) -> str:
@@ -92,7 +124,7 @@ def _check(name: str, settings: Settings, tasks: Sequence[Task]) -> None:
     """An actor without steps may still answer the questions of a wiki suite, from what it knows."""
     needs_steps = settings.plays or settings.world or (settings.environment and name == "tools")
     faults = {
-        "Give --tools or an --environment, not both.": settings.tools and (settings.environment or settings.world),
+        _NOT_BOTH: settings.tools and (settings.environment or settings.world),
         f"The agent {name} uses no tools. Use --agent react, or --agent tools.": settings.tools
         and name not in STEPPING,
         f"The agent {name} cannot act in an environment. Use react or act.": needs_steps and name not in STEPPING[:2],

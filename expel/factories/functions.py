@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from expel.core.calling import takes_tools
 from expel.core.errors import InputError, describe
 from expel.core.identity import name_of
 from expel.core.text import digest
@@ -19,12 +20,14 @@ from expel.settings.schema import Part
 def resolve(part: Part, role: str, parameters: Sequence[str] = (), built_in: Sequence[str] = ()) -> Callable[..., Any]:
     """Checks now that the function takes `parameters`, rather than once for every task."""
     function = _import(part, role, built_in) if isinstance(part, str) else part
+    named = {"tools": None} if role == "agent" and takes_tools(function) else {}
     try:
         signature = inspect.signature(function)
-        (signature.bind if parameters else signature.bind_partial)(*parameters)
+        (signature.bind if parameters else signature.bind_partial)(*parameters, **named)
     except TypeError as error:
         name = part if isinstance(part, str) else name_of(part)
-        raise InputError(f"The {role} {name} must be a function of ({', '.join(parameters) or '...'}).") from error
+        problem = f"The {role} {name} must be a function of ({', '.join(parameters) or '...'})."
+        raise InputError(problem + " A third parameter must be named tools." * (role == "agent")) from error
     except ValueError:
         pass  # Some functions written in C show no signature.
     return function

@@ -1,19 +1,24 @@
-"""Worlds and websites as environments for ReAct, whose actions may then call skills."""
+"""Worlds and websites as environments, and the calls of skills that an agent may then make among its actions."""
 
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from expel.agents.actions import Action
+from expel.agents.equipped import Equipped
 from expel.agents.react import ReAct
 from expel.core.environments import Environment, Episode, Observation
-from expel.core.errors import InputError
+from expel.core.errors import ExpelError, InputError, describe
 from expel.core.guidance import Guidance
 from expel.core.records import Attempt, Task
 from expel.core.worlds import Website
+from expel.skills.code import needs_a_page, sends_commands
+from expel.skills.linking import reached
 from expel.skills.playing import Game
 from expel.skills.running import SkillRunner
+from expel.skills.signatures import skill_action
 
 _CALL = re.compile(r"(?:await )?(\w+)\(.*\)")
 
@@ -22,18 +27,30 @@ _CALL = re.compile(r"(?:await )?(\w+)\(.*\)")
 class Skilled:
     """Skills can be called only in an attempt whose guidance has some."""
 
-    actor: ReAct
+    actor: ReAct | Equipped
     runner: Callable[[], SkillRunner]
     site: Website | None = None
 
     async def __call__(self, task: Task, guidance: Guidance) -> Attempt:
-        environment, has_code = self.actor.environment, any(skill.kind == "code" for skill in guidance.skills)
+        actor, environment = self.actor, self.actor.environment
+        code = [skill.name for skill in guidance.skills if skill.kind == "code"]
+        if code and isinstance(actor, Equipped):
+            actor = replace(actor, actions=[*actor.actions, *self._actions(code, actor.actions)])
         if self.site:
-            runner = self.runner() if has_code else replace(self.runner(), skills={})
+            runner = self.runner() if code else replace(self.runner(), skills={})
             environment = replace(environment, start=browsing(self.site, runner, "").start)
-        elif has_code and environment.takes_commands:
+        elif code and (environment.takes_commands or isinstance(actor, Equipped)):
             environment = _with_calls(environment, self.runner())
-        return await replace(self.actor, environment=environment)(task, guidance)
+        return await replace(actor, environment=environment)(task, guidance)
+
+    def _actions(self, names: Sequence[str], others: Sequence[Action]) -> Iterator[Action]:
+        """Of the skills that can run here. They come from the library, since guidance may hold one without its body."""
+        skills, taken = self.runner().skills, {action.name for action in others}
+        in_a_text_world = self.actor.environment.takes_commands and not self.site
+        for skill in (skills[name] for name in names if name in skills and skills[name].kind == "code"):
+            lacks_a_world = not in_a_text_world and any(map(sends_commands, reached([skill.name], skills)))
+            if not lacks_a_world and (self.site or not needs_a_page(skill)):
+                yield skill_action(skill, f"{skill.name}_skill" if skill.name in taken else skill.name)
 
 
 def playing(make: Callable[[], Any], manual: str) -> Environment:
@@ -77,13 +94,16 @@ def _with_calls(environment: Environment, runner: SkillRunner) -> Environment:
         async with environment.start(task) as episode:
 
             async def step(tool: str, command: str) -> Observation | None:
-                if not ((called := _CALL.fullmatch(command)) and called[1] in runner.skills):
+                if tool or not ((called := _CALL.fullmatch(command)) and called[1] in runner.skills):
                     return await episode.step(tool, command)
                 seen = [Observation("")]
 
                 async def act(command: str) -> str:
-                    if not seen[-1].done:
-                        seen.append(await episode.step("", command) or Observation(""))
+                    try:
+                        if not seen[-1].done:
+                            seen.append(await episode.step("", command) or Observation(""))
+                    except ValueError as error:  # The sandbox would take it for a mistake of the skill's.
+                        raise ExpelError(describe(error)) from error
                     return seen[-1].text
 
                 outcome = await runner.in_world(command, act)

@@ -59,6 +59,11 @@ def needs_a_page(skill: Skill) -> bool:
     return skill.kind == "code" and [p.arg for p in main_function(skill).args.args[:1]] == ["page"]
 
 
+def sends_commands(skill: Skill) -> bool:
+    nodes = ast.walk(tree_of(skill.body)) if skill.kind == "code" else ()
+    return any(isinstance(node, ast.Name) and node.id == "act" for node in nodes)
+
+
 def check_arguments(skill: Skill, arguments: Iterable[str]) -> None:
     """Raises `InputError` unless the skill can be called with these, by name."""
     given = main_function(skill).args

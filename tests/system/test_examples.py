@@ -63,6 +63,29 @@ def test_an_agent_with_tools_learns_and_its_history_is_kept(run, name):
     assert re.findall(r"\d+", step.observation) == ["12", "2"]
 
 
+def test_an_agent_plays_a_game_and_learns_from_its_reward(run, server):
+    def player(request):
+        if role(request) != "actor":
+            return {"writer": "ADD: Knock before you turn a knob.", "reflector": "Knock first."}[role(request)]
+        return "knock" if "Knock first" in text_of(request) and "clicks" not in text_of(request) else "turn knob"
+
+    server.script = player
+    assert "0 of 1 task at the first attempt, and 1 with" in run("plays_a_game.py")
+    with Experience("stores/vault") as experience:
+        actions = [[step.action for step in trial.steps[1:]] for trial in experience.trajectories]
+        assert (actions, len(experience.insights)) == ([["turn knob"] * 3, ["knock", "turn knob"]], 1)
+
+
+def test_an_agent_calls_a_skill(run, server):
+    server.play(calling(("craft_planks", {"batches": 2}), content="The skill fits."), "Done.")
+    output = run("calls_a_skill.py")
+    assert "Thought: The skill fits.\nAction: craft_planks(batches=2)" in output
+    assert output.endswith("Reward: 1.0\n")
+    offered = {tool["function"]["name"]: tool["function"] for tool in server.requests[0]["tools"]}
+    assert offered["craft_planks"]["parameters"]["properties"] == {"batches": {"default": 1, "type": "integer"}}
+    assert "get <count> <item>" in offered["act"]["description"]
+
+
 def test_a_shell_agent(run, cli):
     agent = f'shell:"{sys.executable}" "{EXAMPLES / "shell_agent.py"}"'
     report = cli("learn", EXAMPLES / "warehouse.toml", "--model", "m", "--agent", agent, "--limit", 1, "--json")
@@ -81,7 +104,12 @@ def test_mcp(run):
 
 def test_the_log(cli, server):
     server.script = lambda r: "ADD: Subtract." if role(r) == "writer" else "It subtracted.\nVerdict: success"
-    lines = [line for block in blocks("docs/guides/logs.md", "sh") for line in block.splitlines() if line.startswith("expel ")]
+    lines = [
+        line
+        for block in blocks("docs/guides/logs.md", "sh")
+        for line in block.splitlines()
+        if line.startswith("expel ")
+    ]
     for line in lines:
         cli(*shlex.split(line.replace("examples/", f"{EXAMPLES}/"), comments=True)[1:])
     status = cli("status", "--json")
