@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from expel.core.calling import takes_tools
 from expel.evidence.arms import DRAWING, LISTING, RETRIEVING, SERVED, kind_of
 from expel.settings import schema
 from expel.settings.schema import ACTORS, Group, Settings
@@ -42,7 +43,7 @@ def _evaluating(*, recorded: bool) -> Options:
         | _with("code to run", _runs_code, "sandbox", "code_seconds", "code_memory")
         | _with(
             "an agent that takes steps",
-            lambda s: s.takes_steps or "heuristics" in s.evaluators,
+            lambda s: s.takes_steps or _may_take_tools(s) or "heuristics" in s.evaluators,
             "max_steps",
             "max_repeats",
         )
@@ -51,7 +52,12 @@ def _evaluating(*, recorded: bool) -> Options:
 
 def _runs_code(s: Settings) -> object:
     tests = "tests" in s.evaluators or s.method == "self-tests" or (s.method, s.critic_tool) == ("critic", "python")
-    return tests or s.writes_programs or s.world or s.environment
+    return tests or s.writes_programs or s.world or s.environment or _may_take_tools(s)
+
+
+def _may_take_tools(s: Settings) -> bool:
+    """An agent that is given by its name has not been loaded yet."""
+    return takes_tools(s.agent) if callable(s.agent) else s.agent not in ACTORS and not s.agent.startswith("shell:")
 
 
 def _acting(retries: _Test) -> Options:
@@ -76,7 +82,9 @@ def _acting(retries: _Test) -> Options:
             "contact",
         )
         | _with("--environment webshop", lambda s: s.environment == "webshop", "webshop_url")
-        | _with("an --environment or a --world", lambda s: s.environment or s.world, "skill_calls")
+        | _with(
+            "an --environment or a --world", lambda s: s.environment or s.world or _may_take_tools(s), "skill_calls"
+        )
         | _with("a website as the --world", lambda s: s.browses, "origins", "screenshots")
     )
 
