@@ -10,7 +10,7 @@ from expel.core import scope
 from expel.core.errors import InputError
 from expel.core.insights import Insight
 from expel.core.records import Task
-from expel.core.reports import Report
+from expel.core.reports import Problem, Report
 from expel.core.text import wording
 from expel.evidence import leaks
 from expel.evidence.arms import LISTING, guidance_notes, version_of
@@ -22,6 +22,7 @@ from expel.factories.guidance import listed_insights
 from expel.factories.writers import writer_of
 
 _NOTE = "Cross-validated in {} folds, each with a list of its own. The store's list and pool were not used or changed."
+_WAITING = "Errors kept {} of {} folds from learning, so their tasks are not tested or counted yet."
 
 
 async def evaluate(tasks: Sequence[Task], session: Session) -> Comparison:
@@ -62,32 +63,33 @@ async def cross_validate(tasks: Sequence[Task], count: int, session: Session) ->
         gathered = await gather_to_learn(tasks, everything)
         if not gathered.complete:
             return run.end(_unstarted(gathered, session))
-        folds, lists, plan = (
-            stratify(tasks, count, everything.store.pool, settings.group_by, settings.seed),
-            [],
-            list[Rollout](),
-        )
+        folds = stratify(tasks, count, everything.store.pool, settings.group_by, settings.seed)
+        lists, plan, problems = dict[int, Sequence[Insight]](), list[Rollout](), list[Problem]()
         for number, test in enumerate(folds):
             fold = stores.enter_context(session.with_store(folder / str(number)))
             copy_all_but(test, everything.store.pool, fold.store.pool)
             train = [task for task in tasks if task not in test]
             if writer and not (learned := await learn_from_pool(train, writer, fold)).complete:
-                return run.end(_unstarted(learned, session))
-            lists.append(own_list or fold.log.current())
-            plan += await (await fold.plan(run, test, _lists(lists[-1], fold))).whole()
+                problems += learned.problems
+                if learned.stopped:
+                    return run.end(_unstarted(learned.replace(problems=problems), session))
+                continue
+            lists[number] = own_list or fold.log.current()
+            plan += await (await fold.plan(run, test, _lists(lists[number], fold))).whole()
 
     comparison = await session.compare("eval", run, loop, plan, settings.arms)
     gains = {change.id: change.after - change.before for change in (*comparison.fixed, *comparison.broken)}
     summaries = [
         Fold(
-            tasks=tuple(task.id for task in test),
+            tasks=tuple(task.id for task in folds[number]),
             insights=tuple(insight.text for insight in insights),
-            difference=sum(gains.get(task.id, 0) for task in test) / len(test),
+            difference=sum(gains.get(task.id, 0) for task in folds[number]) / len(folds[number]),
         )
-        for test, insights in zip(folds, lists, strict=True)
+        for number, insights in lists.items()
     ]
     notes = [
         _NOTE.format(count),
+        *[_WAITING.format(count - len(lists), count)] * bool(problems),
         *[LABELS_USED] * settings.uses_labels,
         *guidance_notes(plan),
         *exclusions,
@@ -96,9 +98,10 @@ async def cross_validate(tasks: Sequence[Task], count: int, session: Session) ->
     comparison = run.end(
         comparison.replace(
             folds=summaries if comparison.complete else (),
-            solved_by_trial=gathered.solved_by_trial if gathered.tasks else (),
+            solved_by_trial=gathered.solved_by_trial if gathered.tasks and not problems else (),
             excluded=given - len(tasks),
             notes=notes,
+            problems=[*problems, *comparison.problems],
             usage=session.progress.spent,
         )
     )
@@ -129,7 +132,7 @@ def _lists(current: Sequence[Insight], session: Session) -> dict[str, Sequence[I
 
 
 def _unstarted(learning: Report, session: Session) -> Comparison:
-    """Testing before the learning is whole would be paid for twice."""
+    """The folds are dealt by the outcomes of gathering, so none is tested before that is whole, nor after a stop."""
     results = Results({}, [], learning.problems, learning.stopped)
-    waits = "Testing waits until every fold has learned."
+    waits = "Testing has not begun, because the learning that it needs is not finished."
     return compare([], results, session.settings.arms, "success").replace(notes=[waits], usage=session.progress.spent)

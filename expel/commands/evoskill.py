@@ -22,7 +22,7 @@ async def evoskill(tasks: Sequence[Task], session: Session) -> Evolution:
     store, settings, loop = session.store, session.settings, session.trial_loop(tasks, max_trials=1)
     splits = split(tasks, settings.group_by, settings.train_share, settings.validation_share)
     seen = [*splits.training, *splits.validation]
-    authors = Authors(insight_model(session.factory), session.factory.prompts, seen)
+    authors = Authors(insight_model(session.factory), session.factory.prompts, seen, session.factory.notes)
     store.pool.reserve([wording(task.instruction) for task in seen], "validation")
     run, recall = session.resume("evoskill", tasks, even_if_complete=True), recall_of(store, session.log, settings)
 
@@ -36,4 +36,5 @@ async def evoskill(tasks: Sequence[Task], session: Session) -> Evolution:
     )
     choosing = (settings.seed, settings.frontier, settings.parent)
     search = EvoSkill(splits, authors, session.library, store.pool, *trying, *choosing)
-    return run.end((await search.evolve(iterations("evoskill", settings))).replace(usage=session.progress.spent))
+    report = await search.evolve(iterations("evoskill", settings))
+    return run.end(report.replace(usage=session.progress.spent, notes=[*session.factory.notes]))

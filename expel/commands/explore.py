@@ -24,8 +24,6 @@ from expel.skills.voyager import Voyager
 async def run_voyager(session: Session) -> Exploration:
     explorer = await _voyager(session)
     exploration = _log("voyager", explorer.context, session)
-    for command in (command for task in exploration.tasks for command in task.commands):
-        await explorer.game.act(command)
     return await explorer.explore(exploration, iterations("voyager", session.settings))
 
 
@@ -54,7 +52,7 @@ async def solve(goal: str, session: Session) -> Solution:
     with scope.at("solve", settings.seed, goal, run=uuid4().int if settings.browses else None):
         outcome = await session.progress.start("solve")([goal], reach)
     solution = solutions[0] if solutions else outcome.noted_in(Solution(goal=goal), lambda _: "the goal")
-    return solution.replace(tasks=done, usage=session.progress.spent)
+    return solution.replace(tasks=done, usage=session.progress.spent, notes=[*session.factory.notes])
 
 
 def context_of(session: Session) -> SkillContext:
@@ -70,7 +68,7 @@ def _log(command: str, context: SkillContext, session: Session) -> ExplorationLo
     run = session.store.runs.resume(command, digest(context.world, context.seed), even_if_complete=True)
     [stored] = session.store.runs.select(run_id=run.id)
     tasks = list(Exploration.model_validate(stored.report).tasks) if stored.report else []
-    return ExplorationLog(command, run, tasks, context, session.store.pool, session.progress)
+    return ExplorationLog(command, run, tasks, context, session.store.pool, session.progress, session.factory.notes)
 
 
 async def _voyager(session: Session) -> Voyager:

@@ -5,7 +5,7 @@ import base64
 import shutil
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -27,6 +27,7 @@ _FLAGS = (
     *("--disable-background-networking", "--disable-component-update"),
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
 )
+_OUTAGES = ("net::ERR_CONNECTION_", "net::ERR_EMPTY_RESPONSE", "net::ERR_NAME_NOT_RESOLVED")
 _REFUSAL = b"HTTP/1.1 403 Forbidden\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\nThis origin is not allowed."
 
 
@@ -60,6 +61,7 @@ class Browser:
             context.set_default_timeout(_ACTION_MILLISECONDS)
             context.set_default_navigation_timeout(_LOADING_MILLISECONDS)
             tab = BrowserTab(await context.new_page(), self)
+            tab.page.on("requestfailed", tab.note_failure)
             try:
                 await tab.page.goto(self.home + path)
             except playwright.Error as error:
@@ -104,6 +106,13 @@ async def _refuse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) ->
 class BrowserTab:
     page: playwright.Page
     site: Browser
+    outages: list[str] = field(default_factory=list)
+
+    def note_failure(self, request: playwright.Request) -> None:
+        """A page of the site that does not answer is the site's fault, and not that of the action that led there."""
+        is_page = request.is_navigation_request() and request.frame is self.page.main_frame
+        if is_page and (request.failure or "").startswith(_OUTAGES):
+            self.outages.append(f"The site did not answer at {request.url}: {request.failure}.")
 
     @property
     def address(self) -> str:
@@ -118,6 +127,8 @@ class BrowserTab:
             picture = await self.page.screenshot(type="jpeg") if self.site.screenshots else b""
         except playwright.Error as error:
             raise ExpelError(f"The browser failed: {error.message.splitlines()[0]}") from error
+        if self.outages:
+            raise ExpelError(self.outages[0])
         self.site.latest_image = image = (
             f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}" if picture else ""
         )

@@ -1,17 +1,21 @@
 """An exploration's progress. Each task commits together with all that came of it, so a stop loses none."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from expel.core import scope
 from expel.core.protocols import Pool, StoredRun
 from expel.core.records import Trajectory
+from expel.core.reports import Problem
+from expel.runners.concurrent import Runner
 from expel.runners.progress import ProgressTracker
 from expel.skills.context import SkillContext
 from expel.skills.reports import Exploration, Practice
 
 _UNDER_WAY = "It was under way when this was written."
+_ERRORS_IN_A_ROW = 3
+_KEEPS_FAILING = f"The exploration met {_ERRORS_IN_A_ROW} errors in a row. Mend their cause, and run it again."
 
 
 @dataclass
@@ -23,19 +27,28 @@ class ExplorationLog:
     context: SkillContext
     pool: Pool
     progress: ProgressTracker
+    notes: Iterable[str]
+    """About the command's model calls so far."""
 
-    async def fill(self, step: Callable[[], Awaitable[None]], spent: Callable[[], int], budget: int) -> Exploration:
-        runner = self.progress.start(self.command)
+    async def fill(self, step: Callable[[int], Awaitable[None]], budget: int) -> Exploration:
+        """`step` does one task, and is told how many rounds are left.
 
-        async def explore(name: str) -> None:
-            while spent() < budget:
-                runner.on_progress(spent(), budget)
-                self.context.outcomes.clear()
-                with scope.at(self.command, self.context.seed, len(self.tasks), run=self.run.id):
-                    await step()
-
-        outcome = await runner(["the exploration"], explore)
-        return self.run.end(outcome.noted_in(self._report()))
+        A task that meets an error leaves no entry. It takes one round from this command's budget alone, so the same
+        command has that round left to do.
+        """
+        progress, problems, stopped, in_a_row = self.progress.start(self.command), list[Problem](), None, 0
+        while not stopped and (left := budget - sum(task.rounds for task in self.tasks) - len(problems)) > 0:
+            progress.on_progress(budget - left, budget)
+            self.context.outcomes.clear()
+            afresh = ("after an error", in_a_row) if in_a_row else ()  # Or the journal would lead to the same error.
+            with scope.at(self.command, self.context.seed, len(self.tasks), *afresh, run=self.run.id):
+                outcome = await Runner()([left], step)
+            problems += [Problem(id="a task of the exploration", message=message) for _, message in outcome.errors]
+            in_a_row = in_a_row + 1 if outcome.errors else 0
+            stopped = outcome.stopped or (_KEEPS_FAILING if in_a_row == _ERRORS_IN_A_ROW else None)
+        if not stopped:
+            progress.on_progress(budget, budget)
+        return self.run.end(self._report().replace(problems=problems, stopped=stopped))
 
     @contextmanager
     def entry(self, trials: Sequence[Trajectory] = ()) -> Iterator[Callable[[Practice], None]]:
@@ -56,4 +69,5 @@ class ExplorationLog:
 
     def _report(self) -> Exploration:
         live = sum(not skill.retired for skill in self.context.library.store.current())
-        return Exploration(world=self.context.world, tasks=tuple(self.tasks), skills=live, usage=self.progress.spent)
+        report = Exploration(world=self.context.world, tasks=tuple(self.tasks), skills=live)
+        return report.replace(usage=self.progress.spent, notes=[*self.notes])

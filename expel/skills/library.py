@@ -12,8 +12,8 @@ from expel.core.errors import InputError, NotFound
 from expel.core.protocols import SkillStore
 from expel.core.records import now
 from expel.core.skills import Check, Skill, SkillTest
-from expel.core.text import canonical, estimate_tokens, one_line, well_formed
-from expel.insights.similarity import same
+from expel.core.text import estimate_tokens, one_line, well_formed
+from expel.insights.similarity import related_pairs, same
 from expel.skills import code
 from expel.skills.linking import reached
 from expel.skills.running import Outcome
@@ -21,7 +21,7 @@ from expel.skills.running import Outcome
 _TESTS_KEPT = 50
 _LONGEST_NAME, _LONGEST_DESCRIPTION = 64, 1024
 _CONTENT = {"kind", "description", "body", "files", "front_matter"}
-_shape, _canonical = lru_cache(4096)(code.shape), lru_cache(4096)(canonical)
+_shape = lru_cache(4096)(code.shape)
 
 
 @lru_cache(4096)
@@ -64,17 +64,18 @@ class Library:
 
     def duplicate_of(self, skill: Skill) -> Skill | None:
         """Another skill in use with the same content."""
-        own = _substance(skill)
-        alike = (one for one in self.store.current() if _substance(one) == own and one.name != skill.name)
+        alike = (one for one in self.store.current() if one.name != skill.name and _repeats(one, skill))
         return next((one for one in alike if not one.retired and one.fits(skill.world)), None)
 
     def duplicates(self) -> list[tuple[Skill, Skill]]:
-        """Pairs in use whose content is the same, or whose descriptions say the same in nearly the same words."""
-        live = [(skill, _substance(skill)) for skill in self.store.current() if not skill.retired]
+        """Pairs in use whose content is the same, or whose descriptions would be flagged as duplicate insights."""
+        live = [skill for skill in self.store.current() if not skill.retired]
+        related = related_pairs(tuple(skill.description for skill in live))
+        paraphrases = {(first, second) for first, second, kind in related if kind == "duplicate"}
         return [
             (one, other)
-            for (one, first), (other, second) in combinations(live, 2)
-            if first == second or same(one.description, other.description)
+            for (first, one), (second, other) in combinations(enumerate(live), 2)
+            if (first, second) in paraphrases or _repeats(one, other) or same(one.description, other.description)
         ]
 
     def callers(self, name: str) -> list[Skill]:
@@ -168,5 +169,7 @@ class SkillRetriever:
         return shown
 
 
-def _substance(skill: Skill) -> object:
-    return _shape(skill.body) if skill.kind == "code" else (_canonical(skill.body or skill.description), skill.files)
+def _repeats(one: Skill, other: Skill) -> bool:
+    if "code" in (one.kind, other.kind):
+        return one.kind == other.kind and _shape(one.body) == _shape(other.body)
+    return one.files == other.files and same(one.body or one.description, other.body or other.description)

@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 
 from expel.core.skills import Skill
-from expel.core.text import canonical
+from expel.insights.similarity import same
 from expel.skills.library import Library, folder_name
 from expel.skills.reports import Added
+
+PROVISIONAL = "It was chosen while errors left some tasks pending."
+"""Ends the note of such a skill. A run that finished all its tasks counts as the better one."""
 
 
 def merge(skills: Iterable[Skill], library: Library) -> list[Added]:
@@ -15,20 +18,25 @@ def merge(skills: Iterable[Skill], library: Library) -> list[Added]:
 
 
 def _merged(skill: Skill, library: Library) -> Added:
-    says = canonical(skill.description)
+    says = skill.description
     rivals = [
         other
         for other in library.store.current()
         if folder_name(other.name) == folder_name(skill.name)
-        or (other.kind == skill.kind == "instructions" and canonical(other.description) == says and not other.retired)
+        or (other.kind == skill.kind == "instructions" and not other.retired and same(other.description, says))
     ]
     for rival in rivals:
-        if rival.score is None or skill.score is None or rival.score >= skill.score:
+        if rival.score is None or skill.score is None or _merit(rival) >= _merit(skill):
             return Added(skill=skill, changed=False, duplicate_of=rival.id)
     for rival in rivals:
         if rival.name != skill.name:
             library.retire(rival.name, f"{skill.name} says the same, and comes from a better run.")
     stored = library.put(skill)
     record: dict[str, object] = {"score": skill.score, "tests": skill.tests, "retired": skill.retired}
+    record["note"] = skill.note
     record["verified"] = skill.verified and not skill.calls  # Here those names may mean other skills.
     return Added(skill=library.store.save(stored.replace(**record)), changed=True)
+
+
+def _merit(skill: Skill) -> tuple[bool, float]:
+    return not skill.note.endswith(PROVISIONAL), skill.score or 0

@@ -1,5 +1,6 @@
 """EvoSkill's proposer, who sees the expected answers, and its builder, who never does."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from expel.core.chat import dialogue
-from expel.core.errors import InputError, ModelError
+from expel.core.errors import InputError, ModelError, TooLong
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Attempt, Task, Trajectory
 from expel.core.skills import Skill
@@ -17,6 +18,9 @@ from expel.skills.folders import markdown, parse_skill
 from expel.skills.library import folder_name
 from expel.skills.reports import Generation
 
+log = logging.getLogger(__name__)
+
+_SHORTENED = "Some prompts were too long for {}, and were shortened: the proposer saw fewer and shorter failures."
 _LESS_EACH_TIME = ((60_000, 60_000, None, None), (20_000, 10_000, 20, 3), (5_000, 2_000, 5, 2), (2_000, 1_000, 5, 1))
 """Characters of a trace's head and tail, lines of history, and failures."""
 _BUILDING_TRIES = 3
@@ -37,6 +41,8 @@ class Authors:
     prompts: Prompts
     known: Sequence[Task]
     """The tasks whose answers a skill must not hold."""
+    notes: dict[str, None]
+    """For the command's report."""
 
     async def propose(
         self, failures: Sequence[Trajectory], skills: Mapping[str, Skill], history: Sequence[Generation]
@@ -53,6 +59,9 @@ class Authors:
                 return _proposal((await self.model.reply(request)).text, skills)
             except (InputError, ModelError) as error:
                 problem = error
+            if isinstance(problem, TooLong) and (note := _SHORTENED.format(self.model.name)) not in self.notes:
+                self.notes[note] = None
+                log.warning(note)
         raise problem
 
     async def build(self, proposal: Proposal, skills: Mapping[str, Skill]) -> Skill:

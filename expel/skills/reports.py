@@ -56,13 +56,14 @@ class Exploration(Report):
     """With those of earlier commands on this exploration."""
     skills: int = 0
     """In the library now, without the retired."""
+    notes: tuple[Text, ...] = ()
 
     def conclusion(self) -> str:
         done = f"{sum(task.success for task in self.tasks):,} of {plural(len(self.tasks), 'task')} done"
         return f"{done} in {self.world}. The library has {plural(self.skills, 'skill')}."
 
     def __str__(self) -> str:
-        return "\n".join([*map(str, self.tasks), f"{self.conclusion()} {self.usage}.", *self.troubles()])
+        return "\n".join([*map(str, self.tasks), f"{self.conclusion()} {self.usage}.", *self.notes, *self.troubles()])
 
 
 class Solution(Report):
@@ -74,12 +75,13 @@ class Solution(Report):
     """The sub-goals."""
     used: tuple[str, ...] = ()
     """The library's skills that were called."""
+    notes: tuple[Text, ...] = ()
 
     def __str__(self) -> str:
         result = f"{'Reached' if self.success else 'Not reached'}, says the {self.confirmed_by}."
         lines = [*map(str, self.tasks), *filter(None, [self.answer])]
         summary = f"{result * self.complete} Skills called: {', '.join(self.used) or 'none'}. {self.usage}."
-        return "\n".join([*lines, summary.strip(), *self.troubles()])
+        return "\n".join([*lines, summary.strip(), *self.notes, *self.troubles()])
 
 
 class Generation(Record):
@@ -87,7 +89,7 @@ class Generation(Record):
 
     number: int
     parent: int
-    verdict: Literal["improved", "kept", "discarded", "no failures", "no usable skill"]
+    verdict: Literal["improved", "kept", "discarded", "no failures", "no usable skill", "not scored"]
     action: str = ""
     skill: str = ""
     proposal: Text = ""
@@ -112,12 +114,13 @@ class Evolution(Report):
     base_score: float | None = None
     history: tuple[Generation, ...] = ()
     frontier: dict[int, float] = Field(default_factory=dict)
-    """Each program's score on validation, which flatters it."""
+    """Each program's score on validation, which flatters it. Only the tasks that all of them finished count."""
     winner: int | None = None
     skills: tuple[str, ...] = ()
     """The winner's."""
     test: Comparison | None = None
     """The winner against no skills, on tasks that nothing else has touched."""
+    notes: tuple[Text, ...] = ()
 
     def conclusion(self) -> str:
         if self.winner is None:
@@ -135,4 +138,5 @@ class Evolution(Report):
             else []
         )
         lines = [f"Tasks: {splits}.{base}", *map(str, self.history), *arms, self.conclusion()]
-        return "\n".join([*lines, *(self.test.notes if self.test else ()), f"{self.usage}.", *self.troubles()])
+        notes = dict.fromkeys([*(self.test.notes if self.test else ()), *self.notes])
+        return "\n".join([*lines, *notes, f"{self.usage}.", *self.troubles()])

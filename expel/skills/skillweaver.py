@@ -44,7 +44,7 @@ class SkillWeaver:
     max_repeats: int
 
     async def explore(self, exploration: ExplorationLog, iterations: int) -> Exploration:
-        async def step() -> None:
+        async def step(left: int) -> None:
             seed, number = self.context.seed, len(exploration.tasks)
             visit = Task(id=f"skillweaver-{seed}-{number}", instruction="")
             rng = random.Random(f"{seed} {number}")
@@ -55,7 +55,7 @@ class SkillWeaver:
             else:
                 await self._practise(exploration, visit)
 
-        return await exploration.fill(step, lambda: len(exploration.tasks), iterations)
+        return await exploration.fill(step, iterations)
 
     async def reach(self, goal: str) -> Solution:
         [trial] = await TrialLoop(self._attempt, self._verdict).run(Task(instruction=goal), Guidance())

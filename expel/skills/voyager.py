@@ -40,10 +40,8 @@ class Voyager:
     prompts: Prompts
 
     async def explore(self, exploration: ExplorationLog, budget: int) -> Exploration:
-        def spent() -> int:
-            return sum(task.rounds for task in exploration.tasks)
-
-        async def step() -> None:
+        async def step(left: int) -> None:
+            await self._restore([command for task in exploration.tasks for command in task.commands])
             try:
                 wish = await self._next_task(exploration.tasks)
             except InputError as error:
@@ -51,10 +49,10 @@ class Voyager:
                 return
             before = len(self.game.commands)
             task = Task(id=f"voyager-{self.context.seed}-{len(exploration.tasks)}", instruction=wish)
-            trials = await self._practise(task, min(ROUNDS_PER_TASK, budget - spent()))
+            trials = await self._practise(task, min(ROUNDS_PER_TASK, left))
             await self._keep(exploration, trials, self.game.commands[before:])
 
-        return await exploration.fill(step, spent, budget)
+        return await exploration.fill(step, budget)
 
     async def reach(self, goal: str, budget: int, done: list[Practice]) -> Solution:
         """With the library frozen. A sub-goal that fails is not tried again."""
@@ -72,6 +70,11 @@ class Voyager:
         return Solution(
             goal=goal, success=success, confirmed_by="model" if known is None else "world", used=tuple(used)
         )
+
+    async def _restore(self, commands: list[str]) -> None:
+        """Brings the world to where the recorded tasks left it, after a resume or a task that met an error."""
+        if self.game.commands != commands:
+            self.game = await Game.start(self.context.text_worlds[self.context.world], commands)
 
     async def _next_task(self, earlier: Sequence[Practice]) -> str:
         if self.game.first_task and not earlier:

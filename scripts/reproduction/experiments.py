@@ -46,6 +46,8 @@ class Experiment:
     given: dict
     """The user's settings, which beat the paper's."""
     out: Path
+    partial: dict | None = None
+    """The result over the folds that finished, if others failed to learn in this run of the script."""
 
     @property
     def name(self) -> str:
@@ -80,7 +82,10 @@ class Experiment:
         """Experiments on one suite share a store, so its journal gives each the replies that another has paid for."""
         settings = self.settings | ({"insight_file": self._transfer(spending)} if "transfer" in self.entry else {})
         with self._open(self.entry["suite"], settings) as experience:
-            result = spending.count(experience.evaluate(self._suite, **spending.left()))
+            result = experience.evaluate(self._suite, **spending.left())
+        if result.folds and not result.complete:
+            self.partial = result.model_dump(mode="json")
+        spending.count(result)
         self._file.parent.mkdir(exist_ok=True)
         draft = self._file.with_suffix(".part")
         draft.write_text(result.model_dump_json(indent=1), encoding="utf-8")

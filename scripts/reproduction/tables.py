@@ -14,10 +14,11 @@ def table(paper: str, experiments: list[Experiment], reasons: dict[str, str]) ->
     lines, notes = [*lines, "|---" * 7 + "|"], {f"Published: {SOURCES[paper]}": None}
     for title, group in groupby(experiments, lambda experiment: experiment.entry["table"]):
         for number, (experiment, row) in enumerate((e, row) for e in group for row in e.entry["rows"]):
-            result = experiment.result
+            result = experiment.result or experiment.partial
             cells = _cells(result, row) if result else ["not run", "", "", ""]
             lines.append(f"| {' | '.join(['' if number else title, row['label'], *cells, row.get('published', '')])} |")
             told = result["notes"] if result else [f"Not run: {reasons.get(experiment.name, 'it stopped early.')}"]
+            told = [*told, f"Incomplete: {reasons[experiment.name]}"] if experiment.partial else told
             notes |= {f"{title}. {note}": None for note in told if not note.startswith(_SHOWN_OTHERWISE)}
     return "\n".join([*lines, "", *(f"- {note}" for note in notes)])
 
@@ -38,7 +39,8 @@ def _cells(result: dict, row: dict) -> list[str]:
         share, (low, high) = solved / total, share_interval(solved, total)
     paired = name != next(iter(result["arms"])) and bool(row.get("score")) == (result["metric"] == "score")
     change = "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * n for n in (arm["difference"], *arm["interval"])))
-    return [f"{100 * share:.1f}", f"{100 * low:.1f} to {100 * high:.1f}", change if paired else "", str(total)]
+    tasks = f"{total} (incomplete)" if result["problems"] else str(total)
+    return [f"{100 * share:.1f}", f"{100 * low:.1f} to {100 * high:.1f}", change if paired else "", tasks]
 
 
 def _curve(arm: dict) -> list[int]:

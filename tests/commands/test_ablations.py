@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.files import ROOT
-from support.loopback import text_of
+from support.loopback import error, text_of
 from support.scripted import LESSON, NOTE, depot, parcels, role
 
 from expel import Experience, InputError, Task
@@ -167,3 +167,13 @@ def test_the_reproduction_script_estimates_first_stops_at_its_limit_and_resumes(
     assert "WebShop. Not run: It needs your server" in done.stdout
     assert Path("stores/papers/reflexion.png").stat().st_size > 10_000
     assert len(server.requests) == 6 + int(done.stderr.split("Paid now: ")[1].split()[0]) == 16
+
+
+def test_the_reproduction_script_shows_the_folds_that_finished(server, data):
+    """Of the two tasks one is solved, so only one fold has anything to extract from."""
+    server.script = lambda request: error(400, "Filtered.") if role(request) == "writer" else "Action: Finish[no]"
+    words = [sys.executable, ROOT / "scripts/reproduce.py", "expel", "--only", "hotpotqa", "--yes", "--model", "m"]
+    words += ["--base-url", server.url, "--data", data, "--limit", "2", "--max-trials", "1"]
+    done = subprocess.run(words, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    assert (done.returncode, "(incomplete)" in done.stdout, "1 of 2 folds" in done.stdout) == (3, True, True)
+    assert "Filtered." in done.stdout

@@ -7,7 +7,7 @@ from itertools import combinations, groupby
 from pathlib import Path
 
 import pytest
-from support.loopback import text_of
+from support.loopback import error, text_of
 from support.scripted import LESSON, depot, parcels, role
 
 from expel import Experience, InputError
@@ -131,6 +131,25 @@ def test_folds_keep_insights_and_examples_to_the_training_fold(experience, serve
         assert mentioned == set(goods.values()) - {goods[name] for name in fold.tasks}
     assert (len(experience.insights), experience.status().trajectories, result.calls) == (1, 1, len(server.requests))
     assert not list(Path("store/folds").iterdir())
+
+
+def test_a_fold_that_fails_to_learn_holds_back_no_other(experience, server):
+    def writer_fails(request):
+        return (
+            error(400, "Filtered.")
+            if role(request) == "writer" and "of books" in text_of(request)
+            else tattler(request)
+        )
+
+    server.script = writer_fails
+    result = experience.evaluate(parcels(6), folds=2)
+    [fold] = result.folds
+    assert (result.complete, result.tasks, result.arms["expel"].solved, "p0" in fold.tasks) == (False, 3, 3, True)
+    assert all(words in str(result) for words in ("Filtered.", "1 of 2 folds"))
+    server.script, asked = tattler, len(server.requests)
+    whole = experience.evaluate(parcels(6), folds=2)
+    assert (whole.complete, whole.tasks, fold in whole.folds) == (True, 6, True)
+    assert sum(role(request) == "actor" for request in server.requests[asked:]) == 3 * 2
 
 
 def test_folds_resume_without_paying_twice(server):

@@ -108,6 +108,7 @@ def test_the_proposer_tries_again_with_less(evolve, server):
     )
     assert [text_of(request).count("A failure:") for request in server.requests[:4]] == [6, 3, 2, 1]
     assert report.history[0].verdict == "improved"
+    assert str(report).count("were shortened") == 1
 
 
 def test_an_error_is_not_scored_and_a_stop_repeats_nothing(experience, server):
@@ -122,12 +123,48 @@ def test_an_error_is_not_scored_and_a_stop_repeats_nothing(experience, server):
     server.script = lambda request: built(request) if role(request) == "builder" else proposal("a", "Mind amber.")
     settings = {"agent": flaky, "group_by": "kind", "iterations": 1}
     assert "--max-calls" in experience.skills.evoskill(TASKS, max_calls=1, **settings).stopped
-    assert "down" in str(experience.skills.evoskill(TASKS, **settings))
-    assert not len(experience.skills)
+    report = experience.skills.evoskill(TASKS, **settings)
+    assert ("down" in str(report), report.complete, len(report.problems)) == (True, False, 1 + 8)
+    assert (report.frontier, report.test.tasks, report.skills) == ({1: pytest.approx(1 / 3), 0: 0}, 24, ("a",))
+    assert "pending" in experience.skills.get("a").note
     broken.clear()
     for _ in range(2):
-        assert experience.skills.evoskill(TASKS, **settings).skills == ("a",)
+        report = experience.skills.evoskill(TASKS, **settings)
+        assert (report.complete, report.skills, report.test.tasks) == (True, ("a",), 32)
     assert (len(server.requests), len(tried)) == (2, len(set(tried)))
+    assert (experience.skills.get("a").score, experience.skills.get("a").note) == (0.25, "It lacks this.")
+
+
+def failing(when):
+    def flaky(task, guidance):
+        return 1 / 0 if when(task.metadata["kind"], str(guidance)) else agent(task, guidance)
+
+    return flaky
+
+
+def test_a_task_that_always_raises_does_not_stop_the_search_and_is_no_failure(evolve, server):
+    ideas = [proposal("a", "Mind amber."), proposal("c", "Mind cyan.")]
+    report = evolve(*ideas, agent=failing(lambda kind, told: kind == "blue"))
+    assert ([g.score for g in report.history], report.skills) == (pytest.approx([1 / 3, 2 / 3]), ("a", "c"))
+    assert not any("blue box" in text_of(request) for request in server.requests)
+    assert (report.complete, len(report.problems)) == (False, len(set(report.problems)))
+
+
+def test_programs_are_compared_on_the_tasks_that_all_of_them_finished(evolve):
+    crashes = failing(lambda kind, told: "Crash" in told or ("Dodge" in told and kind != "amber"))
+    ideas = [proposal("a", "Mind amber."), proposal("d", "Dodge."), proposal("x", "Crash.")]
+    report = evolve(*ideas, agent=crashes, frontier=1)
+    assert [(g.verdict, g.change) for g in report.history] == [
+        ("improved", 0.25),
+        ("discarded", 0),
+        ("not scored", None),
+    ]
+    assert (report.frontier, report.skills) == ({1: 0.25}, ("a",))
+
+
+def test_an_agent_that_finishes_nothing_gives_no_score(evolve, server):
+    report = evolve(proposal("a", "Mind amber."), agent=failing(lambda kind, told: True))
+    assert (report.base_score, report.winner, len(report.problems), server.requests) == (None, None, 4, [])
 
 
 def test_the_winner_is_stored_beside_a_persons_skill_of_its_name(evolve, experience):

@@ -104,13 +104,47 @@ def test_duplicates_are_found_by_code_or_by_description(add, cli):
     renamed = PLANKS.replace("craft_planks", "saw").replace("batches", "n").replace("Turn oak logs into planks", "Saw")
     assert "It repeats craft_planks" in add(renamed)
     add(STICKS.replace("craft_sticks", "whittle").replace("    craft_planks()\n", ""))
-    add(PLANKS.replace("oak", "birch").replace("craft_planks", "birch"))
+    add(
+        PLANKS.replace("Turn oak logs into planks", "Saw birch")
+        .replace("oak", "birch")
+        .replace("craft_planks", "birch")
+    )
     listed = cli("skills", "list", "--store", "store", "--json")
     assert {row["name"]: row["duplicates"] for row in listed if row["name"] < "d"} == {
         "birch": [],
         "craft_planks": ["saw"],
         "craft_sticks": ["whittle"],
     }
+
+
+def instructions(folder, name, description, body):
+    Path(folder, name).mkdir(parents=True)
+    Path(folder, name, "SKILL.md").write_text(f"---\nname: {name}\ndescription: {description}\n---\n{body}")
+    return Path(folder, name)
+
+
+def test_a_paraphrase_is_found_as_it_is_among_insights(experience):
+    texts = {
+        "one": "Check the order number before you refund a customer.",
+        "paraphrase": "Before refunding any customer, first check the order number carefully.",
+        "opposite": "Never check the order number before you refund a customer.",
+        "unrelated": "Convert all dates to UTC.",
+    }
+    for name, text in texts.items():
+        experience.skills.add(instructions("folders", name, text, f"The steps of {name}."))
+        experience.insights.add(text)
+    flagged = [{flag.first.text, flag.second.text} for flag in experience.insights.flags() if flag.kind == "duplicate"]
+    found = [{one.description, other.description} for one, other in experience.skills.duplicates()]
+    assert found == flagged == [{texts["one"], texts["paraphrase"]}]
+
+
+def test_reworded_instructions_are_a_repeat_when_added_and_when_merged(experience):
+    experience.skills.add(instructions("folders", "a", "Verify the entire order.", "Always check each item."))
+    [added] = experience.skills.add(instructions("folders", "b", "For parcels.", "Verify every item."))
+    assert added.duplicate_of == "a"
+    with Experience("other") as other:
+        other.skills.add(instructions("folders", "c", "Check the whole order.", "Count them."))
+    assert [(added.changed, added.duplicate_of) for added in experience.skills.merge("other")] == [(False, "a@0")]
 
 
 def test_a_files_state_and_shadowed_names_work_as_written(add, run):
