@@ -17,6 +17,7 @@ from tempfile import TemporaryDirectory
 from expel import InputError
 from expel.agents.replies import parse_answer, parse_command, parse_turn
 from expel.environments.corpus import LocalCorpus
+from expel.core import rust
 from expel.evaluators.unit_tests import can_fail
 from expel.factories.tasks import read_tasks
 from expel.insights import proposals
@@ -68,6 +69,10 @@ TARGETS: dict[str, tuple[Callable[[Path], object], object]] = {
     "action.txt": (_text(parse_turn, parse_answer, parse_command), 'Thought: Hm.\nAction: Find[{"a": [1]}]\nAnswer: 3'),
     "operations.txt": (_text(proposals.parse, proposals.declines), "1. **ADD**: Go.\n- EDIT 2: Stay.\nUPVOTE #3"),
     "tests.txt": (_text(assertions, can_fail), "def check(f):\n    assert f(1) == [\n2]\ncheck(g)"),
+    "code.rs": (
+        _text(rust.assertions, rust.can_fail, rust.as_test_module, lambda text: rust.completed(text, text)),
+        "use a::{b};\n/* c */ fn main() {\nassert_eq!(f(r#\"}\"#), '{');\n}\nfn f(x: &str) -> char {",
+    ),
     "tasks.csv": (_tasks, 'id,question,answer,choices\n1,"Q, or?",a,a|b\n2,R,b,"[""a"",""b""]"\n'),
     "tasks.jsonl": (_tasks, {"id": 1, "question": "Q", "answer": 1.5, "choices": ["1.5"], "metadata": {"k": [1]}}),
     "suite.toml": (_tasks, 'k = 2\nevaluator = "f1,a.py:f|exact"\ntools = ["a.py:b"]\n[[tasks]]\nquestion = "Q"\n'),

@@ -1,9 +1,11 @@
 """Actors whose whole reply is the work: a text, a piece of code, or a program that computes the answer."""
 
+from functools import partial
+
 from expel.agents.conversation import Replay, opening
 from expel.core.chat import Message, Request
 from expel.core.guidance import Guidance
-from expel.core.programs import Sandbox, as_action, code_in, code_of_action
+from expel.core.programs import Language, Sandbox, as_action, code_in, code_of_action
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Attempt, Step, Task
 
@@ -12,16 +14,17 @@ async def write_text(model: ChatModel, prompts: Prompts, task: Task, guidance: G
     return Attempt(answer=await _ask(model, prompts, "write", task, guidance, _as_text) or None)
 
 
-async def write_code(model: ChatModel, prompts: Prompts, task: Task, guidance: Guidance) -> Attempt:
-    """The answer is Python."""
-    return Attempt(answer=code_in(await _ask(model, prompts, "code", task, guidance, _as_code)) or None)
+async def write_code(model: ChatModel, prompts: Prompts, language: Language, task: Task, guidance: Guidance) -> Attempt:
+    replay = partial(_as_code, language)
+    reply = await _ask(model, partial(prompts, language=language.name), "code", task, guidance, replay)
+    return Attempt(answer=language.code_in(reply) or None)
 
 
 async def run_program(
     model: ChatModel, prompts: Prompts, sandbox: Sandbox, seconds: float, task: Task, guidance: Guidance
 ) -> Attempt:
     """Program of thought: the answer is what the model's program computes."""
-    code = code_in(await _ask(model, prompts, "program", task, guidance, _as_code))
+    code = code_in(await _ask(model, prompts, "program", task, guidance, _as_program))
     ran = await sandbox(code, seconds=seconds)
     return Attempt(answer=ran.result, steps=(Step(action=as_action(code), observation=str(ran)),))
 
@@ -37,6 +40,15 @@ def _as_text(example: Attempt) -> list[Message]:
     return [Message(role="assistant", content=str(example))]
 
 
-def _as_code(example: Attempt) -> list[Message]:
+def _as_code(language: Language, example: Attempt) -> list[Message]:
+    return _fenced(language.name.lower(), language.code_in(str(example)), example)
+
+
+def _as_program(example: Attempt) -> list[Message]:
+    return _fenced("python", code_in(str(example)), example)
+
+
+def _fenced(tag: str, answer: str, example: Attempt) -> list[Message]:
+    """The last program that the example ran, or else the code of its answer."""
     programs = filter(None, (code_of_action(step.action) for step in reversed(example.steps)))
-    return [Message(role="assistant", content=f"```python\n{next(programs, code_in(str(example)))}\n```")]
+    return [Message(role="assistant", content=f"```{tag}\n{next(programs, answer)}\n```")]

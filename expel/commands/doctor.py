@@ -166,7 +166,7 @@ def _embedder(store: Store) -> str:
 
 
 async def _sandbox(factory: Factory) -> str:
-    if error := (await factory.sandbox("answer = 1", None, seconds=10)).error:
+    if error := (await factory.sandbox("", None, seconds=10)).error:
         raise InputError(f"Code does not run: {error}")
     return f"Code runs in {factory.settings.sandbox}."
 

@@ -1,11 +1,17 @@
-"""Model-written Python: finding it in a reply, and what comes of running it."""
+"""Model-written code: finding it in a reply, and what comes of running it. The functions here are for Python."""
 
 import ast
 import re
 import textwrap
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
+
+LINE_START = r"^[ \t]*(?:[-*] |\d+[.)] )?`?"
+"""What a model may put before an assertion in a list."""
+LONGEST_ASSERTION = 12
+"""In lines."""
 
 _FENCED = re.compile(r"^[ \t]*```+[ \t]*(?P<language>[\w+-]*)[^\n]*\n(?P<code>.*?)(?:^[ \t]*```|\Z)", re.M | re.S)
 _DEFINES = re.compile(r"^\s*(?:async def|def|class) (?![Tt]est)\w", re.MULTILINE)
@@ -21,6 +27,8 @@ class Execution:
     """The value of its variable `answer`."""
     check_failed: bool = False
     """Whether the error came while the checks ran, and so may quote them."""
+    compiled: bool = True
+    """False if a compiler refused the code, or with `check_failed` the checks, so that nothing ran."""
 
     @property
     def result(self) -> str | None:
@@ -38,12 +46,34 @@ class Sandbox(Protocol):
         """Runs `code` as a script in a fresh process; or with `checks` as a module, and then those beside it."""
 
 
+@dataclass(frozen=True)
+class Language:
+    """All that the actor, its own tests and the hidden tests need to know about the text of a program."""
+
+    name: str
+    comment: str
+    """What starts one."""
+    code_in: Callable[[str], str]
+    """The code of a reply."""
+    completed: Callable[[str, str], str]
+    """The program of an instruction and its answer."""
+    assertions: Callable[[str], list[str]]
+    """The tests in a reply."""
+    can_fail: Callable[[str], bool]
+    """Whether hidden tests reach an assertion."""
+    unwritten: Callable[[str], str | None] = lambda instruction: None
+    """A stub as a program against which a compiler can check the types of a test."""
+
+
+def fenced_blocks(reply: str, tags: Sequence[str]) -> list[str]:
+    """Those with one of these tags, or with none. Without any, the whole reply."""
+    fenced = [found for found in _FENCED.finditer(reply) if found["language"].lower() in ("", *tags)]
+    return [found["code"].rstrip() for found in fenced] or [reply]
+
+
 def code_in(reply: str) -> str:
     """The last fenced block that defines more than tests, or else the first; without a fence, the whole reply."""
-    fenced = [
-        found for found in _FENCED.finditer(reply) if found["language"].lower() in ("", "py", "python", "python3")
-    ]
-    blocks = [found["code"].rstrip() for found in fenced] or [reply]
+    blocks = fenced_blocks(reply, ("py", "python", "python3"))
     return next((block for block in reversed(blocks) if _DEFINES.search(block)), blocks[0])
 
 

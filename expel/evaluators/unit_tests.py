@@ -2,17 +2,17 @@
 
 import ast
 
-from expel.core.programs import Sandbox, completed, parsed
+from expel.core.programs import Language, Sandbox, parsed
 from expel.core.records import Attempt, Task, Verdict
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
-async def unit_tests(sandbox: Sandbox, seconds: float, task: Task, attempt: Attempt) -> Verdict:
+async def unit_tests(language: Language, sandbox: Sandbox, seconds: float, task: Task, attempt: Attempt) -> Verdict:
     """The feedback never quotes a test."""
     if not attempt.answer:
         return Verdict(success=False, feedback="The attempt ended without code.")
-    ran = await sandbox(completed(task.instruction, attempt.answer), "\n".join(task.answers), seconds=seconds)
+    ran = await sandbox(language.completed(task.instruction, attempt.answer), "\n".join(task.answers), seconds=seconds)
     if ran.error is None:
         return Verdict(success=True)
     kind = ran.error.partition(":")[0]

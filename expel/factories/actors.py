@@ -28,6 +28,7 @@ from expel.factories import models
 from expel.factories.factory import Factory
 from expel.factories.functions import resolve
 from expel.settings.options import RUN
+from expel.factories.languages import LANGUAGES
 from expel.settings.schema import ACTORS, STEPPING, Settings
 from expel.skills.acting import Skilled
 
@@ -73,7 +74,9 @@ def _actor(factory: Factory, tasks: Sequence[Task]) -> Agent:
         return ToolCalling(model, prompts, _tools(settings), settings.max_steps)
     if name == "program":
         return partial(run_program, model, prompts, factory.sandbox, settings.code_seconds or PROGRAM_SECONDS)
-    one_reply = {"cot": chain_of_thought, "choose": choose, "write": write_text, "code": write_code}
+    if name == "code":
+        return partial(write_code, model, prompts, LANGUAGES[settings.language])
+    one_reply = {"cot": chain_of_thought, "choose": choose, "write": write_text}
     return partial(one_reply[name], model, prompts)
 
 

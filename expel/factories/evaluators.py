@@ -8,6 +8,7 @@ from functools import partial
 from expel.core.calling import inline
 from expel.core.errors import InputError
 from expel.core.identity import file_source_of, name_of, state_of
+from expel.core.programs import Language
 from expel.core.protocols import Evaluator
 from expel.core.records import Task
 from expel.core.text import digest
@@ -18,9 +19,10 @@ from expel.evaluators.f1 import f1
 from expel.evaluators.judge import Judge
 from expel.evaluators.match import match, same_set
 from expel.evaluators.number import last_number, near, number
-from expel.evaluators.unit_tests import can_fail, unit_tests
+from expel.evaluators.unit_tests import unit_tests
 from expel.factories.factory import Factory
 from expel.factories.functions import resolve
+from expel.factories.languages import LANGUAGES
 from expel.factories.models import model_name
 from expel.learning.regrading import Grader
 from expel.settings.schema import ACTORS, Part, Settings
@@ -36,7 +38,7 @@ _BUILT_IN: dict[Part, Callable[[Factory, Settings], Evaluator]] = {
     "number": lambda factory, settings: inline(number, tolerance=settings.tolerance),
     "near": lambda factory, settings: inline(near),
     "tests": lambda factory, settings: partial(
-        unit_tests, factory.sandbox, settings.code_seconds or _HIDDEN_TEST_SECONDS
+        unit_tests, LANGUAGES[settings.language], factory.sandbox, settings.code_seconds or _HIDDEN_TEST_SECONDS
     ),
     "reward": lambda factory, settings: inline(reward, pass_score=settings.pass_score),
     "heuristics": lambda factory, settings: inline(
@@ -51,7 +53,6 @@ _BUILT_IN: dict[Part, Callable[[Factory, Settings], Evaluator]] = {
 _NEEDS: dict[Part, tuple[str, Callable[[str], object]]] = {
     **dict.fromkeys(("match", "set", "exact", "f1"), ("expected answer to match", bool)),
     **dict.fromkeys(("number", "near"), ("number in its expected answer", lambda text: last_number(text) is not None)),
-    "tests": ("Python in its expected answer that runs a test", can_fail),
 }
 
 
@@ -62,7 +63,7 @@ def evaluator(
 
     def one(name: Part) -> Evaluator:
         name = settings.auto_evaluator(recorded=recorded) if name == "auto" else name
-        _check(name, tasks)
+        _check(name, tasks, LANGUAGES[settings.language])
         if name == "f1" and settings.pass_score > 1:
             raise InputError("An F1 is at most 1, and so must --pass-score be.")
         if name == "reward" and settings.agent in ACTORS and not (settings.plays or recorded):
@@ -91,6 +92,7 @@ def grader_of(settings: Settings) -> str:
     options = {
         "judge": [settings.rubric, state_of(judge) if callable(judge) else model_name(judge or "", settings)],
         "number": settings.tolerance,
+        "tests": None if settings.language == "python" else settings.language,  # Stored verdicts keep their grader.
         "heuristics": [settings.max_steps, settings.max_repeats],
         **dict.fromkeys(("f1", "reward"), settings.pass_score),
     }
@@ -116,15 +118,18 @@ def _own(name: Part) -> Evaluator:
     return resolve(name, "evaluator", ["task", "attempt"], list(map(str, _BUILT_IN)))
 
 
-def _check(name: Part, tasks: Sequence[Task]) -> None:
-    if not (isinstance(name, str) and name in _NEEDS):
+def _check(name: Part, tasks: Sequence[Task], language: Language) -> None:
+    needs = _NEEDS | {"tests": (f"{language.name} in its expected answer that runs a test", language.can_fail)}
+    if not (isinstance(name, str) and name in needs):
         return
-    what, has = _NEEDS[name]
+    what, has = needs[name]
     for task in tasks:
         if not has("\n".join(task.answers)):
             raise InputError(
                 f"Task {task.id} ({task.instruction!r:.50}) has no {what}. "
                 "Add one, pick its column with --expected-column, or give --evaluator judge or your own."
+                + " If the tests are in another language, name it with --language."
+                * (name == "tests")
             )
     risky = [answer for task in tasks if not task.choices for answer in task.answers if hinges_on_punctuation(answer)]
     if risky and name == "exact":

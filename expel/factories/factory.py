@@ -22,8 +22,8 @@ from expel.environments.wiki import wiki
 from expel.factories import models
 from expel.factories.functions import resolve
 from expel.factories.guidance import examples_of
+from expel.factories.languages import sandbox_of
 from expel.factories.prompts import load_prompts
-from expel.sandbox.process import ProcessSandbox
 from expel.settings.schema import Part, Settings
 from expel.skills.acting import browsing, playing
 from expel.skills.running import Outcome, SkillRunner
@@ -76,7 +76,7 @@ class Factory:
 
     @cached_property
     def sandbox(self) -> Sandbox:
-        return ProcessSandbox(isolated=self.settings.sandbox == "bubblewrap", megabytes=self.settings.code_memory)
+        return sandbox_of(self.settings)
 
     @cached_property
     def environment(self) -> Environment | None:

@@ -13,6 +13,7 @@ from expel.factories.actors import PROGRAM_SECONDS, drafter
 from expel.factories.evaluators import evaluator
 from expel.factories.factory import Factory
 from expel.factories.functions import resolve
+from expel.factories.languages import LANGUAGES
 from expel.retry.critic import SEARCHES, Critiques, best_unrun, critic, oracle
 from expel.retry.memory import Memory, last_attempt, no_attempt
 from expel.retry.reflexion import Reflexion
@@ -87,9 +88,11 @@ def _revising(factory: Factory, tasks: Sequence[Task]) -> Agent:
             return critic(agent, partial(oracle, _critique(factory), evaluator(factory, tasks), by_id), limit)
         case "self-tests" | "self-tests:no-tests" | "self-tests:no-reflection":
             model, seconds = _reviewer(factory), settings.code_seconds or _ASSERTION_SECONDS
-            tests = no_tests if settings.revise == "self-tests:no-tests" else partial(write_tests, model, prompts)
+            language = LANGUAGES[settings.language]
+            written = partial(write_tests, model, prompts, language, factory.sandbox)
+            tests = no_tests if settings.revise == "self-tests:no-tests" else written
             reflect = None if settings.revise == "self-tests:no-reflection" else Reflexion(model, prompts)
-            return SelfTests(agent, tests, reflect, factory.sandbox, seconds, limit)
+            return SelfTests(agent, tests, reflect, language, factory.sandbox, seconds, limit)
     return agent
 
 

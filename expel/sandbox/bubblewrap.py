@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from expel.core.errors import InputError
@@ -18,13 +19,13 @@ def python() -> list[str]:
     return [str(Path(getattr(sys, "_base_executable", sys.executable)).resolve()), "-S", "-s", "-B", "-X", "utf8"]
 
 
-def walls() -> list[str]:
+def walls(readable: Sequence[str] = ()) -> list[str]:
     """What goes before a command. Raises if they do not work here: some systems forbid user namespaces."""
     if not (program := shutil.which("bwrap")):
         raise _refusal("bubblewrap (bwrap) is not installed. On Debian or Ubuntu: apt install bubblewrap")
     words = [program, "--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--new-session"]
     words += ["--proc", "/proc", "--dev", "/dev", "--size", str(_SCRATCH_BYTES), "--tmpfs", "/tmp", "--chdir", "/tmp"]
-    for path in (*_SYSTEM, python()[0], str(Path(sys.base_prefix).resolve() / sys.platlibdir)):
+    for path in (*_SYSTEM, *readable, python()[0], str(Path(sys.base_prefix).resolve() / sys.platlibdir)):
         words += ["--ro-bind-try", path, path]
     words += ["--remount-ro", "/dev", "--remount-ro", "/"]
     probe = subprocess.run([*words, *python(), "-c", "import json"], capture_output=True, text=True, env={})

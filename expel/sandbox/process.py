@@ -17,17 +17,18 @@ from expel.core.processes import kill_group
 from expel.core.programs import Execution
 from expel.sandbox import bubblewrap
 
-_OUTPUT_BYTES = MEGABYTE
+OUTPUT_BYTES = MEGABYTE
 _FILE_BYTES = 16 * MEGABYTE
 _PROCESSES = 64
-_CLOCK_PER_PROCESSOR_SECOND = 3
+CLOCK_PER_PROCESSOR_SECOND = 3
 """The limit is on processor time, which a busy machine does not use up. The clock stops what only waits."""
 
 
 class ProcessSandbox:
-    def __init__(self, *, isolated: bool, megabytes: int) -> None:
+    def __init__(self, *, isolated: bool, megabytes: int, readable: Sequence[str] = ()) -> None:
+        """The `readable` paths are seen within the walls, besides the system's programs."""
         harness = Path(__file__).with_name("harness.py").read_text(encoding="utf-8")
-        self._command = [*(bubblewrap.walls() if isolated else ()), *bubblewrap.python(), "-c", harness]
+        self._command = [*(bubblewrap.walls(readable) if isolated else ()), *bubblewrap.python(), "-c", harness]
         self._limits = {"RLIMIT_AS": megabytes * MEGABYTE, "RLIMIT_FSIZE": _FILE_BYTES, "RLIMIT_CORE": 0}
         if isolated:  # Outside the walls it would count all the user's processes.
             self._limits["RLIMIT_NPROC"] = _PROCESSES
@@ -38,14 +39,14 @@ class ProcessSandbox:
         job = json.dumps({"token": token, "code": code, "checks": checks, "limits": limits})
         async with self._cores:
             with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-                output, status = await _run(self._command, job, token, folder, seconds * _CLOCK_PER_PROCESSOR_SECOND)
+                output, status = await _run(self._command, job, token, folder, seconds * CLOCK_PER_PROCESSOR_SECOND)
         before, *parts = output.split(token)
         if not parts:
             raise Stop(f"The sandbox did not start. {before[-300:]}".strip())
         if len(parts) > 2:
             return Execution(output=parts[0], **json.loads(parts[1]))
-        if len(output.encode()) > _OUTPUT_BYTES:
-            return Execution(f"The program printed over {_OUTPUT_BYTES // MEGABYTE} MB.", parts[0][:_OUTPUT_BYTES])
+        if len(output.encode()) > OUTPUT_BYTES:
+            return Execution(f"The program printed over {OUTPUT_BYTES // MEGABYTE} MB.", parts[0][:OUTPUT_BYTES])
         # Bubblewrap reports a signal as a shell does.
         late = status is None or abs(status) % 128 in (getattr(signal, name, -1) for name in ("SIGXCPU", "SIGKILL"))
         return Execution(f"It took over {seconds:g} s." if late else "The program exited before its end.", parts[0])
@@ -67,8 +68,8 @@ async def _run(command: Sequence[str], job: str, token: str, folder: str, second
             async with asyncio.timeout(seconds + 2):
                 process.stdin.write(job.encode())
                 process.stdin.close()
-                while len(output) <= _OUTPUT_BYTES and output.count(token.encode()) < 3:
-                    if not (piece := await process.stdout.read(_OUTPUT_BYTES)):
+                while len(output) <= OUTPUT_BYTES and output.count(token.encode()) < 3:
+                    if not (piece := await process.stdout.read(OUTPUT_BYTES)):
                         status = await process.wait()
                         break
                     output += piece

@@ -41,6 +41,7 @@ def _evaluating(*, recorded: bool) -> Options:
         | _with("the evaluator f1 or reward", _judged_by("f1", "reward", recorded=recorded), "pass_score")
         | _with("the evaluator number", _judged_by("number"), "tolerance")
         | _with("code to run", _runs_code, "sandbox", "code_seconds", "code_memory")
+        | _with("the agent code, or tests", lambda s: s.agent == "code" or _runs_code(s), "language")
         | _with(
             "an agent that takes steps",
             lambda s: s.takes_steps or _may_take_tools(s) or "heuristics" in s.evaluators,

@@ -271,6 +271,9 @@ class Environment(Group):
     webshop_url: Annotated[str, AfterValidator(http_url)] = setting(
         "http://127.0.0.1:3000", "The URL of your WebShop server.", "URL"
     )
+    language: Literal["python", "rust"] = setting(
+        "python", "The language of programming tasks and their tests: python, or rust, which needs rustc."
+    )
     sandbox: Literal["bubblewrap", "subprocess"] = setting(
         "bubblewrap",
         "Where model-written code runs: bubblewrap, which isolates it, or subprocess, where it can reach your "

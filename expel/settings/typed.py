@@ -63,7 +63,8 @@ class _Shared27(TypedDict, total=False):
     extract_reflections: bool | None
 
 
-class _Shared35(TypedDict, total=False):
+class _Shared33(TypedDict, total=False):
+    language: Literal["python", "rust"] | None
     sandbox: Literal["bubblewrap", "subprocess"] | None
     evaluator: _Part | Sequence[_Part | Sequence[_Part]] | None
     max_steps: int | None
@@ -80,7 +81,7 @@ class _Shared44(TypedDict, total=False):
     mix: Literal["auto", "both", "insights", "examples"] | None
 
 
-class _Shared33(TypedDict, total=False):
+class _Shared34(TypedDict, total=False):
     skill_count: int | None
     skill_tokens: int | None
 
@@ -106,7 +107,7 @@ class _Shared40(TypedDict, total=False):
     metric: Literal["auto", "success", "score"] | None
 
 
-class _Shared34(TypedDict, total=False):
+class _Shared35(TypedDict, total=False):
     max_trials: int | None
     strategy: Literal["none", "last-attempt", "reflection", "both"] | None
     memory: int | None
@@ -149,7 +150,7 @@ class _Shared36(_Shared44, total=False):
     group_by: str | None
 
 
-class _Shared28(_Shared33, total=False):
+class _Shared28(_Shared34, total=False):
     k: int | None
     insight_k: int | None
     example_tokens: int | None
@@ -181,7 +182,7 @@ class _Shared30(_Shared40, _Shared42, _Shared43, _Shared46, total=False):
 class RunSkillOptions(_Shared31, _Shared43, total=False): ...
 
 
-class _Shared26(_Shared31, _Shared35, _Shared37, total=False):
+class _Shared26(_Shared31, _Shared33, _Shared37, total=False):
     screenshots: bool | None
     environment: _Part | None
     corpus: _Path | None
@@ -217,7 +218,7 @@ class RecallOptions(_Shared28, ConnectionOptions, _Shared36, total=False): ...
 class ReleaseOptions(_Shared28, ConnectionOptions, _Shared36, total=False): ...
 
 
-class _Shared25(_Shared27, _Shared28, _Shared34, total=False):
+class _Shared25(_Shared27, _Shared28, _Shared35, total=False):
     mix: Literal["auto", "both", "insights", "examples"] | None
     insight_file: _Path | None
     learner: Literal["paper", "verified"] | None
@@ -239,27 +240,27 @@ class BackgroundOptions(_Shared24, _Shared27, _Shared42, total=False):
     learn_every: int | None
 
 
-class JudgeOptions(_Shared24, _Shared29, _Shared35, _Shared38, total=False):
+class JudgeOptions(_Shared24, _Shared29, _Shared33, _Shared38, total=False):
     limit: int | None
 
 
-class VoyagerOptions(_Shared24, _Shared33, _Shared38, _Shared39, _Shared43, total=False):
+class VoyagerOptions(_Shared24, _Shared34, _Shared38, _Shared39, _Shared43, total=False):
     iterations: int | None
     world: _Part | None
     skill_calls: int | None
     reflection_model: _Part | None
 
 
-class SkillweaverOptions(_Shared24, _Shared31, _Shared33, _Shared39, _Shared43, _Shared45, total=False):
+class SkillweaverOptions(_Shared24, _Shared31, _Shared34, _Shared39, _Shared43, _Shared45, total=False):
     alternate: bool | None
     insight_model: _Part | None
 
 
-class SolveOptions(_Shared24, _Shared31, _Shared33, _Shared39, _Shared45, total=False):
+class SolveOptions(_Shared24, _Shared31, _Shared34, _Shared39, _Shared45, total=False):
     reflection_model: _Part | None
 
 
-class RegradeOptions(_Shared24, _Shared29, _Shared35, _Shared38, total=False): ...
+class RegradeOptions(_Shared24, _Shared29, _Shared33, _Shared38, total=False): ...
 
 
 class RunOptions(_Shared24, _Shared26, _Shared28, _Shared43, _Shared44, total=False):
@@ -274,11 +275,11 @@ class DoctorOptions(_Shared25, _Shared26, ConnectionOptions, _Shared29, _Shared3
     scheduler: str | None
 
 
-class EvoskillOptions(_Shared23, _Shared33, _Shared40, total=False):
+class EvoskillOptions(_Shared23, _Shared34, _Shared40, total=False):
     insight_model: _Part | None
 
 
-class AuditOptions(_Shared23, _Shared33, _Shared44, total=False):
+class AuditOptions(_Shared23, _Shared34, _Shared44, total=False):
     metric: Literal["auto", "success", "score"] | None
     rollouts: int | None
     k: int | None
@@ -286,11 +287,11 @@ class AuditOptions(_Shared23, _Shared33, _Shared44, total=False):
     unverified: bool | None
 
 
-class GatherOptions(_Shared23, _Shared34, total=False):
+class GatherOptions(_Shared23, _Shared35, total=False):
     redo: bool | None
 
 
-class LearnOptions(_Shared23, _Shared27, _Shared28, _Shared34, _Shared42, total=False):
+class LearnOptions(_Shared23, _Shared27, _Shared28, _Shared35, _Shared42, total=False):
     repeats: int | None
     metric: Literal["auto", "success", "score"] | None
     holdout: float | None

@@ -14,6 +14,8 @@ _GSM8K = f"{_GITHUB}/openai/grade-school-math/3101c7d5072418e28b9008a6636bde82a0
 _FINER = f"{_GITHUB}/stanford-iris-lab/meta-harness/95175f70c758dd1145b395edfe8b67e6f9d80fbd"
 _FORMULA = f"{_GITHUB}/ace-agent/ace/ba78d343bf8cbe52f284da339a329a609565426a/finance/data"
 _BANKING77 = f"{_GITHUB}/PolyAI-LDN/task-specific-datasets/57ec275d8078af65b7731c2a98be812d844a6d6b/banking_data"
+_REFLEXION = f"{_GITHUB}/noahshinn/reflexion/218cf0ef1df84b05ce379dd4a8e47f17766733a0/programming_runs/benchmarks"
+_RUST = {"hardest50": "humaneval-rs-hardest50.jsonl", "humaneval": "humaneval-rs.jsonl", "mbpp": "mbpp-rs.jsonl"}
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,12 @@ BENCHMARKS = {
         {"sanitized": "sanitized-mbpp.json"},
         [f"{_GITHUB}/google-research/google-research/master/mbpp/sanitized-mbpp.json"],
         "Austin et al. 2021, CC BY 4.0",
+    ),
+    "multipl_e": Benchmark(
+        formats.multipl_e,
+        _RUST,
+        [f"{_REFLEXION}/{file}" for file in _RUST.values()],
+        "Cassano et al. 2022, under MultiPL-E's licence; the copy and the 50 hardest by Shinn et al. 2023, MIT",
     ),
     "webshop": Benchmark(
         formats.webshop,

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from expel.core.errors import InputError
 from expel.core.programs import parsed
 from expel.io.rows import Row, parse_json
 from expel.io.text import read_text
@@ -62,6 +63,14 @@ def mbpp(record: Mapping[str, Any], place: str) -> Fields:
     described = record["prompt"].strip().replace("\\", "\\\\").replace('"""', "'''")
     stub = f'def {tested.name}({ast.unparse(tested.args)}):\n    """{described}\n    """'
     return {"id": record["task_id"], "instruction": stub, "expected": tests}
+
+
+def multipl_e(record: Mapping[str, Any], place: str) -> Fields:
+    """MultiPL-E has the field `tests`, and Reflexion's copy of it has `test`."""
+    if record["language"] != "rs":
+        raise InputError(f"{record['name']} is in the language {record['language']!r}. Only MultiPL-E's Rust is read.")
+    tests = record["test"] if "test" in record else record["tests"]
+    return {"id": record["name"], "instruction": record["prompt"], "expected": tests}
 
 
 def gsm8k(record: Mapping[str, Any], place: str) -> Fields:
