@@ -86,6 +86,7 @@ nav:
       - Skills and benchmarks:
           - guides/skills.md
           - guides/benchmarks.md
+          - guides/programming.md
           - guides/sandbox.md
   - Methods:
       - Learning insights:

@@ -16,8 +16,8 @@ from tempfile import TemporaryDirectory
 
 from expel import InputError
 from expel.agents.replies import parse_answer, parse_command, parse_turn
-from expel.environments.corpus import LocalCorpus
 from expel.core import rust
+from expel.environments.corpus import LocalCorpus
 from expel.evaluators.unit_tests import can_fail
 from expel.factories.tasks import read_tasks
 from expel.insights import proposals

@@ -2,8 +2,9 @@
 
     python scripts/kills.py [--kills 100] [--seed 0]
 
-The model is scripted. Each pass imports a log, learns, writes the index, evaluates and audits. A kill aims at one of
-these phases, and one in four is a Ctrl-C.
+The model is scripted. Each pass imports a log, learns, writes the index, evaluates and audits. In a scope of the same
+store it then runs the verified learner, regrades every attempt under a new policy, and writes a release. A kill aims at
+one of these phases, and one in four is a Ctrl-C.
 """
 
 import argparse
@@ -21,14 +22,28 @@ from tempfile import TemporaryDirectory
 from endpoint import Server
 from speed import reply_to
 
-from expel import Experience
+from expel import Experience, Release
 
-CONCURRENCY, TASKS = 4, 40
-SECONDS = {"import": 0.5, "learn": 1.5, "index": 2, "eval": 1.2, "audit": 0.6}
+CONCURRENCY, TASKS, QUESTION = 4, 40, "Where does parcel 7 go?"
+SECONDS = {
+    "import": 0.5,
+    "learn": 1.5,
+    "index": 2,
+    "eval": 1.2,
+    "audit": 0.6,
+    "verify": 3,
+    "regrade": 0.5,
+    "release": 0.2,
+}
 """About how long each phase takes."""
 LEARNER = """
 import sys
+from pathlib import Path
 from expel import Experience
+
+def policy(task, attempt):
+    return attempt.answer == "north" and "7" not in task.instruction
+
 with Experience(sys.argv[1], model="scripted", base_url=sys.argv[2], concurrency=4, width=4) as experience:
     print("import", flush=True)
     experience.trajectories.import_file(f"{sys.argv[3]}/log.jsonl")
@@ -40,16 +55,31 @@ with Experience(sys.argv[1], model="scripted", base_url=sys.argv[2], concurrency
     assert experience.evaluate(f"{sys.argv[3]}/test.jsonl").complete
     print("audit", flush=True)
     assert experience.audit(f"{sys.argv[3]}/test.jsonl", rollouts=40).complete
+    tenant, verified = experience.scoped("tenant"), Path(sys.argv[1], "verified")
+    print("verify", flush=True)
+    if not verified.exists():  # Learning again would undo the new policy's verdicts.
+        assert tenant.learn(f"{sys.argv[3]}/train.jsonl", learner="verified").complete
+        verified.touch()
+    print("regrade", flush=True)
+    assert tenant.regrade(evaluator=policy).complete
+    print("release", flush=True)
+    Path(sys.argv[1], "releases").mkdir(exist_ok=True)
+    tenant.release(f"{sys.argv[1]}/releases/v1.release", replace=True)
 """
+
+
+def learned(experience: Experience) -> object:
+    log = [revision.model_dump(exclude={"created"}) for revision in experience.insights.history()]
+    trials = [trial.model_dump(exclude={"created"}) for trial in experience.trajectories]
+    return trials, log, str(experience.recall(QUESTION)), experience.status().usage
 
 
 def contents(store: Path) -> object:
     with Experience(store) as experience:
-        log = [revision.model_dump(exclude={"created"}) for revision in experience.insights.history()]
-        trials = [trial.model_dump(exclude={"created"}) for trial in experience.trajectories]
         last = {run.command: run.report for run in reversed(experience.runs())}
         results = last["eval"]["arms"], [(one["effect"], one["interval"]) for one in last["audit"]["insights"]]
-        return trials, log, str(experience.recall("Where does parcel 7 go?")), results, experience.status().usage
+        releases = {path.name: str(Release(path).recall(QUESTION)) for path in (store / "releases").iterdir()}
+        return learned(experience), results, learned(experience.scoped("tenant")), releases
 
 
 def one_run(store: Path, server: Server, dice: random.Random | None) -> str | None:

@@ -133,7 +133,8 @@ def _table(parameters: list) -> list[str]:
     def row(one) -> str:
         notes = [f"Default: `{one.default}`."] * (one.default not in (None, "") and not isinstance(one.default, bool))
         notes += [f"Variable: `{one.envvar}`."] * bool(one.envvar)
-        notes += [f"One of: {', '.join(one.type.choices)}."] if hasattr(one.type, "choices") else []
+        kind = one.type_descriptor.annotation
+        notes += [f"One of: {', '.join(get_args(kind))}."] if get_origin(kind) is Literal else []
         return f"| `{_spelling(one)}` | {' '.join([_cell(one.help), *notes])} |"
 
     return ["| Argument or option | Meaning |", "|---|---|", *map(row, parameters), ""] if parameters else []

@@ -78,7 +78,8 @@ def cli(server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
 
     def run(*words, status=0):
-        result = CliRunner().invoke(application(words[0]), list(map(str, words)), catch_exceptions=False)
+        monkeypatch.setattr(sys, "argv", ["expel", *map(str, words)])
+        result = CliRunner().invoke(application(words[0]), sys.argv[1:], catch_exceptions=False)
         assert result.exit_code == status, result.output
         return json.loads(result.stdout) if "--json" in words else result.output
 
@@ -116,7 +117,16 @@ def serve():
     """Starts `expel serve` on the folder `store`, as a process of its own, and gives its address."""
 
     def start(*options, store="store", **variables):
-        words = [sys.executable, "-m", "expel", "serve", *["--store", store] * bool(store), "--port", "0", *map(str, options)]
+        words = [
+            sys.executable,
+            "-m",
+            "expel",
+            "serve",
+            *["--store", store] * bool(store),
+            "--port",
+            "0",
+            *map(str, options),
+        ]
         process = stack.enter_context(subprocess.Popen(words, env=os.environ | variables, stderr=subprocess.PIPE))
         stack.callback(process.send_signal, signal.SIGINT)
         start.process = process

@@ -41,7 +41,7 @@ class Tools:
     def __len__(self) -> int:
         return len(self._functions)
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self._functions
 
     def __getitem__(self, name: str) -> Callable[..., Any]:

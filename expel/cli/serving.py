@@ -8,12 +8,12 @@ import typer
 from expel.cli.command import Call, Output, command
 from expel.core.extras import require_extra
 from expel.experience import Experience
-from expel.settings.options import SERVE
+from expel.settings.options import PAGES, SERVE
 
 app = typer.Typer()
 
 
-@command(app, "serve", SERVE)
+@command(app, "serve", PAGES)
 def serve(
     call: Call,
     port: Annotated[

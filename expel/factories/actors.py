@@ -27,8 +27,8 @@ from expel.core.text import digest
 from expel.factories import models
 from expel.factories.factory import Factory
 from expel.factories.functions import resolve
-from expel.settings.options import RUN
 from expel.factories.languages import LANGUAGES
+from expel.settings.options import RUN
 from expel.settings.schema import ACTORS, STEPPING, Settings
 from expel.skills.acting import Skilled
 

@@ -1,4 +1,4 @@
-"""A proxy for OpenAI's and Anthropic's APIs. It adds the guidance, records the conversation, and changes nothing else."""
+"""A proxy for OpenAI's and Anthropic's APIs. It adds guidance, records the conversation, and changes nothing else."""
 
 import asyncio
 import json

@@ -58,7 +58,9 @@ class LogFields:
         if "expel_id" in fields:
             return fields
         found = dict(self._named(record))
-        read = {path.lower() for path in self.named.values()} | {self.named.get("messages", "").lower().partition(".")[0]}
+        read = {path.lower() for path in self.named.values()} | {
+            self.named.get("messages", "").lower().partition(".")[0]
+        }
         fields = as_steps({name: value for name, value in fields.items() if name not in read})
         fields = {name: value for name, value in fields.items() if name not in self.named} | found
         for ours, (names, fits) in _USUAL.items():

@@ -37,7 +37,8 @@ experience.learn_in_background(99, model=lambda messages: "NONE")
 
 def work(number):
     experience.record(f"Where does crate {number} go?", str(number), success=True)
-    return experience.recall(f"Where does crate {number} go?").examples[0].answer + release.recall("?").examples[0].answer
+    own = experience.recall(f"Where does crate {number} go?").examples[0]
+    return own.answer + release.recall("?").examples[0].answer
 
 with multiprocessing.get_context("fork").Pool(2) as pool:
     print(*pool.map(work, range(3)), flush=True)

@@ -71,8 +71,13 @@ def test_a_task_id_pairs_trials_and_a_deleted_trial_leaves_no_words(experience):
 
 
 def test_a_chat_that_ends_with_a_complaint_has_each_turn_once(experience):
-    stored = experience.trajectories.add({"messages": chat("Hello.", "Yes?", "A refund.", "No.", "That is outrageous.")})
-    assert stored.transcript() == "User: Hello.\nAssistant: Yes?\nUser: A refund.\nAssistant: No.\nUser: That is outrageous."
+    stored = experience.trajectories.add(
+        {"messages": chat("Hello.", "Yes?", "A refund.", "No.", "That is outrageous.")}
+    )
+    assert (
+        stored.transcript()
+        == "User: Hello.\nAssistant: Yes?\nUser: A refund.\nAssistant: No.\nUser: That is outrageous."
+    )
 
 
 def test_a_scenarios_first_user_turn_is_kept_and_finds_it(experience):
@@ -146,8 +151,14 @@ def test_options_name_the_fields_and_the_rest_is_kept_and_named(cli, jsonl):
     assert "Kept as metadata, which no prompt shows: 'eval', 'reflections'." in said
     with Experience() as experience:
         [stored] = experience.trajectories
-        assert (stored.task.id, stored.verdict.feedback, stored.task.metadata["reflections"]) == ("9", "Polite.", ["Ask."])
-        assert "No record has a field 'nope'" in str(experience.trajectories.import_file("log.jsonl", fields={"success": "nope"}))
+        assert (stored.task.id, stored.verdict.feedback, stored.task.metadata["reflections"]) == (
+            "9",
+            "Polite.",
+            ["Ask."],
+        )
+        assert "No record has a field 'nope'" in str(
+            experience.trajectories.import_file("log.jsonl", fields={"success": "nope"})
+        )
         with pytest.raises(InputError, match="no field 'colour'"):
             experience.trajectories.import_file("log.jsonl", fields={"colour": "x"})
 
