@@ -11,7 +11,7 @@ from support.files import ROOT, blocks
 from support.scripted import depot, parcels
 
 import expel
-from expel import Attempt, Task, Verdict
+from expel import Task, Verdict
 
 
 @pytest.fixture
@@ -36,23 +36,17 @@ def test_the_readme_in_a_shell(cli):
     assert "Verdict: helps" in "".join(cli(*shlex.split(line)[1:]) for line in lines)
 
 
-def test_the_tool_the_evaluator_and_the_worked_example(experience, server):
-    names = {"WAREHOUSE": {"lamps": 12}}
-    for code in blocks("docs/guides/agents.md", "python") + blocks("docs/guides/evaluators.md", "python"):
-        exec(code, names)
+def test_the_worked_example_is_shown_to_the_agent(experience, server):
     Path("examples.jsonl").write_text(blocks("docs/guides/tasks.md", "json")[0])
-    server.play("Action: stock[lamps]", "Action: Finish[012]")
-    task = Task(instruction="Lamps?", expected="12")
-    assert experience.gather([task], tools=[names["stock"]], evaluator=names["judge"], examples="examples.jsonl").solved
-    assert not names["judge"](task, Attempt()).success
+    assert experience.gather([Task(instruction="Any lamps?", expected="yes")], examples="examples.jsonl").solved
+    assert "How many lamps are left?" in str(server.requests[0])
 
 
-def test_the_text_game_and_the_classifier(experience, server, capsys):
-    server.play("Action: turn knob", "NONE", "You fool.", "Sorry.")
-    exec(blocks("docs/guides/benchmarks.md", "python")[0], {"experience": experience})
+def test_the_classifier(experience, server, capsys):
+    server.play("You fool.", "Sorry.")
     names = {"experience": experience, "Verdict": Verdict, "classify": lambda text: ("insult", 0.9 * ("fool" in text))}
     exec(blocks("docs/methods/self-correction.md", "python")[0], names)
-    assert (experience.status().solved, capsys.readouterr().out) == (1, "Sorry.\n")
+    assert capsys.readouterr().out.endswith("Sorry.\n")
 
 
 def test_the_generated_files_are_current():

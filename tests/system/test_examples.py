@@ -106,7 +106,7 @@ def test_the_log(cli, server):
     server.script = lambda r: "ADD: Subtract." if role(r) == "writer" else "It subtracted.\nVerdict: success"
     lines = [
         line
-        for block in blocks("docs/guides/logs.md", "sh")
+        for block in blocks("docs/guides/logs.md", "sh")[:1]
         for line in block.splitlines()
         if line.startswith("expel ")
     ]

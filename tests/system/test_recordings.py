@@ -22,7 +22,7 @@ def commands(page):
 
 def test_the_first_skill(cli):
     Path("planks.py").write_text(blocks("docs/guides/skills.md", "python")[0])
-    assert "passed   craft_planks(batches=2)" in [cli(*words) for words in commands("skills")][-1]
+    assert "passed   craft_planks(batches=2)" in [cli(*words) for words in commands("../guides/skills")][-1]
 
 
 def test_voyager_builds_on_its_skills_and_then_crafts_an_unseen_item(cli):

@@ -1,0 +1,101 @@
+"""Runs each guide's examples from top to bottom, as a reader who has followed the tutorial would."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from support.files import ROOT
+from support.loopback import text_of
+from support.scripted import depot, parcels, role
+
+from expel import Experience
+
+GUIDES = "agents benchmarks change conversations curation evaluation evaluators frameworks logs mcp models privacy"
+GUIDES += " proxy releases sandbox scale scopes skills tasks"
+PAGES = [*(f"guides/{name}" for name in GUIDES.split()), "reference/interface", "reference/store"]
+NOT_RUN = {
+    "expel tasks fetch": "downloads a benchmark",
+    "tasks/hotpotqa.toml": "needs that download",
+    "--scheduler": "needs a cluster",
+}
+PROVIDERS = ("https://api.openai.com/v1", "http://127.0.0.1:8080/v1")
+OUR_SERVER, A_TRAJECTORY = "http://127.0.0.1:8765", "4be1a7c0"
+CHAT = [{"role": "user", "content": "A refund, please."}, {"role": "assistant", "content": "I have refunded 12 euros."}]
+LOGS = {
+    "checked.jsonl": {"messages": CHAT, "success": True},
+    "calls.jsonl": {"data": {"turns": CHAT}, "review": {"ok": True, "reason": "The amount is right."}},
+    "export.jsonl": {
+        "input": {"question": "Where is my parcel?"},
+        "output": {"team": "shipping"},
+        "policy": "Be brief.",
+        "customer": {"country": "Norway"},
+    },
+}
+TASK_FILES = {"train.csv": parcels(4), "new.csv": parcels(8, 4), "test.csv": parcels(8, 4), "dev.csv": parcels(12)}
+
+
+def model(request):
+    if "You judge" in text_of(request):
+        return "It is right.\nVerdict: success"
+    if role(request) == "actor" and "brass knob" in text_of(request):
+        return "Action: turn knob"
+    return depot(request)
+
+
+def my_llm(system, user):
+    return "north" if "north" in system else "south"
+
+
+def run_my_agent(instruction, guidance, workspace):
+    (workspace / "label.txt").touch()
+    return "The label is printed."
+
+
+@pytest.fixture
+def trajectory_id(cli, server, monkeypatch):
+    """Fills the working folder with the files that the guides name, and with a store that has learned something."""
+    server.script = model
+    for name in ("OPENAI_API_KEY", "TEACHER_KEY"):
+        monkeypatch.setenv(name, "a-key")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    for folder in ("examples", "tasks"):
+        shutil.copytree(ROOT / folder, folder)
+    for name, tasks in TASK_FILES.items():
+        Path(name).write_text("question,answer\n" + "".join(f"{t['instruction']},{t['expected']}\n" for t in tasks))
+    for name, record in LOGS.items():
+        Path(name).write_text(json.dumps(record) + "\n")
+    with Experience(model="gpt-4.1-mini") as experience:
+        assert experience.learn("train.csv").complete
+        return experience.trajectories.examples()[0].id
+
+
+def commands(block):
+    lines = [line for line in block.replace("\\\n", "").splitlines() if line.startswith("expel ")]
+    return [shlex.split(line, comments=True)[1:] for line in lines if not any(words in line for words in NOT_RUN)]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_run(page, trajectory_id, cli, serve, server, capsys, caplog):
+    names = {"my_llm": my_llm, "run_my_agent": run_my_agent}
+    stand_ins = dict.fromkeys(PROVIDERS, server.url) | {A_TRAJECTORY: trajectory_id}
+    text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+    for language, block in re.findall(r"```(python|sh|toml)\n(.*?)```", text, re.DOTALL):
+        for written, real in stand_ins.items():
+            block = block.replace(written, real)
+        assert "https://" not in block, "An example would call another host."
+        if file := re.match(r"# (\S+\.\w+)\n", block):
+            Path(file[1]).write_text(block, encoding="utf-8")
+        elif language == "python":
+            exec(block, names)
+        for words in commands(block) if language == "sh" else ():
+            if words[0] == "serve":
+                stand_ins[OUR_SERVER] = serve(*words[1:], store=None)
+            else:
+                cli(*words)
+    assert not re.findall(r"(?:Error on|Stopped:).*", capsys.readouterr().out)
+    assert "has no effect" not in caplog.text
