@@ -52,7 +52,7 @@ from expel.factories.writers import voting, writer_of
 from expel.insights.curation import Insights
 from expel.insights.effects import Audit
 from expel.insights.log import InsightLog
-from expel.insights.withdrawals import flag_sources
+from expel.insights.withdrawals import flag_if_overturned, flag_sources
 from expel.learning import recording
 from expel.learning.conversations import Conversations
 from expel.learning.trajectories import Trajectories
@@ -345,7 +345,9 @@ class Experience:
             task = task.replace(instruction=instruction, id=task.id if task.has_own_id else "")
         trajectory = recording.recorded(task, attempt, verdict)
         self._store.index.adopt_embedder()
-        return recording.add(trajectory, self._store.pool) or trajectory
+        stored = recording.add(trajectory, self._store.pool) or trajectory
+        flag_if_overturned(stored, self._store.pool, self._log)
+        return stored
 
     def feedback(
         self, trajectory_id: str, *, success: bool, score: float | None = None, feedback: str = ""

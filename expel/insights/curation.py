@@ -115,7 +115,9 @@ class Insights:
                 if insight_id in state.worded and not state.find(insight_id):
                     raise StaleError(f"Insight {insight_id} was removed meanwhile.")
                 if state.worded.get(insight_id, 0) > version:
-                    raise StaleError(f"Insight {insight_id} was reworded meanwhile.")
+                    seen, now = self._log.at(version).find(insight_id), state.find(insight_id)
+                    if not (seen and now and seen.text == now.text):
+                        raise StaleError(f"Insight {insight_id} was reworded meanwhile.")
             yield
 
     def apply(self, lines: str) -> Revision:

@@ -5,6 +5,7 @@ from math import inf
 
 from expel.core.insights import WORDING, Operation
 from expel.core.protocols import Pool
+from expel.core.records import Trajectory
 from expel.core.text import some
 from expel.insights.log import InsightLog
 
@@ -26,6 +27,13 @@ def flag_sources(
         if new := [Operation(verb="FLAG", insight=name) for name in resting if name not in state.flagged]:
             log.revise(lambda state: new, source="regrade", note=note, order=[i.id for i in state.insights])
     return resting
+
+
+def flag_if_overturned(trajectory: Trajectory, pool: Pool, log: InsightLog) -> None:
+    """A failure that repeats a stored success word for word corrects that success."""
+    earlier = pool.siblings(trajectory.id) if trajectory.outcome == "failed" else ()
+    if any(trial.success and trial.attempt == trajectory.attempt for trial in earlier):
+        flag_sources([trajectory.id], pool, log, f"A success was recorded again as the failure {trajectory.id[:8]}.")
 
 
 def advice(flagged: Iterable[str]) -> list[str]:

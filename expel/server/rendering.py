@@ -108,7 +108,7 @@ class _Visit:
 Visit = Annotated[_Visit, Depends()]
 
 
-def bare_page(template: str, status: int, **values: object) -> HTMLResponse:
+def bare_page(template: str, status: int, /, **values: object) -> HTMLResponse:
     return HTMLResponse(TEMPLATES.get_template(f"{template}.html").render(values), status)
 
 

@@ -170,8 +170,15 @@ def test_the_reproduction_script_estimates_first_stops_at_its_limit_and_resumes(
 
 
 def test_the_reproduction_script_shows_the_folds_that_finished(server, data):
-    """Of the two tasks one is solved, so only one fold has anything to extract from."""
-    server.script = lambda request: error(400, "Filtered.") if role(request) == "writer" else "Action: Finish[no]"
+    batches = []
+
+    def refuses_the_first_batch(request):
+        if role(request) != "writer":
+            return "Action: Finish[no]"
+        batches.append(request["messages"][-1])
+        return error(400, "Filtered.") if batches[-1] == batches[0] else "NONE"
+
+    server.script = refuses_the_first_batch
     words = [sys.executable, ROOT / "scripts/reproduce.py", "expel", "--only", "hotpotqa", "--yes", "--model", "m"]
     words += ["--base-url", server.url, "--data", data, "--limit", "2", "--max-trials", "1"]
     done = subprocess.run(words, capture_output=True, text=True, stdin=subprocess.DEVNULL)

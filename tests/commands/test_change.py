@@ -35,6 +35,16 @@ def test_regrade_withdraws_what_is_now_wrong_and_flags_its_insights(learned, cli
     assert flags(learned) == {}
 
 
+def test_a_success_that_is_recorded_again_as_a_failure_flags_its_insights(experience, server):
+    experience.record("Where do lamps go?", "north", success=True)
+    server.play(f"ADD: {LESSON}")
+    experience.extract()
+    experience.record("Where do lamps go?", "south", success=False)
+    assert flags(experience) == {}
+    experience.record("Where do lamps go?", "north", success=False)
+    assert flags(experience) == {LESSON: FLAG}
+
+
 def test_regrade_reads_the_stored_state_and_keeps_a_persons_reason(experience):
     for refund in (10, 90):
         experience.record(f"Refund {refund}.", {"answer": "Done.", "state": refund}, success=True, feedback="Quick.")

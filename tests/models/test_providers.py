@@ -12,7 +12,7 @@ from expel import Experience, InputError
 from expel.core.coercion import as_attempt
 from expel.core.records import Usage
 from expel.models.prices import list_price
-from expel.server.streams import StreamedReply
+from expel.server.streams import StreamedCompletion
 
 
 def stock(item: str) -> int:
@@ -252,7 +252,7 @@ def test_streamed_calls_that_share_an_index_stay_apart():
     def call(name, arguments, **fields):
         return {"tool_calls": [{"index": 0, "function": {"name": name, "arguments": arguments}, **fields}]}
 
-    reply = StreamedReply()
+    reply = StreamedCompletion()
     for delta in (
         {"reasoning": "Two."},
         call("a", '{"x"', id="1"),
@@ -261,7 +261,7 @@ def test_streamed_calls_that_share_an_index_stay_apart():
         call("c", "{}"),
     ):
         reply.feed(f"data: {json.dumps({'choices': [{'delta': delta}]})}\n\n".encode())
-    steps = as_attempt([reply.message()]).steps
+    steps = as_attempt([reply.whole()["choices"][0]["message"]]).steps
     assert [(step.thought, step.action) for step in steps] == [("Two.", 'a[{"x": 1}]'), ("", "b[{}]"), ("", "c[{}]")]
 
 

@@ -54,10 +54,11 @@ def test_the_generated_files_are_current():
         assert path.read_text(encoding="utf-8") == text(), "Run scripts/reference.py."
 
 
-def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+def test_the_readmes_links_lead_somewhere():
+    """The site's strict build checks the links of the docs."""
+    targets = re.findall(r"\]\((?!http)([^)#]+)", (ROOT / "README.md").read_text(encoding="utf-8"))
+    assert targets
+    assert [target for target in targets if not (ROOT / target).exists()] == []
 
 
 def test_the_site_builds_without_a_warning_and_covers_the_python_api(tmp_path):
