@@ -1,10 +1,12 @@
 """Runs each guide's examples from top to bottom, as a reader who has followed the tutorial would."""
 
+import csv
 import json
 import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -16,8 +18,8 @@ from support.scripted import depot, parcels, role
 from expel import Experience
 
 GUIDES = "agents benchmarks change conversations curation evaluation evaluators frameworks logs mcp models privacy"
-GUIDES += " proxy releases sandbox scale scopes skills tasks"
-PAGES = [*(f"guides/{name}" for name in GUIDES.split()), "reference/interface", "reference/store"]
+GUIDES += " pages production proxy releases sandbox scale scopes skills tasks"
+PAGES = [*(f"guides/{name}" for name in GUIDES.split()), "reference/interface", "reference/store", "tutorial"]
 NOT_RUN = {
     "expel tasks fetch": "downloads a benchmark",
     "tasks/hotpotqa.toml": "needs that download",
@@ -39,7 +41,24 @@ LOGS = {
 TASK_FILES = {"train.csv": parcels(4), "new.csv": parcels(8, 4), "test.csv": parcels(8, 4), "dev.csv": parcels(12)}
 
 
+HOUSE_RULES = {"printer": "Printers go to facilities.", "VPN": "The VPN belongs to access."}
+
+
+def help_desk(request):
+    """It knows every team, apart from those of two house rules until it is told them."""
+    told, question = text_of(request), request["messages"][-1]["content"]
+    if role(request) == "writer":
+        new = (rule for word, rule in HOUSE_RULES.items() if word in question and rule not in told)
+        return next((f"ADD: {rule}" for rule in new), "ADD: Badges go to facilities.")
+    rows = (row for file in Path().glob("*.csv") for row in csv.DictReader(file.read_text().splitlines()))
+    teams = {row["question"]: row["answer"] for row in rows}
+    knows = all(rule in told for word, rule in HOUSE_RULES.items() if word in question)
+    return teams.get(question, "hardware") if knows else "software"
+
+
 def model(request):
+    if Path.cwd().name == "helpdesk":
+        return help_desk(request)
     if "You judge" in text_of(request):
         return "It is right.\nVerdict: success"
     if role(request) == "actor" and "brass knob" in text_of(request):
@@ -75,12 +94,12 @@ def trajectory_id(cli, server, monkeypatch):
 
 
 def commands(block):
-    lines = [line for line in block.replace("\\\n", "").splitlines() if line.startswith("expel ")]
-    return [shlex.split(line, comments=True)[1:] for line in lines if not any(words in line for words in NOT_RUN)]
+    lines = [line for line in block.replace("\\\n", "").splitlines() if re.match("(expel|cd|cp|export EXPEL_MODEL)\\b", line)]
+    return [shlex.split(line, comments=True) for line in lines if not any(words in line for words in NOT_RUN)]
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_the_examples_run(page, trajectory_id, cli, serve, server, capsys, caplog):
+def test_the_examples_run(page, trajectory_id, cli, serve, server, capsys, caplog, monkeypatch):
     names = {"my_llm": my_llm, "run_my_agent": run_my_agent}
     stand_ins = dict.fromkeys(PROVIDERS, server.url) | {A_TRAJECTORY: trajectory_id}
     text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
@@ -93,9 +112,16 @@ def test_the_examples_run(page, trajectory_id, cli, serve, server, capsys, caplo
         elif language == "python":
             exec(block, names)
         for words in commands(block) if language == "sh" else ():
-            if words[0] == "serve":
-                stand_ins[OUR_SERVER] = serve(*words[1:], store=None)
-            else:
-                cli(*words)
+            match words:
+                case ["expel", "serve", *options]:
+                    stand_ins[OUR_SERVER] = serve(*options, store=None)
+                case ["expel", *arguments]:
+                    cli(*arguments)
+                case ["cd", folder]:
+                    monkeypatch.chdir(folder)
+                case ["export", assignment]:
+                    monkeypatch.setenv(*assignment.split("="))
+                case _:
+                    subprocess.run(" ".join(words), shell=True, check=True)
     assert not re.findall(r"(?:Error on|Stopped:).*", capsys.readouterr().out)
     assert "has no effect" not in caplog.text
