@@ -101,14 +101,12 @@ async def _learner(given: Sequence[Task], trials: _Trials, session: Session) -> 
     stored = {task.key: own for task in given if (own := attempts(task, store.pool))}
     tasks = list({task.substance: task for task in given if task.key in stored}.values())
     solutions = {key: trial for key, own in stored.items() for trial in own if trial.success}
-    labelled = [task for task in tasks if settings.uses_labels and task.expected and task.key not in solutions]
-    solutions |= {task.key: label_of(task, whole=settings.grades_sets) for task in labelled}
+    labels = {t.key: label_of(t, whole=settings.grades_sets) for t in tasks if settings.uses_labels and t.expected}
+    answers = {key: str(solution.attempt).strip() for key, solution in (solutions | labels).items()}
     vectors = await in_thread(store.index.embed_tasks, [task.instruction for task in tasks or given])
-    neighbours = Neighbours(tasks, vectors, {key: str(solution.attempt) for key, solution in solutions.items()})
-    writer, unaided = (
-        RuleWriter(model, session.factory.prompts, solutions),
-        {key: own[0] for key, own in stored.items()},
-    )
+    neighbours = Neighbours(tasks, vectors, answers)
+    writer = RuleWriter(model, session.factory.prompts, labels | solutions)
+    unaided = {key: own[0] for key, own in stored.items()}
 
     def screening(state: State, before: Results) -> Screening:
         shown, ids = (

@@ -1,10 +1,11 @@
 """Which training tasks are alike: the failures that one rule might fix, and the successes that it might break."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from expel.core.choices import find_choice
 from expel.core.protocols import Vectors
 from expel.core.records import Task, Trajectory
 from expel.core.text import canonical
@@ -41,6 +42,12 @@ class Neighbours:
     def class_of(self, task: Task) -> str | None:
         """Its right answer, if the tasks sort things into a few classes."""
         return self.answers.get(task.key) if task.choices or self._few_answers else None
+
+    def implied_choices(self, attempts: Collection[Trajectory]) -> list[str]:
+        """The classes, if the agent mostly answers with one of them. Short rubrics can look like classes too."""
+        classes = sorted({*self.answers.values()})
+        picks = sum(bool(find_choice(trial.answer, classes)) for trial in attempts) if self._few_answers else 0
+        return classes if classes[1:] and 2 * picks > len(attempts) else []
 
     @cached_property
     def _few_answers(self) -> bool:

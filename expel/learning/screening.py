@@ -72,7 +72,7 @@ class Screening:
         return distinct
 
     async def _write(self, draft: Candidate) -> None:
-        earlier, failures = draft.earlier, draft.failures[:GROUP_SIZE]
+        earlier, failures = draft.earlier, [self._with_choices(trial) for trial in draft.failures[:GROUP_SIZE]]
         past = [earlier.operation] if earlier else [o for o in self.state.verified if self._failed_on(o, draft)][-1:]
         rejected = [(o.text, o.rejected or o.held or f"it {o.evidence}") for o in past if o.text]
         broken = [earlier.results[task.key] for task in self._broken(earlier)[:_SHOWN]] if earlier else []
@@ -84,6 +84,11 @@ class Screening:
             leaks = partial(leaked_task, trajectories=failures)
             [operation] = judge(proposals[:1], self.shown, self.state, Voting(), leaks, labels_of(failures))
             draft.operation = operation if operation.rejected else self._as_change(operation)
+
+    def _with_choices(self, trial: Trajectory) -> Trajectory:
+        """A user's agent may list the classes in a prompt of its own, which we cannot see."""
+        choices = trial.task.choices or self.neighbours.implied_choices(self.before.values())
+        return trial.replace(task=trial.task.replace(choices=choices))
 
     def _as_change(self, operation: Operation) -> Operation:
         """Here votes come from tasks, so the writer's downvote is a proposal to remove. An id is given at admission."""

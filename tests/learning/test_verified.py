@@ -64,6 +64,23 @@ def test_a_rule_that_fixes_tasks_is_admitted_with_its_evidence(learner):
     assert "Labels were used" in str(report)
 
 
+def test_a_few_answers_that_the_agent_picks_from_count_as_fixed_choices(learner, server):
+    """The rule repeats a task and its answer, which gives nothing away if many tasks have that answer."""
+    rule = "When it says damaged, answer shipping, as for a lamp that arrived damaged in transit."
+    tasks = [task | {"instruction": f"{task['instruction']} It was in transit."} for task in TICKETS]
+    server.play(f"ADD: {rule}")
+    learner.learn(tasks, model="m", base_url=server.url, agent=lambda *given: f"\n{follower(*given).title()}")
+    assert (texts(learner), "answer shipping" in json.dumps(server.requests[0]["response_format"])) == ([rule], True)
+
+
+def test_a_few_rubrics_do_not_count_as_fixed_choices(learner, server):
+    server.play("NONE")
+    learner.learn(
+        TICKETS, model="m", base_url=server.url, agent=lambda *given: "Dear customer.", evaluator=lambda *given: False
+    )
+    assert "answer shipping" not in json.dumps(server.requests[0]["response_format"])
+
+
 def test_the_writer_is_shown_what_a_rule_broke_and_narrows_it(learner):
     seen = []
     learner.learn(TICKETS, insight_model=writing(f"ADD: {BROAD}", f"ADD: {NARROW}", seen=seen))
