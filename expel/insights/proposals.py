@@ -134,8 +134,9 @@ def _as_line(operation: dict[str, Any]) -> str:
         return head
     if not (when and then) or is_placeholder(when):
         return f"{head or 'ADD'}:" if head or when or then else operation["operation"]
-    when = re.sub(r"(?i)^(?:when|if)\b,? *|[.,:; ]+$", "", when)
-    return f"{head or 'ADD'}: When {_uncapitalised(when)}, {_uncapitalised(then).removeprefix('then ').rstrip('.')}."
+    when = _uncapitalised(re.sub(r"(?i)^(?:when|if)\b,? *|[.,:; ]+$", "", when))
+    then = _uncapitalised(then).removeprefix("then ").rstrip(".")
+    return f"{head or 'ADD'}: When {when.removesuffix(f', {then}')}, {then}."
 
 
 def _uncapitalised(text: str) -> str:

@@ -142,10 +142,11 @@ def test_the_fill_in_writer_keeps_one_rule_for_each_choice(experience, server):
     ]
 
 
-def test_the_reply_is_held_to_a_schema_and_read_from_json(experience, server):
+@pytest.mark.parametrize("when", ["If A parcel is fragile,", "A parcel is fragile, send it north."])
+def test_the_reply_is_held_to_a_schema_and_read_from_json(experience, server, when):
     experience.insights.add("Weigh it first.")
     experience.record("Where do lamps go?", "north", success=True)
-    added = {"operation": "ADD", "when": "If A parcel is fragile,", "then": "Send it north."}
+    added = {"operation": "ADD", "when": when, "then": "Send it north."}
     server.play(json.dumps({"operations": [added, {"operation": "UPVOTE 1"}]}))
     assert experience.extract().applied == 2
     assert [insight.text for insight in experience.insights] == [

@@ -119,6 +119,7 @@ def test_the_examples_run(page, trajectory_id, cli, serve, server, capsys, caplo
                     cli(*arguments)
                 case ["cd", folder]:
                     monkeypatch.chdir(folder)
+                    monkeypatch.syspath_prepend(Path.cwd())
                 case ["export", assignment]:
                     monkeypatch.setenv(*assignment.split("="))
                 case _:
