@@ -63,8 +63,8 @@ def adding_skills(experience: Experience, skills: int) -> float:
 
 def list_page(experience: Experience, insights: int) -> float:
     """The slower case: the page after a change, when the list's flags must be found anew."""
-    experience.insights.apply("\n".join(f"ADD: {words(12)}." for _ in range(insights)))
-    assert len(experience.insights) == insights
+    for _ in range(insights):
+        experience.insights.add(f"{words(12)}.")
     times = []
     with serving(experience.folder) as (client, _):
         for _ in range(5):
