@@ -1,6 +1,6 @@
 """Kills a learner at random moments, runs it again until it is done, and compares the store with an undisturbed one.
 
-    python scripts/kills.py [--kills 100] [--seed 0]
+    python scripts/kills.py [--kills 100] [--seed 0] [--phases verify regrade]
 
 The model is scripted. Each pass imports a log, learns, writes the index, evaluates and audits. In a scope of the same
 store it then runs the verified learner, regrades every attempt under a new policy, and writes a release. A kill aims at
@@ -31,17 +31,19 @@ SECONDS = {
     "index": 2,
     "eval": 1.2,
     "audit": 0.6,
-    "verify": 3,
-    "regrade": 0.5,
-    "release": 0.2,
+    "verify": 2,
+    "regrade": 1,
+    "release": 0.1,
 }
 """About how long each phase takes."""
 LEARNER = """
 import sys
+import time
 from pathlib import Path
 from expel import Experience
 
 def policy(task, attempt):
+    time.sleep(0.05)
     return attempt.answer == "north" and "7" not in task.instruction
 
 with Experience(sys.argv[1], model="scripted", base_url=sys.argv[2], concurrency=4, width=4) as experience:
@@ -82,12 +84,12 @@ def contents(store: Path) -> object:
         return learned(experience), results, learned(experience.scoped("tenant")), releases
 
 
-def one_run(store: Path, server: Server, dice: random.Random | None) -> str | None:
+def one_run(store: Path, server: Server, dice: random.Random | None, aims: list[str]) -> str | None:
     """The phase that it was killed in, or None if it came to its end."""
     words = [sys.executable, "-c", LEARNER, store, server.url, store.parent]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as learner:
         if dice:
-            aim = dice.choice(list(SECONDS))
+            aim = dice.choice(aims)
             while (phase := learner.stdout.readline().strip()) not in (aim, ""):
                 pass
             time.sleep(dice.uniform(0, SECONDS[aim]))
@@ -102,6 +104,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--phases", nargs="+", choices=SECONDS, default=list(SECONDS))
     options, phases, repeated = parser.parse_args(), Counter(), 0
     dice = random.Random(options.seed)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and so would the learners.
@@ -112,13 +115,13 @@ def main() -> None:
             (folder / f"{file}.jsonl").write_text("\n".join(map(json.dumps, rows)))
         errands = ({"task": f"Errand {n}", "answer": "Lost.", "success": False} for n in range(1000))
         (folder / "log.jsonl").write_text("\n".join(map(json.dumps, errands)))
-        one_run(folder / "calm", server, None)
+        one_run(folder / "calm", server, None, [])
         expected, calls = contents(folder / "calm"), len(server.requests)
         for number in count():
             if phases.total() >= options.kills:
                 break
             store, before, kills = folder / str(number), len(server.requests), 0
-            while phase := one_run(store, server, dice if kills < 6 else None):
+            while phase := one_run(store, server, dice if kills < 6 else None, options.phases):
                 phases[phase], kills = phases[phase] + 1, kills + 1
             again = len(server.requests) - before - calls
             repeated += again

@@ -1,6 +1,7 @@
 """The `insights` commands that read and change the list."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -93,7 +94,9 @@ def add(
 @command(app, "edit", WRITING)
 def edit(call: Call, insight_id: InsightId, text: Wording) -> Output:
     """Replace an insight's text. The insight keeps its id and gains one vote."""
-    return _changed(call.experience().insights.edit(insight_id, text))
+    insights = call.experience().insights
+    old, changed = insights.get(insight_id).text, _changed(insights.edit(insight_id, text))
+    return replace(changed, view=[*changed.view, f"Before: {old}"])
 
 
 @command(app, "upvote")

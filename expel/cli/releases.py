@@ -59,14 +59,16 @@ def diff(call: Call, old: _File, new: _File) -> Output:
 
     To measure which does better: `expel eval test.csv --arms release@OLD,release@NEW`
     """
-    changes = Release(old).diff(Release(new))
+    before, after = Release(old), Release(new)
+    changes = before.diff(after)
     view: list[RenderableType] = [line for difference in changes.insights for line in difference_lines(difference)]
     view += ["The order of the insights has changed."] * changes.reordered
     view += [*_examples("-", changes.examples_removed, "red"), *_examples("+", changes.examples_added, "green")]
     for kind, changed in (("skill", changes.skills), ("setting", changes.settings)):
         view += [f"~ {kind} {name}: {_or_none(was)} -> {_or_none(now)}" for name, (was, now) in changed.items()]
     examples = f"{plural(len(changes.examples_added), 'example')} added and {len(changes.examples_removed):,} removed"
-    summary = f"From {old} to {new}: {plural(len(changes.insights), 'insight')} changed, {examples}."
+    ends = f"From {old} (list version {before.manifest.version}) to {new} (list version {after.manifest.version})"
+    summary = f"{ends}: {plural(len(changes.insights), 'insight')} changed, {examples}."
     return Output(changes, [*view, "The two releases give the same guidance." if changes.empty else summary])
 
 

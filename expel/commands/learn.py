@@ -29,7 +29,7 @@ from expel.settings.schema import Settings
 
 log = logging.getLogger(__name__)
 
-LABELS_USED = "Labels were used: the writer saw the expected answers of training tasks, and they can serve as examples."
+LABELS_USED = "Labels were used: the training tasks' expected answers were shown to the insight model."
 
 
 class LearnReport(Record):

@@ -46,6 +46,8 @@ _CODE = re.compile(r"`[^`]+`|(?<!\w)[-%]+[A-Za-z]\w*|\b[a-z]+[A-Z]\w*")
 """Where letter case carries meaning: -d and -D, %m and %M, mW and MW."""
 _BEFORE_A_VERB = ("before", "after", "while", "not")
 _OPENING = re.compile(r"\s*(first\b|(?:when|unless|before|after|while|since|for|to|in|on)\b[^,.;]*(?=,)),?([^.;]+)")
+_CONDITION = re.compile(r"(?i)(?:when|if) (.+), \S")
+_FRAMING = "request task question message ticket user customer about asks reports describes mentions issue problem"
 _NEGATION = re.compile(r"not|no|avoid|without|instead|stop|nicht|nie|keine?n?|nunca|ne|[不别勿]")
 _CLAUSE_END = re.compile(r"[,.;:](?:\s|$)|[\uff0c\u3002\uff1b]|\b(?:but|so|because)\b")
 _GLUE = frozenset(
@@ -95,7 +97,8 @@ def relation(one: str, other: str) -> Relation | None:
     own_figures = all(any(map(_is_figure, side.keys() - shared)) for side in (first, second))
     if (negated and len(shared) >= 0.7 * smaller and not own_figures) or _other_value(a, b) or _reversed(a, b):
         return "conflict"
-    return "duplicate" if not negated and len(shared) >= 0.6 * larger and len(shared) >= 0.7 * smaller else None
+    alike = len(shared) >= 0.6 * larger and len(shared) >= 0.7 * smaller
+    return "duplicate" if alike and not negated and not _other_topics(one, other) else None
 
 
 def content_words(text: str) -> set[str]:
@@ -158,6 +161,13 @@ def _stem(word: str) -> str:
 
 def _is_figure(word: str) -> bool:
     return any(map(str.isdigit, word)) or word in ("two", "thre", "four", "fiv", "ten")
+
+
+def _other_topics(one: str, other: str) -> bool:
+    """Two rules of the form "When X, answer Y" can share most of their words and still be about different things."""
+    conditions = [_CONDITION.match(text) for text in (one, other)]
+    topics = [content_words(found[1]) - content_words(_FRAMING) if found else set() for found in conditions]
+    return all(topics) and topics[0].isdisjoint(topics[1])
 
 
 def _other_value(a: Sequence[str], b: Sequence[str]) -> bool:

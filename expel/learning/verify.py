@@ -18,6 +18,7 @@ from expel.learning.screening import GUARDS, UNUSABLE, Screening
 GROUPS = 16
 """In one round. The others wait for the next."""
 _OWN_TASKS = 8
+NO_USABLE_REPLY = 'No reply of the insight model was usable. Each must be the JSON asked for, or "ADD: " and a rule.'
 _IDLE = "the list does as well without it"
 
 
@@ -52,7 +53,7 @@ class VerifiedLearner:
             else:
                 candidates = await screening.propose([Candidate(group) for group in groups])
             if candidates and all(one.operation.rejected == UNUSABLE for one in candidates):
-                raise Stop("No reply of the writer was usable. Use a stronger --insight-model, or a new --seed.")
+                raise Stop(NO_USABLE_REPLY)
             for candidate in candidates:
                 self.announce(f"Round {number}: {self._fate(candidate.operation)}")
             if self.review or not any(candidate.open for candidate in candidates):

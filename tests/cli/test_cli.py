@@ -88,7 +88,7 @@ def test_insights(cli, learned):
         "count": 2,
         "pinned": False,
     }
-    assert cli("insights", "edit", "i2", "Weigh it twice.") == "i2 (count 3): Weigh it twice.\n"
+    assert cli("insights", "edit", "i2", "Weigh it twice.") == "i2 (count 3): Weigh it twice.\nBefore: Weigh it.\n"
     assert [cli("insights", verb, "i2", "--json")["count"] for verb in ("upvote", "downvote", "remove")] == [4, 3, 0]
     assert "i2 (removed): Weigh it twice." in cli("insights", "show", "i2")
     Path("reply.txt").write_text("DOWNVOTE 1\nEDIT 5: Nothing there.")

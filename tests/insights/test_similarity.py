@@ -104,3 +104,9 @@ def test_copied_answers(instruction, answer, choices, insight, copies):
     task = Task(id="t", instruction=instruction, choices=choices)
     solved = Trajectory(id="", task=task, attempt=Attempt(answer=answer), verdict=Verdict(success=True))
     assert leaked_task(insight, [solved]) == ("t" if copies else None)
+
+
+def test_rules_with_one_answer_are_duplicates_only_if_they_share_a_topic():
+    printer = "When a request is about the printer, answer facilities."
+    assert relation(printer, "When a request is about a door badge, answer facilities.") is None
+    assert relation(printer, "When a request is about a broken printer, answer facilities.") == "duplicate"

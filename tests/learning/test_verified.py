@@ -108,7 +108,15 @@ def test_a_useless_rule_is_rejected_with_the_reason(learner, reply, reason):
 @pytest.mark.parametrize("reply", ["null", '{"ops": [', "", "What a nice ticket."])
 def test_an_unusable_writer_is_never_taken_for_nothing_to_learn(learner, reply):
     report = learner.learn(TICKETS, insight_model=writing(reply))
-    assert (report.complete, "No reply of the writer was usable" in str(report)) == (False, True)
+    assert (report.complete, "No reply of the insight model" in str(report)) == (False, True)
+
+
+def test_after_unusable_replies_the_command_says_what_asks_again(cli, server, jsonl):
+    words = ["learn", jsonl("t.jsonl", TICKETS), "--model", "m", "--learner", "verified"]
+    server.script = lambda request: "I would rather chat."
+    assert "a new --seed to ask again" in cli(*words, status=3)
+    server.script = lambda request: "NONE"
+    assert cli(*words, "--seed", 1, "--json")["extract"]["complete"]
 
 
 def test_a_rejected_rule_is_not_paid_for_again(learner):

@@ -41,7 +41,11 @@ LOGS = {
 TASK_FILES = {"train.csv": parcels(4), "new.csv": parcels(8, 4), "test.csv": parcels(8, 4), "dev.csv": parcels(12)}
 
 
-HOUSE_RULES = {"printer": "Printers go to facilities.", "VPN": "The VPN belongs to access."}
+HOUSE_RULES = {
+    "printer": "Printers go to facilities.",
+    "VPN": "The VPN belongs to access.",
+    "badge": "Badges go to facilities.",
+}
 
 
 def help_desk(request):
@@ -49,11 +53,11 @@ def help_desk(request):
     told, question = text_of(request), request["messages"][-1]["content"]
     if role(request) == "writer":
         new = (rule for word, rule in HOUSE_RULES.items() if word in question and rule not in told)
-        return next((f"ADD: {rule}" for rule in new), "ADD: Badges go to facilities.")
+        return next((f"ADD: {rule}" for rule in new), "NONE")
     rows = (row for file in Path().glob("*.csv") for row in csv.DictReader(file.read_text().splitlines()))
     teams = {row["question"]: row["answer"] for row in rows}
     knows = all(rule in told for word, rule in HOUSE_RULES.items() if word in question)
-    return teams.get(question, "hardware") if knows else "software"
+    return teams.get(question, "facilities") if knows else "software"
 
 
 def model(request):
@@ -94,8 +98,9 @@ def trajectory_id(cli, server, monkeypatch):
 
 
 def commands(block):
-    lines = [line for line in block.replace("\\\n", "").splitlines() if re.match("(expel|cd|cp|export EXPEL_MODEL)\\b", line)]
-    return [shlex.split(line, comments=True) for line in lines if not any(words in line for words in NOT_RUN)]
+    lines = block.replace("\\\n", "").splitlines()
+    wanted = (line for line in lines if re.match(r"(expel|cd|cp|echo|export EXPEL_MODEL)\b", line))
+    return [line for line in wanted if not any(words in line for words in NOT_RUN)]
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -111,8 +116,8 @@ def test_the_examples_run(page, trajectory_id, cli, serve, server, capsys, caplo
             Path(file[1]).write_text(block, encoding="utf-8")
         elif language == "python":
             exec(block, names)
-        for words in commands(block) if language == "sh" else ():
-            match words:
+        for line in commands(block) if language == "sh" else ():
+            match shlex.split(line, comments=True):
                 case ["expel", "serve", *options]:
                     stand_ins[OUR_SERVER] = serve(*options, store=None)
                 case ["expel", *arguments]:
@@ -123,6 +128,6 @@ def test_the_examples_run(page, trajectory_id, cli, serve, server, capsys, caplo
                 case ["export", assignment]:
                     monkeypatch.setenv(*assignment.split("="))
                 case _:
-                    subprocess.run(" ".join(words), shell=True, check=True)
+                    subprocess.run(line, shell=True, check=True)
     assert not re.findall(r"(?:Error on|Stopped:).*", capsys.readouterr().out)
     assert "has no effect" not in caplog.text
