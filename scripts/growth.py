@@ -8,9 +8,6 @@ No chat model is called. The server's memory is read from /proc, so that part ne
 import argparse
 import random
 import re
-import signal
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +16,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import httpx2
+from serving import serving
 
 from expel import Experience
 
@@ -37,15 +35,9 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 @contextmanager
-def serving(store: Path) -> Iterator[tuple[httpx2.Client, int]]:
-    command = [sys.executable, "-m", "expel", "serve", "--store", store, "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            url = re.search(r"http://\S+", server.stderr.readline())[0]
-            with httpx2.Client(base_url=url, trust_env=False, timeout=120) as client:
-                yield client, server.pid
-        finally:
-            server.send_signal(signal.SIGINT)
+def client_of(store: Path) -> Iterator[tuple[httpx2.Client, int]]:
+    with serving(store) as (url, pid), httpx2.Client(base_url=url, trust_env=False, timeout=120) as client:
+        yield client, pid
 
 
 def status(experience: Experience, trials: int) -> float:
@@ -66,7 +58,7 @@ def list_page(experience: Experience, insights: int) -> float:
     for _ in range(insights):
         experience.insights.add(f"{words(12)}.")
     times = []
-    with serving(experience.folder) as (client, _):
+    with client_of(experience.folder) as (client, _):
         for _ in range(5):
             experience.insights.add(f"{words(12)}.")
             times.append(seconds(lambda: client.get("/").raise_for_status()))
@@ -87,7 +79,7 @@ def growth() -> None:
 def scopes(count: int) -> None:
     """Each tenant records three successes and recalls. It must get its own examples, and no others."""
     print("\n| Scopes | Server memory | Open files | Median recall |\n|---|---|---|---|")
-    with TemporaryDirectory() as folder, serving(Path(folder, "store")) as (client, pid):
+    with TemporaryDirectory() as folder, client_of(Path(folder, "store")) as (client, pid):
         times = []
         for number in range(1, count + 1):
             client.headers["X-Expel-Scope"] = tenant = f"tenant {number}"

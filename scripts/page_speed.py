@@ -7,14 +7,12 @@ The store is kept, so that a second run starts at once.
 
 import argparse
 import random
-import re
-import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 from statistics import median
 from urllib.request import ProxyHandler, build_opener
+
+from serving import serving
 
 from expel import Experience
 
@@ -59,20 +57,16 @@ def main() -> None:
         "a search with none": "/trajectories?q=nowhere-at-all",
         "one trajectory": f"/trajectories/{one}",
     }
-    command = [sys.executable, "-m", "expel", "serve", "--store", str(options.store), "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True) as server:
-        try:
-            url, client = re.search(r"http://\S+", server.stderr.readline())[0], build_opener(ProxyHandler({}))
-            print("| Page | First time, ms | Median of 9, ms |\n|---|---|---|")
-            for name, path in pages.items():
-                times = []
-                for _ in range(9):
-                    start = time.perf_counter()
-                    client.open(url + path).read()
-                    times.append(time.perf_counter() - start)
-                print(f"| {name} | {1000 * times[0]:.0f} | {1000 * median(times):.0f} |", flush=True)
-        finally:
-            server.send_signal(signal.SIGINT)
+    with serving(options.store) as (url, _):
+        client = build_opener(ProxyHandler({}))
+        print("| Page | First time, ms | Median of 9, ms |\n|---|---|---|")
+        for name, path in pages.items():
+            times = []
+            for _ in range(9):
+                start = time.perf_counter()
+                client.open(url + path).read()
+                times.append(time.perf_counter() - start)
+            print(f"| {name} | {1000 * times[0]:.0f} | {1000 * median(times):.0f} |", flush=True)
 
 
 if __name__ == "__main__":

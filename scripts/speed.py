@@ -9,7 +9,6 @@ import asyncio
 import json
 import multiprocessing
 import re
-import signal
 import subprocess
 import sys
 import time
@@ -19,6 +18,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import httpx2
+from serving import serving
 
 from expel import Experience
 
@@ -84,12 +84,8 @@ def throughput(url: str, folder: Path) -> None:
 
 
 def proxy(url: str, store: Path) -> None:
-    words = [sys.executable, "-m", "expel", "serve", "--store", store, "--port", "0", "--base-url", url]
-    with (
-        subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as server,
-        httpx2.Client(trust_env=False) as client,
-    ):
-        ours = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0] + "/v1"
+    with serving(store, "--base-url", url) as (address, _), httpx2.Client(trust_env=False) as client:
+        ours = f"{address}/v1"
 
         def milliseconds(base: str, number: int) -> float:
             asked = {"model": "instant", "messages": [{"role": "user", "content": f"Where does crate {number} go?"}]}
@@ -98,7 +94,6 @@ def proxy(url: str, store: Path) -> None:
             return 1000 * (time.perf_counter() - started)
 
         direct, through = (median(milliseconds(base, number) for number in range(200)) for base in (url, ours))
-        server.send_signal(signal.SIGINT)
     print(f"\nThe proxy adds {through - direct:.0f} ms at the median.")
 
 

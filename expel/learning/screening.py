@@ -6,7 +6,7 @@ stands alone, and the other rules of the list undo that.
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from expel.core import scope
 from expel.core.calling import in_thread
@@ -86,9 +86,12 @@ class Screening:
             draft.operation = operation if operation.rejected else self._as_change(operation)
 
     def _with_choices(self, trial: Trajectory) -> Trajectory:
+        return trial if trial.task.choices else trial.replace(task=trial.task.replace(choices=self._implied_choices))
+
+    @cached_property
+    def _implied_choices(self) -> list[str]:
         """A user's agent may list the classes in a prompt of its own, which we cannot see."""
-        choices = trial.task.choices or self.neighbours.implied_choices(self.before.values())
-        return trial.replace(task=trial.task.replace(choices=choices))
+        return self.neighbours.implied_choices(self.before.values())
 
     def _as_change(self, operation: Operation) -> Operation:
         """Here votes come from tasks, so the writer's downvote is a proposal to remove. An id is given at admission."""

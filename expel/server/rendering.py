@@ -1,6 +1,5 @@
 """What all pages share: templates, the frame around them, and paging."""
 
-import json
 import re
 import shlex
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from fastapi import Depends, Query, Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
 from expel.core.insights import Revision
+from expel.core.message_formats import as_text
 from expel.core.search import readable
 from expel.core.text import well_formed
 from expel.evidence.charts import templates
@@ -22,10 +22,7 @@ T = TypeVar("T")
 
 PER_PAGE = 50
 TEMPLATES = templates("expel.server")
-TEMPLATES.filters |= {
-    "readable": readable,
-    "as_text": lambda value: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
-}
+TEMPLATES.filters |= {"readable": readable, "as_text": as_text}
 _OUTCOMES = ("done", "settled", "notice", "about")
 """The parts of a query that tell what a form did."""
 
