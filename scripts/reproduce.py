@@ -7,6 +7,7 @@ of `expel eval` that takes a value may follow, such as --data, --limit 20 or --m
 """
 
 import argparse
+import re
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,6 +27,7 @@ def arguments() -> tuple[argparse.Namespace, dict]:
     parser.add_argument("paper", choices=[*PAPERS, "all"])
     parser.add_argument("--model", required=True)
     parser.add_argument("--only", metavar="A,B", help="these benchmarks alone, such as hotpotqa,humaneval")
+    parser.add_argument("--match", default="", help="only experiments whose name matches this regular expression")
     parser.add_argument("--fetch", action="store_true", help="download the benchmarks' files first")
     parser.add_argument("--dry-run", action="store_true", help="only estimate")
     parser.add_argument("--yes", action="store_true", help="do not ask")
@@ -50,7 +52,10 @@ def chosen(options: argparse.Namespace, given: dict) -> list[Experiment]:
     known = set(map(benchmark_of, everything))
     if not (wanted := set(options.only.split(",")) if options.only else known) <= known:
         raise InputError(f"--only takes some of {','.join(sorted(known))}.")
-    return [experiment for experiment in everything if benchmark_of(experiment) in wanted]
+    kept = [one for one in everything if benchmark_of(one) in wanted and re.search(options.match, one.name)]
+    if not kept:
+        raise InputError("--match fits no experiment. The names are:\n" + "\n".join(one.name for one in everything))
+    return kept
 
 
 def estimate(experiments: list[Experiment], reasons: dict[str, str]) -> list[Experiment]:

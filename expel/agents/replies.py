@@ -20,6 +20,10 @@ _MORE_OF_THE_ANSWER = re.compile(r"\](?!\s*\[\d+\][\s.]*$|.*[A-Za-z]{3}\[).*(?P<
 """As in `Finish[] )]`: the line ends in a later bracket, which is not that of a citation or another action."""
 _THOUGHT = re.compile(rf"\A\s*{_label('Thought')}", re.IGNORECASE)
 _ANSWER = re.compile(rf"^[ \t]*{_label('(?:Final )?Answer')}", re.IGNORECASE | re.MULTILINE)
+_LAST_WORD = re.compile(
+    rf"Finish\[(?:(?!Finish\[).)*\n{_label('(?:Final )?Answer')}(?P<answer>[^\n\[]*\w[^\n\[]*)\s*\Z", re.DOTALL
+)
+"""A model may start its sum between the brackets, work it out below them, and only then state the answer."""
 _INVENTED = re.compile(rf"^[ \t]*{_label('Observation')}", re.IGNORECASE | re.MULTILINE)
 _PROMPT = re.compile(r"^[ \t]*>[ \t]*", re.MULTILINE)
 _ACTION_IN_LINE = re.compile(r"(?<=\s)Action:\s*")
@@ -68,6 +72,8 @@ def parse_turn(reply: str) -> Turn:
 def parse_answer(reply: str) -> Turn:
     """For a task without tools, where `Answer: ...`, a JSON answer or bare text count as `Finish` too."""
     turn = parse_turn(reply)
+    if turn.finishes and (corrected := _LAST_WORD.search(_INVENTED.split(reply, maxsplit=1)[0])):
+        return replace(turn, argument=corrected["answer"].strip("* "))
     if turn.finishes or _ACTION.search(reply):
         return turn
     with suppress(ValueError, TypeError, KeyError, RecursionError):

@@ -62,6 +62,11 @@ class Request(Record):
         """With a picture in its last message, if there is one."""
         return self.replace(messages=(*self.messages[:-1], self.messages[-1].replace(image=image))) if image else self
 
+    def continued(self, reply: str, told: str) -> "Request":
+        """With the model's reply, and the user's next turn."""
+        turns = (Message(role="assistant", content=reply or "."), Message(role="user", content=told))
+        return self.replace(messages=(*self.messages, *turns))
+
     @property
     def estimated_tokens(self) -> int:
         return sum(estimate_tokens(message.content) for message in self.messages)

@@ -66,9 +66,13 @@ class Language:
 
 
 def fenced_blocks(reply: str, tags: Sequence[str]) -> list[str]:
-    """Those with one of these tags, or with none. Without any, the whole reply."""
+    """Those with one of these tags, or with none. Without any, the whole reply.
+
+    A block that was never closed, as in a reply that was cut off, counts only if there is no other.
+    """
     fenced = [found for found in _FENCED.finditer(reply) if found["language"].lower() in ("", *tags)]
-    return [found["code"].rstrip() for found in fenced] or [reply]
+    closed = [found for found in fenced if found.end() > found.end("code") and found[0].rstrip()[-1] in "`~"]
+    return [found["code"].rstrip() for found in closed or fenced] or [reply]
 
 
 def code_in(reply: str) -> str:
@@ -92,6 +96,11 @@ def completed(instruction: str, answer: str) -> str:
     code, stub = code_in(answer), parsed(instruction)
     if not (stub and stub.body and isinstance(stub.body[-1], ast.FunctionDef)):
         return code
+    name, written = stub.body[-1].name, parsed(code)
+    defined = [node.name for node in written.body if isinstance(node, ast.FunctionDef)] if written else []
+    if defined and not re.search(rf"\b{name}\b", code):  # The stub alone would return None, which explains nothing.
+        indent = " " * stub.body[-1].body[0].col_offset
+        return f"{instruction}\n{indent}raise NameError('the function must be named {name}')\n{code}"
     # A reply loses the indentation of its first line, and a model may leave out that of all.
     forms = [f"{instruction}\n{body}" for body in (code, f"    {code}", textwrap.indent(code, "    "))]
     return next((program for program in (*forms, code) if parsed(program)), forms[0])

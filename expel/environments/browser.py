@@ -2,7 +2,9 @@
 
 import asyncio
 import base64
+import re
 import shutil
+from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -27,6 +29,9 @@ _FLAGS = (
     *("--disable-background-networking", "--disable-component-update"),
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
 )
+_CONTROL = re.compile(r'^( *- (textbox|searchbox|spinbutton|combobox|checkbox|radio|button))\b( ")?', re.MULTILINE)
+_NEVER_FOUND = re.compile(r"Timeout \d+ms exceeded\.\s*Call log:\s*- waiting for ((?:get_by|locator).*)\s*\Z")
+_LOOK_AGAIN = "Use a role and a name exactly as the tree shows them."
 _OUTAGES = ("net::ERR_CONNECTION_", "net::ERR_EMPTY_RESPONSE", "net::ERR_NAME_NOT_RESOLVED")
 _REFUSAL = b"HTTP/1.1 403 Forbidden\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\nThis origin is not allowed."
 
@@ -94,6 +99,18 @@ class Browser:
             return self._chromium
 
 
+def _numbered(tree: str) -> str:
+    """Shows how to find each control that has no name. Text beside a control looks like its name, but is none."""
+    seen = Counter[str]()
+
+    def numbered(control: re.Match[str]) -> str:
+        seen[control[2]] += 1
+        found = f'get_by_role("{control[2]}").nth({seen[control[2]] - 1})'
+        return control[0] if control[3] else f"{control[1]} (no name, so {found})"
+
+    return _CONTROL.sub(numbered, tree)
+
+
 async def _refuse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with suppress(OSError):
         await reader.read(2**16)
@@ -132,7 +149,7 @@ class BrowserTab:
         self.site.latest_image = image = (
             f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}" if picture else ""
         )
-        return Observation(f"URL: {self.address}\n{cut(tree, _TREE_CHARACTERS)}", image=image)
+        return Observation(f"URL: {self.address}\n{cut(_numbered(tree), _TREE_CHARACTERS)}", image=image)
 
     async def perform(self, chain: Sequence[Any], action: str, arguments: Sequence[Any]) -> Any:
         try:
@@ -140,6 +157,8 @@ class BrowserTab:
         except playwright.Error as error:
             if self.page.is_closed():
                 raise ExpelError("The browser has closed.") from error
+            if missing := _NEVER_FOUND.search(error.message):  # A model reads a timeout as a reason to wait longer.
+                raise ValueError(f"No element matches {missing[1]:.300}. {_LOOK_AGAIN}") from error
             raise ValueError(cut(error.message.strip(), 600)) from error
         except (TypeError, AttributeError, AssertionError) as error:
             raise ValueError(f"{action} cannot take these arguments.") from error

@@ -74,8 +74,10 @@ class _Episode:
         return replace(seen, text=f"Wanted: {self.instruction}\n{seen.text.partition(chr(10))[2]}", reward=0.0)
 
     async def perform(self, chain: Sequence[Any], action: str, arguments: Sequence[Any]) -> Any:
-        if action in ("goto", "go_back") or (await self.tab.page.evaluate(_RESULT))[0]:
-            raise ValueError("The task has this one page, and one try.")
+        if action in ("goto", "go_back"):
+            raise ValueError(f"The task has this one page, which is open. Leave out {action}.")
+        if (await self.tab.page.evaluate(_RESULT))[0]:
+            raise ValueError("The page has ended the task, and there is only one try.")
         return await self.tab.perform(chain, action, arguments)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from expel.core.extras import require_extra
 from expel.core.text import one_line
 
-_TASK = re.compile(r"(?:craft|get|make|obtain|collect|gather|have) (?:(\d{1,6}) |an? |one )?(.+?)\.?")
+_TASK = re.compile(r"(?:craft|get|make|obtain|collect|gather|have) (?:(\d{1,6}) |an? |one )?(.+?)(?: (?:using|from) .*)?\.?")
 _SUGGESTIONS = 12
 
 
@@ -48,7 +48,7 @@ Names are exact: oak logs and oak log differ. A message that starts with "Could 
         }
         near = sorted(filter(shares.__getitem__, shares), key=lambda item: (-shares[item], -self._uses(item)))
         some = _name(", ".join(near[:_SUGGESTIONS])) or "none"
-        return f"{self.act('inventory')}\nSome things that use what you hold: {some}"
+        return f"{self.act('inventory')}\nIdeas for what to craft later: {some}"
 
     def hints(self, task: str) -> str:
         """The recipes from raw items up to the one that the task names."""
@@ -76,7 +76,7 @@ Names are exact: oak logs and oak log differ. A message that starts with "Could 
     def _plan(self, item: str, above: tuple[str, ...] = ()) -> Iterator[str]:
         recipes = self._tree.itemid_recipes.get(item) or self._tree.tag_recipes.get(item)
         if not recipes:
-            yield f"{_name(item)} is raw: get it"
+            yield f"{_name(item)} is raw, and one is gathered with the command: get 1 {_name(item)}"
         elif item not in above:
             recipe = min(recipes, key=lambda r: (self._cost(r), not r.output_item.item_tag.name.count(":oak")))
             for part in recipe.input_items:

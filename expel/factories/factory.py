@@ -84,7 +84,8 @@ class Factory:
         if name and settings.world:
             raise InputError("Give an --environment or a --world, not both.")
         if self.site:
-            return browsing(self.site, SkillRunner(self.interpreter, {}), self.prompts("page_api"))
+            manual = self.prompts("page_api", one_page=self.site.rewards)
+            return browsing(self.site, SkillRunner(self.interpreter, {}), manual)
         if settings.world:
             make = self.text_worlds[settings.world_name]
             return playing(make, str(getattr(make, "manual", "")))

@@ -8,28 +8,31 @@ from numbers import Real
 from typing import Any
 
 from expel.core.calling import call
-from expel.core.chat import Message, ask
+from expel.core.chat import Request, ask
 from expel.core.coercion import as_verdict
 from expel.core.message_formats import as_text
 from expel.core.programs import Sandbox, code_in, code_of_action
 from expel.core.protocols import Agent, ChatModel, Evaluator, Prompts
 from expel.core.records import Attempt, Task, Verdict
-from expel.core.text import canonical, cut, one_line, verdict_in
+from expel.core.text import canonical, cut, one_line
 from expel.retry.memory import Memory, Trials, best_attempt
+from expel.retry.reviewing import concluded, shown
 from expel.retry.revising import revise
 from expel.retry.trials import TrialLoop
 
 SEARCHES = 7
-_SNIPPET_CHARACTERS = 400
-_QUERY = re.compile(r"^[\W_]*(?:Action[\W_]*)?Search\[(.+)\][\W_]*$", re.IGNORECASE | re.MULTILINE)
+_SNIPPET_CHARACTERS, _QUERY_CHARACTERS = 400, 300
+_GO_ON = "If the evidence so far answers the task, give your Check and Verdict. If not, give your Check and a Search."
+_LAST_SEARCH = "That was your last search. Give your Check and your Verdict."
+_QUERY = re.compile(r"(?:^[\W_]*(?:Action[\W_]*)?|(?<=[.:] ))Search\[(.+)\][^\w\n]*$", re.IGNORECASE | re.MULTILINE)
 
 Search = Callable[[str], Awaitable[Sequence[str]]]
 
 
 def critic(
-    agent: Agent, critique: Evaluator, revisions: int, shown: Callable[[Trials], Trials] = best_attempt
+    agent: Agent, critique: Evaluator, revisions: int, earlier: Callable[[Trials], Trials] = best_attempt
 ) -> Agent:
-    return partial(revise, TrialLoop(agent, critique, None, 1 + revisions, Memory(attempts=shown), _converged))
+    return partial(revise, TrialLoop(agent, critique, None, 1 + revisions, Memory(attempts=earlier), _converged))
 
 
 def _converged(rounds: Trials) -> bool:
@@ -46,30 +49,34 @@ class Critiques:
     prompts: Prompts
 
     async def by_search(self, search: Search, task: Task, attempt: Attempt) -> Verdict:
-        """The model asks its own queries, and gets the best result that it has not seen yet."""
-        system = self.prompts("critique_system", searches=SEARCHES)
-        request = ask(system, self._case(task, attempt), tokens=200).replace(stop=("\nEvidence:",))
-        notes: list[str] = []
+        """The first query is the task itself, so that no verdict rests on memory or on the answer's own premise.
+
+        The model asks the others. Each gets the best result that has not been seen yet.
+        """
         seen: set[str] = set()
-        for left in reversed(range(SEARCHES + 1)):
+
+        async def evidence_for(query: str) -> str:
+            snippet = next((found for found in await search(query) if found not in seen), "Nothing new was found.")
+            seen.add(snippet)
+            return f"Evidence: {cut(one_line(snippet), _SNIPPET_CHARACTERS)}"
+
+        notes = [await evidence_for(one_line(task.instruction)[:_QUERY_CHARACTERS])]
+        system, case = self.prompts("critique_system", searches=SEARCHES - 1), self._case(task, attempt)
+        request = ask(system, f"{case}\n\n{notes[0]}\n\n{_GO_ON}", tokens=200).replace(stop=("\nEvidence:",))
+        for left in reversed(range(SEARCHES)):
             reply = (await self.model.reply(request)).text
             if not (left and (query := _QUERY.search(reply))):
                 break
-            snippet = next((found for found in await search(query[1]) if found not in seen), "Nothing new was found.")
-            seen.add(snippet)
-            asked, evidence = reply[: query.end()], f"Evidence: {cut(one_line(snippet), _SNIPPET_CHARACTERS)}"
-            notes += [asked, evidence]
-            told = evidence + "\nThat was your last search." * (left == 1)
-            turn = (Message(role="assistant", content=asked), Message(role="user", content=told))
-            request = request.replace(messages=(*request.messages, *turn))
-        return _verdict(attempt, reply, *notes)
+            notes += [reply[: query.end()], await evidence_for(query[1])]
+            request = request.continued(notes[-2], f"{notes[-1]}\n\n{_LAST_SEARCH if left == 1 else _GO_ON}")
+        return await self._verdict(request, reply, attempt, *notes)
 
     async def by_interpreter(self, sandbox: Sandbox, seconds: float, task: Task, attempt: Attempt) -> Verdict:
         """A program that the agent has run already shows its result. One that fails never holds."""
         if _program(attempt) is not None:
-            return _verdict(attempt, await self._ask(task, attempt))
+            return await self._critique(task, attempt)
         ran = await sandbox(code_in(str(attempt)), seconds=seconds)
-        verdict = _verdict(attempt, await self._ask(task, attempt, str(ran)), f"The interpreter: {ran}")
+        verdict = await self._critique(task, attempt, str(ran), "The interpreter")
         return verdict.replace(success=False, score=0) if ran.error else verdict
 
     async def by_function(self, tool: Callable[[str], Any], task: Task, attempt: Attempt) -> Verdict:
@@ -78,18 +85,25 @@ class Critiques:
         if isinstance(result, Verdict | Real):
             verdict = as_verdict(result)
             return verdict.replace(feedback=verdict.feedback or f"A tool scored it {verdict.score:g}.")
-        return _verdict(attempt, await self._ask(task, attempt, as_text(result)), f"A tool: {as_text(result)}")
+        return await self._critique(task, attempt, as_text(result), "A tool")
 
     async def unaided(self, task: Task, attempt: Attempt) -> Verdict:
         """An ablation: the model supplies its own evidence."""
-        return _verdict(_unrun(attempt), await self._ask(task, _unrun(attempt)))
+        return await self._critique(task, _unrun(attempt))
 
-    async def _ask(self, task: Task, attempt: Attempt, result: str | None = None) -> str:
-        request = ask(self.prompts("critique_system", searches=0), self._case(task, attempt, result), tokens=200)
-        return (await self.model.reply(request)).text
+    async def _critique(self, task: Task, attempt: Attempt, result: str | None = None, tool: str = "") -> Verdict:
+        case = f"{self._case(task, attempt, result)}\n\nVerify it briefly, in the form that you were given."
+        request = ask(self.prompts("critique_system", searches=0), case, tokens=200)
+        evidence = [f"{tool}: {result}"] if tool else []
+        return await self._verdict(request, (await self.model.reply(request)).text, attempt, *evidence)
+
+    async def _verdict(self, request: Request, reply: str, attempt: Attempt, *evidence: str) -> Verdict:
+        word, critique = await concluded(self.model, request, reply, "correct", "incorrect")
+        feedback = "\n".join([*evidence, critique]).strip()
+        return Verdict(success=word == "correct" and bool(attempt.answer), feedback=feedback)
 
     def _case(self, task: Task, attempt: Attempt, result: str | None = None) -> str:
-        return self.prompts("critique", task=task, work=attempt.work(), result=result)
+        return self.prompts("critique", task=task, work=shown(attempt), result=result)
 
 
 async def oracle(
@@ -116,10 +130,3 @@ def _unrun(attempt: Attempt) -> Attempt:
 
 def _program(attempt: Attempt) -> str | None:
     return code_of_action(attempt.steps[-1].action) if attempt.steps else None
-
-
-def _verdict(attempt: Attempt, reply: str, *evidence: str) -> Verdict:
-    word, critique = verdict_in(reply, "correct", "incorrect")
-    return Verdict(
-        success=word == "correct" and bool(attempt.answer), feedback="\n".join([*evidence, critique]).strip()
-    )

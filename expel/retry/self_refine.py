@@ -7,8 +7,8 @@ from functools import partial
 from expel.core.chat import ask
 from expel.core.protocols import Agent, ChatModel, Evaluator, Prompts
 from expel.core.records import Attempt, Task, Verdict
-from expel.core.text import verdict_in
 from expel.retry.memory import Memory, every_attempt
+from expel.retry.reviewing import concluded, shown
 from expel.retry.revising import revise
 from expel.retry.trials import TrialLoop
 
@@ -24,8 +24,8 @@ async def own_feedback(
 ) -> Verdict:
     """It is done if the model says so in a line of its own, or gives every aspect full marks."""
     system = prompts("feedback_system", aspects=aspects, full_marks=_FULL_MARKS)
-    reply = await model.reply(ask(system, prompts("feedback", task=task, work=attempt.work()), tokens=200))
-    word, feedback = verdict_in(reply.text, "done", "revise")
+    request = ask(system, prompts("feedback", task=task, work=shown(attempt)), tokens=200)
+    word, feedback = await concluded(model, request, (await model.reply(request)).text, "done", "revise")
     done = word == "done" and bool(attempt.answer)
     if not any(marks(aspect, feedback) for aspect in aspects):
         return Verdict(success=done, feedback=feedback)

@@ -1,6 +1,7 @@
 """Skill code runs in Monty, an interpreter for a subset of Python with no files, network or variables."""
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from expel.core.limits import MEGABYTE
 from expel.core.worlds import Interpreted
 
 _LONGEST_ERROR = 1200
+_OURS = re.compile(r"(?:return )?_browse\(")
+"""A line of the page API, which the code's author has never seen."""
 _CLOCK_SECONDS = 300
 """With the time that the world takes, which Monty's own limit leaves out."""
 
@@ -49,7 +52,8 @@ class MontyInterpreter:
                 value = session.feed_run(code, external_lookup=functions, print_callback=printed)
         except monty.MontyRuntimeError as error:
             frames = error.traceback()
-            place = f"\nAt: {frames[-1].source_line.strip()}" if frames and frames[-1].source_line else ""
+            lines = [line for frame in frames if (line := (frame.source_line or "").strip()) and not _OURS.match(line)]
+            place = f"\nAt: {lines[-1]}" if lines else ""
             said = error.display("type-msg").replace("suspension limit", "the limit on calls of")
             names = [frame.function_name or "" for frame in frames]
             return Interpreted(error=said[:_LONGEST_ERROR] + place[:300], frames=names, printed=printed.output)

@@ -1,15 +1,17 @@
 """Asks a model until its reply can be used, and tells it each time what was wrong."""
 
 import inspect
+import json
 import re
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from expel.core.chat import Message, Request
+from expel.core.chat import Request
 from expel.core.errors import InputError
 from expel.core.protocols import ChatModel
 from expel.core.records import Verdict
-from expel.core.text import one_line, verdict_in
+from expel.core.text import one_line
+from expel.retry.reviewing import concluded
 
 T = TypeVar("T")
 
@@ -28,31 +30,32 @@ async def until_usable(
             return await result if inspect.isawaitable(result) else result
         except InputError as error:
             problem = error
-        again = Message(role="user", content=f"That cannot be used. {problem}\nReply again, in full.")
-        asked = request.replace(
-            messages=(*request.messages, Message(role="assistant", content=reply.text or "."), again)
-        )
+        asked = request.continued(reply.text, f"That cannot be used. {problem}\nReply again, in full.")
     raise problem
 
 
 def field_in(reply: str, label: str) -> str:
-    """From the last line `Label: text`."""
-    lines = re.findall(rf"^[^\w>\n]*{label}[*_ ]*:[*_ ]*(.*)$", reply, re.IGNORECASE | re.MULTILINE)
+    """From the last line `Label: text`. The text may start below its label, unless another label stands there."""
+    below = r"(?:\s*\n(?![^\w\n]*\w+[*_ ]*:[*_ ]*\w))?"
+    lines = re.findall(rf"^[^\w>\n]*{label}[*_ ]*:[*_ ]*{below}(.*)$", reply, re.IGNORECASE | re.MULTILINE)
     if not lines or not (text := one_line(lines[-1]).strip("`* ")) or re.fullmatch(r"<.*>", text):
         raise InputError(f'It needs a line that starts with "{label}:".')
     return text
 
 
+def object_in(reply: str, label: str) -> dict[str, Any]:
+    """The JSON object after `Label:`, which may take several lines or stand in a code block."""
+    start = re.search(rf"^[^\w>\n]*{label}[*_ ]*:[\s*_`]*(?:json\s*)?(?=\{{)", reply, re.IGNORECASE | re.MULTILINE)
+    if start is None:
+        raise InputError(f'It needs a line that starts with "{label}:", and a JSON object after that.')
+    try:
+        return dict(json.JSONDecoder().raw_decode(reply, start.end())[0])
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"What follows {label} is not valid JSON.") from error
+
+
 async def judged(model: ChatModel, request: Request) -> Verdict:
     """A judge that gives no verdict has not confirmed a success, and nothing is stored on its word."""
-
-    def read(reply: str) -> Verdict:
-        word, critique = verdict_in(reply, "success", "failure")
-        if word is None:
-            raise InputError('It must end with the line "Verdict: success" or "Verdict: failure".')
-        return Verdict(success=word == "success", feedback=critique, judge=model.name)
-
-    try:
-        return await until_usable(model, request, read)
-    except InputError:
-        return Verdict(success=False, feedback="The judge gave no verdict.", judge=model.name)
+    word, critique = await concluded(model, request, (await model.reply(request)).text, "success", "failure")
+    feedback = critique if word else "The judge gave no verdict."
+    return Verdict(success=word == "success", feedback=feedback, judge=model.name)

@@ -69,7 +69,7 @@ class Authors:
 
         def read(reply: str) -> Skill:
             fenced = re.fullmatch(r"\s*(`{3,})\w*\n(.*)\n\1\s*", reply, re.DOTALL)
-            skill = parse_skill(fenced[2] if fenced else reply, proposal.skill)
+            skill = parse_skill(_delimited(fenced[2] if fenced else reply), proposal.skill)
             if not skill.body:
                 raise InputError("The instructions after the front matter are missing.")
             if line := self._answer_leak(skill):
@@ -97,6 +97,13 @@ def _proposal(reply: str, skills: Mapping[str, Skill]) -> Proposal:
     change = re.split(r"(?im)^[^\w>\n]*Change[*_ ]*:[*_ ]*", reply)[-1]  # It comes last, and may have many lines.
     change = re.split(r"(?im)^[^\w>\n]*(?:Why|Related)[*_ ]*:", change)[0].strip()
     return Proposal("edit" if name in skills else "create", name, change, field_in(reply, "Why"), related)
+
+
+def _delimited(file: str) -> str:
+    """Puts in the lines of hyphens around the name and the description, if the model has left out one or both."""
+    if len(re.findall(r"(?m)^---\s*$", file)) >= 2:
+        return file
+    return re.sub(r"\A(?:---\s*\n)?(name:.*\ndescription:.*\n)\s*(?:---\s*\n)?", r"---\n\1---\n", file)
 
 
 def _ends(text: str, head: int, tail: int) -> str:

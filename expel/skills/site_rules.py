@@ -39,7 +39,7 @@ def _by_reading(skill: Skill, one_page: bool) -> Iterator[str]:
             not isinstance(node, ast.AsyncFunctionDef) for node in tree.body
         ),
         "The first parameter must be page.": not code.needs_a_page(skill),
-        "It needs a docstring.": not ast.get_docstring(function),
+        "It needs a docstring, on the line below def.": not ast.get_docstring(function),
         "It needs a body that uses the page.": not (methods or skill.calls),
         "It must go to its page itself, with page.goto.": not (one_page or "goto" in methods or skill.calls),
         "It may not use try: an error must show.": bool(kinds & {ast.Try, ast.TryStar}),
@@ -53,6 +53,17 @@ def _by_reading(skill: Skill, one_page: bool) -> Iterator[str]:
             yield f"Annotate {parameter.arg} as str, int, float, bool or a list."
         if re.fullmatch(r"(?:\w+_)?ids?", parameter.arg):
             yield f"{parameter.arg} is an internal id. Take what a person sees on the page."
+
+
+def fixed_values(skill: Skill, task: str) -> list[str]:
+    """The task's own values, where the function has them built in: those that it types in, or that the task quotes."""
+    found = []
+    for call in (node for node in ast.walk(code.tree_of(skill.body)) if isinstance(node, ast.Call)):
+        enters = getattr(call.func, "attr", "") in ("fill", "select_option")
+        given = (*call.args, *(keyword.value for keyword in call.keywords))
+        texts = [one.value for one in given if isinstance(one, ast.Constant) and isinstance(one.value, str)]
+        found += [text for text in texts if text and (f'"{text}"' in task or (enters and text in task))]
+    return [f'"{text:.60}" belongs to this one task. Make it a parameter.' for text in dict.fromkeys(found)]
 
 
 def _methods(tree: ast.AST) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from expel.agents.react import ReAct
-from expel.core import limits, scope
+from expel.core import scope
 from expel.core.chat import Request, dialogue
 from expel.core.environments import Observation
 from expel.core.errors import InputError
@@ -21,7 +21,7 @@ from expel.retry.memory import Memory, last_attempt
 from expel.retry.trials import TrialLoop
 from expel.skills import code, site_rules
 from expel.skills.acting import browsing
-from expel.skills.asking import field_in, judged, until_usable
+from expel.skills.asking import field_in, judged, object_in, until_usable
 from expel.skills.context import SkillContext
 from expel.skills.exploration_log import ExplorationLog
 from expel.skills.library import prepared
@@ -112,16 +112,15 @@ class SkillWeaver:
         home = await self._home(visit)
 
         def read(reply: str) -> Attempt:
-            arguments = limits.load_json(field_in(reply, "Arguments"), "The line Arguments")
-            if not isinstance(arguments, dict):
-                raise InputError("Arguments must be a JSON object.")
+            arguments = {name: value for name, value in object_in(reply, "Arguments").items() if name != "page"}
             goal = field_in(home.text, "Wanted") if self.site.rewards else field_in(reply, "Goal")
             return Attempt(answer=goal, steps=(Step(action=call_of(skill, arguments)),))
 
         return await until_usable(self.actor, self._ask("invent_test", page=home.text, skill=skill), read)
 
     async def _attempt(self, task: Task, guidance: Guidance) -> Attempt:
-        environment = browsing(self.site, self.context.runner(), self.prompts("page_api"))
+        manual = self.prompts("page_api", one_page=self.site.rewards)
+        environment = browsing(self.site, self.context.runner(), manual)
         actor = ReAct(self.actor, self.prompts, environment, STEPS, self.max_repeats)
         told = guidance.replace(skills=await self.context.retrieve(task.instruction))
         return await self._once("attempt", lambda: actor(task, told))
@@ -149,6 +148,7 @@ class SkillWeaver:
         async def read(reply: str) -> Skill:
             skill = prepared(code.skill_in(reply))
             faults = await site_rules.violations(skill, library, runner.interpreter, one_page=self.site.rewards)
+            faults += site_rules.fixed_values(skill, trials[-1].task.instruction)
             faults += [f"Keep the name {old.name}."] if old and skill.name != old.name else []
             faults += ["It is unchanged."] if old and code.shape(skill.body) == code.shape(old.body) else []
             faults += [f"The name {skill.name} is taken."] if not old and skill.name in library else []

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from expel.core import scope
-from expel.core.chat import dialogue
+from expel.core.chat import Reply, dialogue
 from expel.core.errors import InputError
 from expel.core.guidance import Guidance
 from expel.core.protocols import ChatModel, Prompts
@@ -27,6 +27,7 @@ from expel.skills.testing import last_effect
 ROUNDS_PER_TASK = 4
 _ENDS_SHOWN = 20
 """Of a run's commands, so many of the first and of the last."""
+_NOT_DONE = "The world says that it is not done. Compare the task's exact names and counts with the world as it is now."
 
 
 @dataclass
@@ -106,7 +107,7 @@ class Voyager:
             skills = await self.context.retrieve("\n".join([task.instruction, context, *missing]))
             told = {"manual": self.game.manual, "state": await self.game.observe(), "context": context}
             prompt = self.prompts("voyage", task=task, guidance=guidance.replace(skills=skills), **told)
-            return await self._run((await self.coder.reply(dialogue(prompt, tokens=256))).text)
+            return await self._run(await self.coder.reply(dialogue(prompt, tokens=256)))
 
         async def critic(task: Task, attempt: Attempt) -> Verdict:
             if error := self.context.outcomes[-1].error:
@@ -115,7 +116,7 @@ class Voyager:
                 return Verdict(success=False, feedback="The function sent no command to the world.")
             verdict = await self._criticise(task.instruction, before, attempt.steps)
             overruled = verdict.success and await self.game.achieved(task.instruction) is False
-            return Verdict(success=False, feedback="The world says that it is not done.") if overruled else verdict
+            return Verdict(success=False, feedback=_NOT_DONE) if overruled else verdict
 
         return await TrialLoop(agent, critic, None, rounds, Memory(attempts=last_attempt)).run(task, Guidance())
 
@@ -126,16 +127,18 @@ class Voyager:
         with scope.anew("how-to", self.context.seed, wish):
             return f"{hints}\n{(await self.helper.reply(request)).text}".strip()
 
-    async def _run(self, reply: str) -> Attempt:
+    async def _run(self, reply: Reply) -> Attempt:
         """A reply that does not parse costs a round, and the model is told why."""
         try:
-            skill = prepared(code.skill_in(reply))
+            if not reply.finished and reply.text.count("```") != 2:
+                raise InputError("The reply was cut off. Write one short function.")
+            skill = prepared(code.skill_in(reply.text))
             call, old = call_of(skill, {}), self.context.library.by_name().get(skill.name)
             if old and not (old.source == "voyager" and old.fits(self.context.world)):
                 raise InputError(f"The name {skill.name} belongs to someone else's skill. Choose another.")
         except InputError as error:
             self.context.outcomes.append(Outcome(str(error)))
-            return Attempt(answer=reply)
+            return Attempt(answer=reply.text if reply.finished else None)
         runner = self.context.runner()
         outcome = await runner.having(skill).in_world(call, self.game.act)
         return Attempt(
