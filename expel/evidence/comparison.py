@@ -35,6 +35,8 @@ class ArmResult(Contrast):
     """The share of a built-in actor's replies that could not be read."""
     solved_by_trial: tuple[int, ...] = ()
     """With `test_trials`, cumulative. No verdict rests on it: a retry knows that the try before it was wrong."""
+    solved_on_retry: tuple[Text, ...] = ()
+    """The ids of the tasks that only a retry solved."""
     guidance_tokens: int = 0
     """An estimate of what the guidance added to these attempts' prompts. We cannot see a user's agent's own calls."""
 
@@ -186,6 +188,7 @@ def _summary(
         score_error=stdev(trial.score for trial in trials) / len(trials) ** 0.5 if trials[1:] else 0,
         unparsable=unparsable_share(trials),
         solved_by_trial=tuple(curve) if curve[1:] else (),
+        solved_on_retry=tuple(rollout.task.id for rollout in rollouts if results.solved_at.get(rollout)),
         guidance_tokens=sum(estimate_tokens(str(rollout.guidance)) for rollout in rollouts),
         fixed=sum(new > old for old, new in zip(baseline, means, strict=True)),
         broken=sum(new < old for old, new in zip(baseline, means, strict=True)),

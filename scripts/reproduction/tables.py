@@ -6,7 +6,7 @@ from pathlib import Path
 from reproduction.experiments import SOURCES, Experiment
 from scipy.special import stdtrit
 
-from expel.evidence.paired import share_interval
+from expel.evidence.paired import interval, share_interval
 
 
 def table(paper: str, experiments: list[Experiment], reasons: dict[str, str]) -> str:
@@ -16,6 +16,8 @@ def table(paper: str, experiments: list[Experiment], reasons: dict[str, str]) ->
         for number, (experiment, row) in enumerate((e, row) for e in group for row in e.entry["rows"]):
             result = experiment.result or experiment.partial
             cells = _cells(result, row) if result else ["not run", "", "", ""]
+            if result and (other := _result_of(row.get("against"), title, experiments)):
+                cells[2] = _retries_compared(other, result) or cells[2]
             lines.append(f"| {' | '.join(['' if number else title, row['label'], *cells, row.get('published', '')])} |")
             told = result["notes"] if result else [f"Not run: {reasons.get(experiment.name, 'it stopped early.')}"]
             told = [*told, f"Incomplete: {reasons[experiment.name]}"] if experiment.partial else told
@@ -38,9 +40,26 @@ def _cells(result: dict, row: dict) -> list[str]:
         solved = _curve(arm)[-1] if row.get("retried") else arm["solved"]
         share, (low, high) = solved / total, share_interval(solved, total)
     paired = name != next(iter(result["arms"])) and bool(row.get("score")) == (result["metric"] == "score")
-    change = "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * n for n in (arm["difference"], *arm["interval"])))
+    change = _change(arm["difference"], *arm["interval"])
     tasks = f"{total} (incomplete)" if result["problems"] else str(total)
     return [f"{100 * share:.1f}", f"{100 * low:.1f} to {100 * high:.1f}", change if paired else "", tasks]
+
+
+def _change(*difference_and_interval: float) -> str:
+    return "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * number for number in difference_and_interval))
+
+
+def _result_of(label: str | None, title: str, experiments: list[Experiment]) -> dict | None:
+    return next((experiment.result for experiment in experiments if experiment.name == f"{title}: {label}"), None)
+
+
+def _retries_compared(baseline: dict, result: dict) -> str:
+    """The two share their first attempts through the journal, so they differ only in what their retries solved."""
+    before, after = baseline["arms"]["none"], result["arms"]["none"]
+    if result["repeats"] > 1 or not all("solved_on_retry" in arm for arm in (before, after)):
+        return ""
+    old, new, total = set(before["solved_on_retry"]), set(after["solved_on_retry"]), after["total"]
+    return _change((len(new) - len(old)) / total, *interval(len(new - old), len(old - new), total))
 
 
 def _curve(arm: dict) -> list[int]:
