@@ -144,11 +144,12 @@ def _attempts(
 def _trials(task: Task, steps: int, told: int, numbers: range, settings: Settings) -> Iterator[_Share]:
     reviewer, review = settings.reflection_model or settings.model, estimates.reflection(task, steps)
     rounds, searches = 1 + methods.revisions(settings), str(settings.critic_tool).startswith("search")
+    critiques = rounds * (1 + (SEARCHES if searches else 1))  # A review without a verdict is asked for one.
     reviews = {
-        "self-refine": rounds,
-        "critic": rounds * (1 + SEARCHES * searches),
-        "critic:oracle": rounds * (1 + SEARCHES * searches),
-        "critic:no-tool": rounds,
+        "self-refine": rounds * 2,
+        "critic": critiques,
+        "critic:oracle": critiques,
+        "critic:no-tool": rounds * 2,
         "self-tests": rounds + 1,
         "self-tests:no-tests": rounds - 1,
         "self-tests:no-reflection": 2,
@@ -165,9 +166,9 @@ def _skill_method(command: Command, tasks: Sequence[Task], steps: int, settings:
     judge, writer = settings.judge_model or settings.model, settings.insight_model or settings.model
     helper, count = settings.reflection_model or settings.model, methods.iterations(command, settings)
     if command == "voyager":
-        yield from [*[(settings.model, short)] * 6, *[(judge, short)] * 5, *[(helper, short)] * 2] * count
+        yield from [*[(settings.model, short)] * 6, *[(judge, short)] * 2, *[(helper, short)] * 2] * count
     elif command == "skillweaver":
-        yield from [*[(settings.model, page)] * 15, *[(judge, page)] * 10, *[(writer, page)] * 10] * count
+        yield from [*[(settings.model, page)] * 15, *[(judge, page)] * 4, *[(writer, page)] * 10] * count
     else:
         splits = split(tasks, settings.group_by, settings.train_share, settings.validation_share)
         tried = [*splits.training[:6] * count, *splits.validation * (count + 1), *splits.test * 2]

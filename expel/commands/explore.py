@@ -65,8 +65,12 @@ def context_of(session: Session) -> SkillContext:
 
 def _log(command: str, context: SkillContext, session: Session) -> ExplorationLog:
     """The same world and seed go on with the same exploration, whatever the other settings."""
-    run = session.store.runs.resume(command, digest(context.world, context.seed), even_if_complete=True)
-    [stored] = session.store.runs.select(run_id=run.id)
+    runs, fingerprint = session.store.runs, digest(context.world, context.seed)
+    # MiniWoB's pages share their skills, but each has its own exploration. In older stores they also share that.
+    if context.world == "miniwob" and not runs.find(command, fingerprint, even_if_complete=True):
+        fingerprint = digest(session.settings.world, context.seed)
+    run = runs.resume(command, fingerprint, even_if_complete=True)
+    [stored] = runs.select(run_id=run.id)
     tasks = list(Exploration.model_validate(stored.report).tasks) if stored.report else []
     return ExplorationLog(command, run, tasks, context, session.store.pool, session.progress, session.factory.notes)
 

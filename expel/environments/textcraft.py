@@ -12,8 +12,12 @@ from typing import Any
 from expel.core.extras import require_extra
 from expel.core.text import one_line
 
-_TASK = re.compile(r"(?:craft|get|make|obtain|collect|gather|have) (?:(\d{1,6}) |an? |one )?(.+?)(?: (?:using|from) .*)?\.?")
+_TASK = re.compile(
+    r"(?:craft|get|make|obtain|collect|gather|have) (?:(\d{1,6}) |an? |one )?(.+?)(?: (?:using|from) .*)?\.?"
+)
 _SUGGESTIONS = 12
+_NO_RECIPE = "Could not find a valid recipe. Copy one exactly: every name and every count, even if it makes too many."
+"""The package's own message shows a Python object, and does not say what to change."""
 
 
 class TextCraft:
@@ -36,7 +40,8 @@ Names are exact: oak logs and oak log differ. A message that starts with "Could 
             return "\n".join(self._ways(_id(command.removeprefix("recipe ")))) or "Could not find a recipe."
         if re.search(r"\d{7}", command):
             return "Could not count that many."
-        return _name(self._engine.step(command)[0]).strip()
+        said = self._engine.step(command)[0]
+        return _NO_RECIPE if said.startswith("Could not find a valid recipe") else _name(said).strip()
 
     def observe(self) -> str:
         """With things that the inventory leads to, as the sight of the land would suggest them in the game."""
@@ -74,14 +79,21 @@ Names are exact: oak logs and oak log differ. A message that starts with "Could 
         return [r.recipe_str for r in self._tree.itemid_recipes.get(item) or self._tree.tag_recipes.get(item, ())]
 
     def _plan(self, item: str, above: tuple[str, ...] = ()) -> Iterator[str]:
-        recipes = self._tree.itemid_recipes.get(item) or self._tree.tag_recipes.get(item)
-        if not recipes:
+        """Each recipe can be sent as it stands: for a kind, such as planks, it names the item that the plan makes."""
+        if not (recipe := self._easiest(item)):
             yield f"{_name(item)} is raw, and one is gathered with the command: get 1 {_name(item)}"
         elif item not in above:
-            recipe = min(recipes, key=lambda r: (self._cost(r), not r.output_item.item_tag.name.count(":oak")))
             for part in recipe.input_items:
                 yield from self._plan(part.item_tag.name, (*above, item))
-            yield recipe.recipe_str
+            parts = ", ".join(f"{part.count} {self._made(part.item_tag.name)}" for part in recipe.input_items)
+            yield f"craft {recipe.output_item.count} {self._made(item)} using {parts}"
+
+    def _made(self, item: str) -> str:
+        return _name(recipe.output_item.item_tag.name if (recipe := self._easiest(item)) else item)
+
+    def _easiest(self, item: str) -> Any:
+        recipes = self._tree.itemid_recipes.get(item) or self._tree.tag_recipes.get(item, ())
+        return min(recipes, key=lambda r: (self._cost(r), not r.output_item.item_tag.name.count(":oak")), default=None)
 
     def _cost(self, recipe: Any) -> int:
         """By its depth, but wood is preferred to bamboo, so that the same few materials come up again."""

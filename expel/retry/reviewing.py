@@ -1,6 +1,8 @@
 """A model's review of a piece of work, which ends in a verdict: Self-Refine's, CRITIC's, and the skill methods'."""
 
-from expel.core.chat import Request, choice_reply
+import re
+
+from expel.core.chat import CHOICE_FIELD, Request
 from expel.core.protocols import ChatModel
 from expel.core.records import Attempt
 from expel.core.text import verdict_in
@@ -20,6 +22,6 @@ async def concluded(model: ChatModel, request: Request, review: str, *words: str
     if word is None:
         asked = request.continued(review, f"Now give your verdict alone: {' or '.join(words)}.")
         said = (await model.reply(asked.replace(choices=words, enough_tokens=16))).text
-        chosen = (word for word in words if "".join(said.split()).lower() == choice_reply(word).replace(" ", ""))
-        word = next(chosen, None) or verdict_in(said, *words)[0] or verdict_in(f"Verdict: {said}", *words)[0]
+        alone = re.sub(rf"\W|{CHOICE_FIELD}", "", said.lower())
+        word = alone if alone in words else verdict_in(said, *words)[0]
     return word, text

@@ -48,7 +48,7 @@ class SkillWeaver:
             seed, number = self.context.seed, len(exploration.tasks)
             visit = Task(id=f"skillweaver-{seed}-{number}", instruction="")
             rng = random.Random(f"{seed} {number}")
-            untested = [skill for skill in self._own_skills() if not skill.verified]
+            untested = self._untested(exploration)
             if untested and (number % 2 if self.alternate else rng.random() < 0.5):
                 weights = [math.exp(min(site_rules.interactions(skill), 50) - skill.version) for skill in untested]
                 await self._hone(exploration, visit, rng.choices(untested, weights)[0])
@@ -189,6 +189,12 @@ class SkillWeaver:
     async def _home(self, visit: Task) -> Observation:
         async with self.site.open(visit) as tab:
             return await tab.look()
+
+    def _untested(self, exploration: ExplorationLog) -> list[Skill]:
+        """Where the page sets the task, a function from another page would fail through no fault of its own."""
+        written = {task.skill for task in exploration.tasks}
+        testable = (skill for skill in self._own_skills() if skill.id in written or not self.site.rewards)
+        return [skill for skill in testable if not skill.verified]
 
     def _own_skills(self) -> list[Skill]:
         skills = self.context.library.by_name().values()

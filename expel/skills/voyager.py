@@ -1,5 +1,6 @@
 """Voyager: propose a task, write code for it until a critic is content, and keep that code as a skill."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -27,6 +28,7 @@ from expel.skills.testing import last_effect
 ROUNDS_PER_TASK = 4
 _ENDS_SHOWN = 20
 """Of a run's commands, so many of the first and of the last."""
+_SENT_CALL = re.compile(r"""\bact\(["'](?P<call>(?P<name>\w+)\([^"'\n]*\))["']\)""")
 _NOT_DONE = "The world says that it is not done. Compare the task's exact names and counts with the world as it is now."
 
 
@@ -121,18 +123,27 @@ class Voyager:
         return await TrialLoop(agent, critic, None, rounds, Memory(attempts=last_attempt)).run(task, Guidance())
 
     async def _context(self, wish: str) -> str:
-        """The note stands outside the exploration's place, so the journal keeps it for the next time."""
+        """The note stands outside the exploration's place, so the journal keeps it for the next time.
+
+        The world's hints come last, since they are exact and the note may misquote them.
+        """
         hints = await self.game.hints(wish)
         request = dialogue(self.prompts("how_to", task=wish, manual=self.game.manual, hints=hints), tokens=60)
         with scope.anew("how-to", self.context.seed, wish):
-            return f"{hints}\n{(await self.helper.reply(request)).text}".strip()
+            note = (await self.helper.reply(request)).text
+        return f"{note}\nIn the world's own exact words:\n{hints}" if hints else note
+
+    def _direct_calls(self, reply: str) -> str:
+        """A model may send a skill's call to the world, as `act("chop(2)")`. It can only mean `chop(2)`."""
+        names = self.context.library.by_name()
+        return _SENT_CALL.sub(lambda sent: sent["call"] if sent["name"] in names else sent[0], reply)
 
     async def _run(self, reply: Reply) -> Attempt:
         """A reply that does not parse costs a round, and the model is told why."""
         try:
             if not reply.finished and reply.text.count("```") != 2:
                 raise InputError("The reply was cut off. Write one short function.")
-            skill = prepared(code.skill_in(reply.text))
+            skill = prepared(code.skill_in(self._direct_calls(reply.text)))
             call, old = call_of(skill, {}), self.context.library.by_name().get(skill.name)
             if old and not (old.source == "voyager" and old.fits(self.context.world)):
                 raise InputError(f"The name {skill.name} belongs to someone else's skill. Choose another.")

@@ -184,3 +184,24 @@ def test_the_reproduction_script_shows_the_folds_that_finished(server, data):
     done = subprocess.run(words, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     assert (done.returncode, "(incomplete)" in done.stdout, "1 of 2 folds" in done.stdout) == (3, True, True)
     assert "Filtered." in done.stdout
+
+
+def test_the_reproduction_script_pairs_reflection_with_plain_retries(server, data):
+    def script(request):
+        if role(request) == "reflector":
+            return "Say yes."
+        return f"Finish[{'no' if 'Say yes.' in text_of(request) else 'maybe'}]"
+
+    def reproduce(match):
+        words = [sys.executable, ROOT / "scripts/reproduce.py", "reflexion", "--match", match, "--yes", "--model", "m"]
+        words += ["--base-url", server.url, "--data", data, "--limit", "2", "--test-trials", "2"]
+        return subprocess.run(words, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+    server.script = script
+    rows = [line.split(" | ") for line in reproduce("CoT: ").stdout.splitlines() if " logs |" in line]
+    assert [(row[1], row[2], row[4][:5]) for row in rows] == [
+        ("first attempt", "0.0", ""),
+        ("reflection", "50.0", "+50.0"),
+        ("plain retry", "0.0", ""),
+    ]
+    assert "HotpotQA, CoT: plain retry" in reproduce("no such name").stderr

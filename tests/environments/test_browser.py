@@ -93,6 +93,48 @@ def test_a_function_that_never_passes_the_checks_is_not_stored(experience, serve
     assert violation in server.requests[-1]["messages"][-1]["content"]
 
 
+def test_a_function_may_not_have_the_tasks_own_value_built_in(experience, server):
+    def script(request):
+        if "You turn a successful" not in request["messages"][0]["content"]:
+            script.given = logs_in(request)
+            boxes = [
+                f"page.get_by_role('textbox').nth({n}).fill({text!r})" for n, text in enumerate(script.given.values())
+            ]
+            return "Action: " + "; ".join([*boxes, "page.get_by_role('button').click()"])
+        return LOGIN if request["messages"][2:] else LOGIN.replace("fill(user)", f"fill({script.given['user']!r})")
+
+    server.script = script
+    experience.skills.skillweaver(world="miniwob:login-user", iterations=1)
+    assert f'"{script.given["user"]}" belongs to this one task' in text_of(server.requests[-1])
+    assert experience.skills.get("log_in").body == skill_in(LOGIN).body
+
+
+def test_each_miniwob_page_is_explored_and_tests_only_its_own_functions(experience, server):
+    def script(request):
+        if "You turn a successful" in text_of(request):
+            return LOGIN
+        if "def log_in" in text_of(request) or "Login" not in request["messages"][-1]["content"]:
+            return "Action: Finish[I give up]"
+        boxes = [f"page.get_by_role('textbox').nth({n}).fill({v!r})" for n, v in enumerate(logs_in(request).values())]
+        return "Action: " + "; ".join([*boxes, "page.get_by_role('button').click()"])
+
+    server.script = script
+    assert experience.skills.skillweaver(world="miniwob:login-user", iterations=1).skills == 1
+    report = experience.skills.skillweaver(world="miniwob:choose-list", iterations=2, alternate=True)
+    assert [task.task.split()[0] for task in report.tasks] == ["Select", "Select"]
+    assert not experience.skills.get("log_in").tests
+
+
+def test_the_actor_is_told_how_to_find_a_control_without_a_name(experience, server, site):
+    site.script = lambda path, query: html('<input aria-label="Town"> Street <input> <button>Send</button>')
+    server.play('Action: page.get_by_role("textbox", name="Street").fill("Quay")', "Action: Finish[stuck]")
+    missed, _ = experience.run("Give the street.", world=site.url).attempt.steps
+    assert '- textbox (no name, so get_by_role("textbox").nth(1))' in text_of(server.requests[0])
+    assert '- textbox "Town"\n' in text_of(server.requests[0])
+    assert 'No element matches get_by_role("textbox", name="Street")' in missed.observation
+    assert "_browse" not in missed.observation
+
+
 def test_a_stop_repeats_no_finished_work_on_the_site_and_screenshots_are_sent(experience, server, notes):
     server.play(*practice(SAVE))
     settings = {"world": notes.url, "iterations": 1, "screenshots": True}

@@ -95,12 +95,21 @@ def test_number(verdict):
         "Sure:\n```python\ndef double(x):\n    return 2 * x\n```\nUse it so:\n```python\nprint(double(1 / 0))\n```",
         "```python\ndef double(x):\n    return 2 * x\n```\n```python\ndef test_it(): pass\n```",
         "```py\ndef double(x):\n    return 2 * x\n",
+        "```python\ndef double(x):\n    return 2 * x\n```\nOnce more:\n```python\ndef double(x):\n    return",
+        "def twice(x):\n    return 2 * x\ndouble = twice",
         "from __future__ import annotations\ndef double(x): return 2 * x",
         "def double(x): return 2 * x\nif __name__ == '__main__':\n    double(input())",
     ],
 )
 def test_code_passes_as_a_body_or_whole(verdict, answer):
     assert verdict(answer, "assert double(2) == 4", STUB, evaluator="tests", sandbox="subprocess").success
+
+
+def test_a_function_with_another_name_is_told_so(verdict):
+    failed = verdict(
+        "def twice(x): return 2 * x", "assert double(2) == 4", STUB, evaluator="tests", sandbox="subprocess"
+    )
+    assert (failed.success, "NameError" in failed.feedback) == (False, True)
 
 
 @given(st.lists(st.sampled_from(["```", "python", "\n", "def f(x):", "    ", "return", "(", "\0", "\\"])).map("".join))

@@ -87,13 +87,27 @@ def test_given_context_reaches_the_actor_from_any_file(experience, cast, jsonl):
 
 
 def test_self_refine_sees_all_earlier_rounds_and_stops_on_the_verdict_line(experience, cast):
-    feedback = ["Not done: too small.\nVerdict: revise", "It is far from done.", "Good.\n**Verdict:** done"]
+    feedback = ["Not done: too small.\nVerdict: revise", "It is far from done.", "revise", "Good.\n**Verdict:** done"]
     prompts = cast(actor=finishing("Birs", "Aare", "Rhine"), feedback=feedback)
     trial = only_trial(experience, QUESTION, revise="self-refine")
     assert (trial.success, [draft.answer for draft in trial.attempt.drafts]) == (True, ["Birs", "Aare", "Rhine"])
     assert all(text in prompts["actor"][2] for text in ("Birs", "too small", "Aare", "far from done"))
     assert "Birs" not in prompts["feedback"][1]
-    assert trial.usage.calls == 6
+    assert trial.usage.calls == 7
+
+
+@pytest.mark.parametrize(
+    ("said", "drafts"),
+    [('{"answer": "done"}', 1), ("**Done.**", 1), ("Fine.\nVerdict: done", 1), ("Not done.", 2), ("", 2)],
+)
+def test_a_review_without_a_verdict_is_asked_for_one_once(experience, cast, server, said, drafts):
+    prompts = cast(actor=finishing("Rhine"), feedback=["It names the right river.", said] * 2)
+    estimate = experience.estimate("gather", [QUESTION], revise="self-refine", revisions=1, max_trials=1)
+    trial = only_trial(experience, QUESTION, revise="self-refine", revisions=1)
+    assert [draft.feedback for draft in trial.attempt.drafts] == ["It names the right river."] * drafts
+    assert len(prompts["feedback"]) == 2 * drafts
+    assert "['done', 'revise']" in str(server.requests[2]["response_format"])
+    assert trial.usage.calls <= estimate.calls
 
 
 def test_self_refine_is_scored_on_its_last_draft_not_on_a_right_one_before(experience, cast):
@@ -104,8 +118,8 @@ def test_self_refine_is_scored_on_its_last_draft_not_on_a_right_one_before(exper
 
 def test_self_refine_with_aspects_keeps_the_best_draft(experience, cast):
     scores = [
-        "Sound: 2/5\nFit: 2/5",
-        "1. **Sound** - easy, 5/5\n- fit: 4 out of 5",
+        "Sound: 2/5\nFit: 2/5\nVerdict: revise",
+        "1. **Sound** - easy, 5/5\n- fit: 4 out of 5\nVerdict: revise",
         "Sound: 9/5\nFit: 3/5\nVerdict: done",
     ]
     prompts = cast(actor=["RVR", "RIVER", "RHINOCEROS"], feedback=scores)
@@ -127,7 +141,8 @@ def test_self_refines_ablations_ask_for_no_feedback(experience, cast, variant, t
 
 
 def test_an_own_agent_revises_itself_and_the_rounds_feed_extraction(experience, cast):
-    prompts = cast(feedback=["Think of a larger river.", "Verdict: done"], writer=["ADD: Prefer large rivers."])
+    feedback = ["Think of a larger river.\nVerdict: revise", "Verdict: done"]
+    prompts = cast(feedback=feedback, writer=["ADD: Prefer large rivers."])
     report = experience.learn(
         [QUESTION], revise="self-refine", agent=lambda task, guidance: "Rhine" if "larger" in str(guidance) else "Birs"
     )
@@ -162,12 +177,17 @@ def pages(jsonl):
     return jsonl("pages.jsonl", [{"title": title, "text": text} for title, text in rows])
 
 
-def test_critic_searches_and_a_repeated_query_gets_the_next_result(experience, cast, pages):
-    critiques = ["Plausible.\nSearch[Basel]\nEvidence: made up", "Search[Basel]", "It is not.\nVerdict: incorrect"]
+def test_critic_searches_for_the_task_first_and_never_gets_a_result_twice(experience, cast, pages):
+    critiques = [
+        "Plausible.\nSearch[Basel]\nEvidence: made up",
+        "I lack more. Search[Basel]",
+        "It is not.\nVerdict: incorrect",
+    ]
     prompts = cast(actor=finishing("Aare", "Rhine"), critic=[*critiques, "It holds. Verdict: correct"])
     trial = only_trial(experience, QUESTION, revise="critic", critic_tool="search", corpus=pages)
     evidence = [line for line in trial.attempt.drafts[0].feedback.splitlines() if line.startswith("Evidence")]
-    assert [line[:16] for line in evidence] == ["Evidence: Basel:", "Evidence: Birs: "]
+    assert [line[:16] for line in evidence] == ["Evidence: Basel:", "Evidence: Birs: ", "Evidence: Nothin"]
+    assert "Basel lies on the Rhine" in prompts["critic"][0]
     assert trial.success
     assert "Basel lies on the Rhine" in prompts["actor"][1]
 

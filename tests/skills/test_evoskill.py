@@ -44,6 +44,15 @@ def evolve(experience, server):
     return evolved
 
 
+@pytest.mark.parametrize(("before", "after"), [("", ""), ("---\n", "\n"), ("", "---\n")])
+def test_a_skill_file_may_lack_the_hyphens_of_its_front_matter(experience, cast, before, after):
+    file = f"{before}name: colours\ndescription: For boxes.\n{after}Mind amber. Mind blue."
+    cast(actor=[proposal("colours", "Mind them.")], builder=[file])
+    experience.skills.evoskill(TASKS, agent=agent, group_by="kind", iterations=1)
+    skill = experience.skills.get("colours")
+    assert (skill.description, skill.body) == ("For boxes.", "Mind amber. Mind blue.")
+
+
 def test_splits_are_stratified_and_disjoint_and_batches_rotate():
     twin = TASKS[0].replace(id="twin")
     splits = split([*TASKS, twin], "kind", 0.3, 0.12)

@@ -6,8 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.loopback import completion
 
 from expel import InputError
+from expel.environments.textcraft import TextCraft
 
 LOGS = 'def get_logs(count=1):\n    act(f"get {count} oak logs")'
 PLANKS = 'def craft_planks():\n    get_logs()\n    act("craft 4 oak planks using 1 oak logs")'
@@ -41,9 +43,36 @@ def test_what_went_wrong_goes_back_to_the_model_and_four_failures_store_nothing(
 
 def test_neither_a_silent_critic_nor_a_mistaken_one_stores_a_skill(voyage):
     report, prompts = voyage(1, coder=[LOGS], **{"world critic": ["Hm."]})
-    assert (report.skills, len(prompts["world critic"])) == (0, 5)
+    assert (report.skills, len(prompts["world critic"])) == (0, 2)
     report, _ = voyage(2, coder=['def f():\n    act("get 1 sand")'], curriculum=["Task: craft 1 stick"])
-    assert (report.skills, report.tasks[1].note) == (0, "The world says that it is not done.")
+    assert (report.skills, "The world says that it is not done." in report.tasks[1].note) == (0, True)
+
+
+def test_a_function_that_was_cut_off_is_not_run(voyage):
+    report, prompts = voyage(2, coder=[completion(f"```python\n{LOGS}", "length"), LOGS])
+    assert (report.tasks[0].rounds, "cut off" in prompts["coder"][1], "Got 1" in prompts["coder"][1]) == (
+        2,
+        True,
+        False,
+    )
+
+
+def test_a_skill_that_is_sent_to_the_world_is_called(voyage, experience):
+    voyage(2, coder=[LOGS, PLANKS.replace("get_logs()", 'act("get_logs(2)")')], curriculum=["Task: craft 4 oak planks"])
+    assert experience.skills.get("craft_planks").calls == ("get_logs",)
+
+
+def test_a_hint_can_be_sent_as_it_stands_and_a_wrong_recipe_is_explained():
+    world = TextCraft()
+    assert "Copy one exactly" in world.act("craft 1 oak plank using 1 oak logs")
+    for line in world.hints("craft 1 crafting table").splitlines():
+        world.act(line.rpartition("command: ")[2])
+    assert world.achieved("craft 1 crafting table")
+
+
+def test_the_world_judges_a_task_that_is_worded_as_a_command(voyage):
+    report, _ = voyage(2, coder=[LOGS], curriculum=["Task: craft 4 oak planks using 1 oak logs"])
+    assert [task.success for task in report.tasks] == [True, False]
 
 
 def test_a_curriculum_that_proposes_nothing_new_comes_to_an_end(voyage):

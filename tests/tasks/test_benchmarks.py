@@ -210,3 +210,12 @@ def test_a_second_source_is_taken_only_if_it_is_the_same_file(experience, site, 
     with pytest.raises(ExpelError, match="differs from the original") if tampered else nullcontext():
         experience.fetch_tasks("gsm8k")
     assert Path("data/gsm8k/test.jsonl").exists() != tampered
+
+
+@pytest.mark.parametrize(
+    ("form", "score"), [("We packed {}.", 1), ("We packed {}s.", 1), ("We packed {}er.", 11 / 12), ("Look. {}.", 0)]
+)
+def test_the_keywords_suite_wants_every_word_in_one_sentence(experience, server, form, score):
+    server.script = lambda request: form.format(request["messages"][-1]["content"])
+    result = experience.evaluate(SUITES / "keywords.toml", first=1, revise="none", arms="none")
+    assert (result.arms["none"].score, result.arms["none"].solved) == (pytest.approx(score), score == 1)
