@@ -29,6 +29,7 @@ def read_tasks(source: TaskSource, settings: Settings) -> list[Task]:
         settings.group_by,
         settings.grades_sets,
         criteria,
+        ("page", "seed") if settings.world_name == "miniwob" else (),
     )
     tasks = _from_path(Path(source), reader, settings) if isinstance(source, str | PathLike) else reader.read(source)
     if settings.group_by and not any(settings.group_by in task.metadata for task in tasks):

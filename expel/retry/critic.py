@@ -22,8 +22,6 @@ from expel.retry.trials import TrialLoop
 
 SEARCHES = 7
 _SNIPPET_CHARACTERS, _QUERY_CHARACTERS = 400, 300
-_GO_ON = "If the evidence so far answers the task, give your Check and Verdict. If not, give your Check and a Search."
-_LAST_SEARCH = "That was your last search. Give your Check and your Verdict."
 _QUERY = re.compile(r"(?:^[\W_]*(?:Action[\W_]*)?|(?<=[.:] ))Search\[(.+)\][^\w\n]*$", re.IGNORECASE | re.MULTILINE)
 
 Search = Callable[[str], Awaitable[Sequence[str]]]
@@ -51,7 +49,8 @@ class Critiques:
     async def by_search(self, search: Search, task: Task, attempt: Attempt) -> Verdict:
         """The first query is the task itself, so that no verdict rests on memory or on the answer's own premise.
 
-        The model asks the others. Each gets the best result that has not been seen yet.
+        The model asks the others. Each gets the best result that has not been seen yet. The feedback leaves the
+        queries out, or the agent would imitate them.
         """
         seen: set[str] = set()
 
@@ -60,15 +59,17 @@ class Critiques:
             seen.add(snippet)
             return f"Evidence: {cut(one_line(snippet), _SNIPPET_CHARACTERS)}"
 
+        go_on = partial(self.prompts, "critique_evidence", answer=cut(one_line(attempt.answer or ""), 200))
         notes = [await evidence_for(one_line(task.instruction)[:_QUERY_CHARACTERS])]
         system, case = self.prompts("critique_system", searches=SEARCHES - 1), self._case(task, attempt)
-        request = ask(system, f"{case}\n\n{notes[0]}\n\n{_GO_ON}", tokens=200).replace(stop=("\nEvidence:",))
+        request = ask(system, f"{case}\n\n{go_on(evidence=notes[0], last=False)}", tokens=200)
+        request = request.replace(stop=("\nEvidence:",))
         for left in reversed(range(SEARCHES)):
             reply = (await self.model.reply(request)).text
             if not (left and (query := _QUERY.search(reply))):
                 break
-            notes += [reply[: query.end()], await evidence_for(query[1])]
-            request = request.continued(notes[-2], f"{notes[-1]}\n\n{_LAST_SEARCH if left == 1 else _GO_ON}")
+            notes.append(await evidence_for(query[1]))
+            request = request.continued(reply[: query.end()], go_on(evidence=notes[-1], last=left == 1))
         return await self._verdict(request, reply, attempt, *notes)
 
     async def by_interpreter(self, sandbox: Sandbox, seconds: float, task: Task, attempt: Attempt) -> Verdict:

@@ -88,8 +88,8 @@ class Authors:
 
 def _proposal(reply: str, skills: Mapping[str, Skill]) -> Proposal:
     action, name = field_in(reply, "Action").lower().strip("."), folder_name(field_in(reply, "Skill").replace(" ", "-"))
-    if action not in ("create", "edit") or (action == "edit" and name not in skills):
-        raise InputError("The proposer must create a skill, or edit one that exists.")
+    if action not in ("create", "edit"):
+        raise InputError("The proposer must create a skill, or edit one.")
     related = ""
     with suppress(InputError):
         related = field_in(reply, "Related")
@@ -100,10 +100,10 @@ def _proposal(reply: str, skills: Mapping[str, Skill]) -> Proposal:
 
 
 def _delimited(file: str) -> str:
-    """Puts in the lines of hyphens around the name and the description, if the model has left out one or both."""
-    if len(re.findall(r"(?m)^---\s*$", file)) >= 2:
+    """Puts the lines of hyphens around the name and the description, if the model has left out or misplaced one."""
+    if re.match(r"---\s*\n(?:(?:[\w-]+:|[ \t]).*\n|\n)+---", file):
         return file
-    return re.sub(r"\A(?:---\s*\n)?(name:.*\ndescription:.*\n)\s*(?:---\s*\n)?", r"---\n\1---\n", file)
+    return re.sub(r"\A(?:---\s*\n)?(name:.*\ndescription:.*\n)\s*(?:---\s*\n)?", r"---\n\1---\n", file.rstrip("-\n"))
 
 
 def _ends(text: str, head: int, tail: int) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from expel.core import scope
 from expel.core.chat import Reply, dialogue
@@ -84,10 +85,13 @@ class Voyager:
             return self.game.first_task
         completed = list(dict.fromkeys(task.task for task in earlier if task.success))
         failed = list(dict.fromkeys(task.task for task in earlier if task.trajectories and task.task not in completed))
+        just_failed = [task.task for task in takewhile(lambda task: not task.success, reversed(earlier))]
 
         def read(reply: str) -> str:
             if canonical(task := field_in(reply, "Task")) in map(canonical, completed):
                 raise InputError("That task is already completed.")
+            if canonical(task) in map(canonical, just_failed):
+                raise InputError("That task has just failed, and nothing was learned since. Choose a simpler item.")
             return cut(task, 300)
 
         told = {"manual": self.game.manual, "state": await self.game.observe(), "example": self.game.first_task}

@@ -36,6 +36,8 @@ class TaskReader:
     """Whether a list of expected answers is one set."""
     criteria: bool = False
     """Whether the evaluator can take an assertion as text, in place of an answer."""
+    world_columns: Sequence[str] = ()
+    """Those that the world reads from a task's metadata."""
 
     def read(self, source: TaskSource) -> list[Task]:
         if isinstance(source, str | PathLike):
@@ -130,7 +132,7 @@ class TaskReader:
             notes.append("An expected object is compared as JSON. To grade one field, give --expected-column its path.")
         if source and notes:
             log.info("%s%s", source, " ".join(filter(None, notes)))
-        for doubt in [*reading.doubts([self.group_by]), *_contradictions(tasks)]:
+        for doubt in [*reading.doubts([self.group_by, *self.world_columns]), *_contradictions(tasks)]:
             log.warning("%s%s", source, doubt)
 
 

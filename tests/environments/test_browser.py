@@ -128,7 +128,7 @@ def test_each_miniwob_page_is_explored_and_tests_only_its_own_functions(experien
 def test_the_actor_is_told_how_to_find_a_control_without_a_name(experience, server, site):
     site.script = lambda path, query: html('<input aria-label="Town"> Street <input> <button>Send</button>')
     server.play('Action: page.get_by_role("textbox", name="Street").fill("Quay")', "Action: Finish[stuck]")
-    missed, _ = experience.run("Give the street.", world=site.url).attempt.steps
+    _, missed, _ = experience.run("Give the street.", world=site.url).attempt.steps
     assert '- textbox (no name, so get_by_role("textbox").nth(1))' in text_of(server.requests[0])
     assert '- textbox "Town"\n' in text_of(server.requests[0])
     assert 'No element matches get_by_role("textbox", name="Street")' in missed.observation
@@ -172,6 +172,11 @@ def test_skillweaver_on_miniwob_is_judged_by_the_reward_and_eval_uses_its_skill(
     result = experience.evaluate(tasks, world="miniwob", arms="none,skills")
     assert [arm.solved for arm in result.arms.values()] == [0, 3]
     assert len({str(logs_in(request)) for request in server.requests[-6:]}) == 3
+
+
+def test_the_columns_that_miniwob_reads_are_not_called_unread(experience, caplog):
+    assert len(experience.read_tasks(SUITE)) == 30
+    assert "Not read" not in caplog.text
 
 
 def test_every_page_of_the_suite_opens_and_says_what_it_wants(experience, server):

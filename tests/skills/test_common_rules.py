@@ -90,7 +90,7 @@ def test_evoskill_reports_a_shortened_prompt_with_or_without_a_winner(experience
     def script(request):
         if role(request) == "builder":
             return "---\nname: agree\ndescription: For errands.\n---\nBe agreeable."
-        if "Your proposal" in text_of(request):
+        if "give your proposal" in text_of(request):
             return "Action: create\nSkill: agree\nWhy: It is curt.\nChange: Be agreeable."
         return TOO_LONG if len(text_of(request)) > 3000 else answer if "agreeable" in text_of(request) else "no"
 

@@ -44,10 +44,12 @@ def evolve(experience, server):
     return evolved
 
 
-@pytest.mark.parametrize(("before", "after"), [("", ""), ("---\n", "\n"), ("", "---\n")])
-def test_a_skill_file_may_lack_the_hyphens_of_its_front_matter(experience, cast, before, after):
-    file = f"{before}name: colours\ndescription: For boxes.\n{after}Mind amber. Mind blue."
-    cast(actor=[proposal("colours", "Mind them.")], builder=[file])
+@pytest.mark.parametrize(
+    ("before", "after", "end"), [("", "", ""), ("---\n", "\n", ""), ("", "---\n", ""), ("---\n", "", "\n---")]
+)
+def test_a_skill_file_may_lack_the_hyphens_of_its_front_matter(experience, cast, before, after, end):
+    file = f"{before}name: colours\ndescription: For boxes.\n{after}Mind amber. Mind blue.{end}"
+    cast(actor=[proposal("colours", "Mind them.", "edit")], builder=[file])
     experience.skills.evoskill(TASKS, agent=agent, group_by="kind", iterations=1)
     skill = experience.skills.get("colours")
     assert (skill.description, skill.body) == ("For boxes.", "Mind amber. Mind blue.")
@@ -113,7 +115,7 @@ def test_a_skill_that_copies_an_answer_is_never_scored(evolve, server):
 def test_the_proposer_tries_again_with_less(evolve, server):
     too_long = error(400, "This model's maximum context length is 9 tokens.")
     report = evolve(
-        too_long, "Hm.", proposal("gone", "x", "edit"), proposal("a", "Mind amber."), iterations=1, train_share=0.3
+        too_long, "Hm.", proposal("gone", "x", "delete"), proposal("a", "Mind amber."), iterations=1, train_share=0.3
     )
     assert [text_of(request).count("A failure:") for request in server.requests[:4]] == [6, 3, 2, 1]
     assert report.history[0].verdict == "improved"

@@ -64,6 +64,7 @@ def test_a_skill_that_is_sent_to_the_world_is_called(voyage, experience):
 
 def test_a_hint_can_be_sent_as_it_stands_and_a_wrong_recipe_is_explained():
     world = TextCraft()
+    world.act("get 1 oak logs")
     assert "Copy one exactly" in world.act("craft 1 oak plank using 1 oak logs")
     for line in world.hints("craft 1 crafting table").splitlines():
         world.act(line.rpartition("command: ")[2])
@@ -79,6 +80,17 @@ def test_a_curriculum_that_proposes_nothing_new_comes_to_an_end(voyage):
     report, prompts = voyage(3, coder=[LOGS], curriculum=["Task: Get 1 oak logs.", "I wonder."])
     assert (report.complete, len(report.tasks), len(prompts["curriculum"])) == (True, 3, 10)
     assert "already completed" in prompts["curriculum"][1]
+
+
+def test_a_failed_task_waits_until_another_has_succeeded(voyage):
+    tasks = [f"Task: get 1 {item}" for item in ("oak logs", "sand", "oak logs")]
+    report, prompts = voyage(6, coder=['def dig():\n    act("get 1 sand")'] * 5 + [LOGS], curriculum=tasks)
+    assert [(task.task[6:], task.success) for task in report.tasks] == [
+        ("oak logs", False),
+        ("sand", True),
+        ("oak logs", True),
+    ]
+    assert "has just failed" in prompts["curriculum"][1]
 
 
 def test_a_replacement_that_breaks_a_caller_is_refused_and_a_sound_one_kept(voyage, experience):
@@ -116,7 +128,7 @@ def test_a_world_of_ones_own(cli, cast):
     replies = {"adviser": ["Say on."], "describer": ["Lights it."], "world critic": YES}
     prompts = cast(curriculum=["Task: light the lamp"], coder=["def light():\n    act('on')"], **replies)
     command = ["skills", "voyager", "--model", "m", "--iterations", 1]
-    assert cli(*command, "--world", "lamp.py:Lamp", "--dry-run", "--json")["estimate"]["calls"] == 13
+    assert cli(*command, "--world", "lamp.py:Lamp", "--dry-run", "--json")["estimate"]["calls"] == 10
     assert cli(*command, "--world", "lamp.py:Lamp", "--json")["skills"] == 1
     assert all(text in prompts["world critic"][0] for text in ("lamp is off", "on -> Click.", "lamp is on"))
     assert "Give --world" in cli("skills", "run", "light", status=2)
