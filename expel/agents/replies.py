@@ -92,7 +92,7 @@ def parse_command(reply: str) -> Turn:
     if label is None and _THOUGHT.match(reply):
         return Turn(_THOUGHT.sub("", reply))
     thought = _THOUGHT.sub("", reply[: label.start() if label else 0]).strip()
-    rest = reply[label.end() if label else 0 :]
+    rest = re.sub(r"\A\s*(?:```\w*[ \t]*\n\s*)?", "", reply[label.end() if label else 0 :])
     command = re.sub(r'^"([^"]*)"$', r"\1", rest.partition("\n")[0].strip().strip("`*").strip())
     if command.lower().startswith("finish["):
         return replace(parse_turn(f"Action: {rest}"), thought=thought)

@@ -22,7 +22,9 @@ from expel.retry.trials import TrialLoop
 
 SEARCHES = 7
 _SNIPPET_CHARACTERS, _QUERY_CHARACTERS = 400, 300
-_QUERY = re.compile(r"(?:^[\W_]*(?:Action[\W_]*)?|(?<=[.:] ))Search\[(.+)\][^\w\n]*$", re.IGNORECASE | re.MULTILINE)
+_QUERY = re.compile(
+    r"(?:^[\W_]*(?:Action[\W_]*)?|(?<=[.:] ))Search(?:\[(.+)\][^\w\n]*|: +(.+))$", re.IGNORECASE | re.MULTILINE
+)
 
 Search = Callable[[str], Awaitable[Sequence[str]]]
 
@@ -68,7 +70,7 @@ class Critiques:
             reply = (await self.model.reply(request)).text
             if not (left and (query := _QUERY.search(reply))):
                 break
-            notes.append(await evidence_for(query[1]))
+            notes.append(await evidence_for(query[1] or query[2]))
             request = request.continued(reply[: query.end()], go_on(evidence=notes[-1], last=left == 1))
         return await self._verdict(request, reply, attempt, *notes)
 

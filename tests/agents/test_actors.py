@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.loopback import completion
 
 from expel import Attempt, InputError, Task
-from expel.agents.replies import parse_answer, parse_turn
+from expel.agents.replies import parse_answer, parse_command, parse_turn
 from expel.core.text import estimate_tokens, shorten
 from expel.evaluators.exact import exact_match
 
@@ -32,6 +32,11 @@ def stock(item):
 def test_the_first_action_is_read(reply, action):
     turn = parse_turn(reply)
     assert (turn.action, turn.problem) == (action, None)
+
+
+@pytest.mark.parametrize("form", ["Action: {}", "Action: \n{}", "Action:\n```python\n{}\n```", "Action: ```{}```"])
+def test_a_command_may_stand_below_its_label_or_in_a_code_block(form):
+    assert parse_command("Thought: Go.\n" + form.format("get 1 sand")).argument == "get 1 sand"
 
 
 @pytest.mark.parametrize("reply", ["Action: Search[a], Search[b]", "Action: search for it", "Action: Search[a"])

@@ -194,7 +194,7 @@ def test_critic_searches_for_the_task_first_and_never_gets_a_result_twice(experi
 
 def test_critic_stops_after_seven_searches_and_once_the_answer_stays(experience, cast):
     Path("engine.py").write_text("def find(query): return [f'{n} ' + 'long ' * 200 for n in range(20)]")
-    prompts = cast(actor=finishing("Birs", "Aare", "aare", "Aare."), critic=["Search[again]"])
+    prompts = cast(actor=finishing("Birs", "Aare", "aare", "Aare."), critic=["Search[again]", "Search: again"])
     trial = only_trial(experience, QUESTION, revise="critic", critic_tool="search:engine.py:find", revisions=9)
     assert (len(trial.attempt.drafts), len(prompts["critic"])) == (4, 4 * 8)
     assert max(map(len, trial.attempt.drafts[0].feedback.splitlines())) < 420

@@ -48,6 +48,14 @@ def test_tests_in_an_unclosed_block_catch_a_fault_that_the_rewrite_repeats(exper
     assert (trial.success, [draft.feedback.count("Failed:") for draft in trial.attempt.drafts]) == (False, [6, 6])
 
 
+def test_self_refines_feedback_gets_a_missing_word_put_in(experience, replay):
+    replay("self-refine")
+    words = "pillow, fountain, storm, pocket, ladder, crow, kite, sock, cloud, suitcase, chair, tower"
+    trial = revised(experience, words, "none", agent="write", revise="self-refine")
+    assert ["fountain" in draft.answer for draft in trial.attempt.drafts] == [False, True]
+    assert "Verdict" not in trial.attempt.drafts[0].feedback
+
+
 def test_a_critique_corrects_an_answer_from_real_evidence_and_not_from_its_own(experience, replay, jsonl):
     replay("critic with search")
     pages = {
