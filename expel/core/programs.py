@@ -68,11 +68,16 @@ class Language:
 def fenced_blocks(reply: str, tags: Sequence[str]) -> list[str]:
     """Those with one of these tags, or with none. Without any, the whole reply.
 
-    A block that was never closed, as in a reply that was cut off, counts only if there is no other.
+    A block that breaks off, as in a reply that was cut off, counts only if there is no other.
     """
     fenced = [found for found in _FENCED.finditer(reply) if found["language"].lower() in ("", *tags)]
-    closed = [found for found in fenced if found.end() > found.end("code") and found[0].rstrip()[-1] in "`~"]
-    return [found["code"].rstrip() for found in closed or fenced] or [reply]
+    return [found["code"].rstrip() for found in list(filter(_is_whole, fenced)) or fenced] or [reply]
+
+
+def _is_whole(block: re.Match[str]) -> bool:
+    """Whether its fence is closed, or else it ends by closing its last brace."""
+    code = block["code"].rstrip()
+    return block.end() > block.end("code") or (code.endswith("}") and code.count("{") == code.count("}"))
 
 
 def code_in(reply: str) -> str:

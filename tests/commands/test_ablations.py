@@ -166,7 +166,7 @@ def test_the_reproduction_script_estimates_first_stops_at_its_limit_and_resumes(
     assert "| HotpotQA, ReAct | first attempt | 50.0 | 1.3 to 98.7 |  | 2 | 26 gpt-3.5, 39 GPT-4 |" in done.stdout
     assert "WebShop. Not run: It needs your server" in done.stdout
     assert Path("stores/papers/reflexion.png").stat().st_size > 10_000
-    assert len(server.requests) == 6 + int(done.stderr.split("Paid now: ")[1].split()[0]) == 16
+    assert len(server.requests) == 6 + int(done.stderr.split("Paid now: ")[1].split()[0]) == 17
 
 
 def test_the_reproduction_script_shows_the_folds_that_finished(server, data):

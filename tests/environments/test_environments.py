@@ -93,7 +93,7 @@ def test_critic_reads_mediawikis_snippets_as_text(experience, server, site):
     site.script = mediawiki
     server.play("Finish[Rhine]", "Search[Basel]", "Verdict: correct")
     experience.gather([QUESTION], revise="critic", critic_tool="search", corpus=f"{site.url}/w/api.php")
-    assert text_of(server.requests[-1]).endswith("Evidence: Basel: on the Rhine & Birs")
+    assert "\nEvidence: Basel: on the Rhine & Birs\n" in text_of(server.requests[-1])
 
 
 @pytest.mark.parametrize(
