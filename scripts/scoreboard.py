@@ -93,10 +93,9 @@ def split(name: str, data: Path, seed: int, dev: bool) -> Split:
     return Split(train[:TRAIN], random.Random(0).sample(test, min(TEST, len(test))), settings)
 
 
-def ours(row: str, tasks: Split, name: str, url: str, store: Path) -> dict:
+def ours(row: str, tasks: Split, connection: dict, store: Path) -> dict:
     _, learning, testing = OURS[row]
     shutil.rmtree(store, ignore_errors=True)  # It is rebuilt from the kept replies.
-    connection = {"model": name, "base_url": url, "concurrency": 1, "timeout": 1800, "reply_tokens": 400}
     with Experience(
         store, on_progress=lambda p: p.event and print(p.event, flush=True), **connection, **tasks.settings
     ) as experience:
@@ -120,8 +119,8 @@ def peer(row: str, tasks: Split, served: partial, options: argparse.Namespace) -
     """Its interval is against its own score before learning, since each has its own prompt."""
     _, name, settings = PEERS[row]
     job = {part: [(t.instruction, t.expected) for t in getattr(tasks, part)] for part in ("train", "test")}
-    job |= {"instructions": tasks.settings["instructions"], "choices": tasks.train[0].choices, "testers": 1}
-    job |= {"validation": VALIDATION, "budget": BUDGET, "options": settings}
+    job |= {"instructions": tasks.settings["instructions"], "choices": tasks.train[0].choices}
+    job |= {"testers": options.concurrency, "validation": VALIDATION, "budget": BUDGET, "options": settings}
     most = BUDGET if name == "ace" else float("inf")  # The others keep to a budget themselves.
     result = contest(name, python_of(name, options.work, options.python), job, served, most, tasks.right)
     change = contrast(result.before, result.after)
@@ -150,14 +149,14 @@ def run(options: argparse.Namespace) -> None:
     name = Path(client.get("models").json()["data"][0]["id"]).stem
     (replies := options.work / name).mkdir(parents=True, exist_ok=True)
     with Server(served := partial(model, client, replies)) as server:
+        connection = {"model": name, "base_url": server.url, "timeout": 1800, "reply_tokens": 400}
+        connection["concurrency"] = options.concurrency
         for seed, task_set, row in product(options.seeds, options.sets, options.rows):
             which = {"model": name, "set": task_set, "seed": seed, "row": row}
             if not options.dev and any(which.items() <= kept.items() for kept in kept_rows()):
                 continue
             tasks, store = split(task_set, options.data, seed, options.dev), options.work / f"{task_set}-{seed}-{row}"
-            found = which | (
-                ours(row, tasks, name, server.url, store) if row in OURS else peer(row, tasks, served, options)
-            )
+            found = which | (ours(row, tasks, connection, store) if row in OURS else peer(row, tasks, served, options))
             print(line := json.dumps(found), flush=True)
             if not options.dev:
                 with RESULTS.open("a", encoding="utf-8") as file:
@@ -172,6 +171,7 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", choices=OURS | PEERS, default=list(OURS | PEERS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--dev", action="store_true")
+    parser.add_argument("--concurrency", type=int, default=1, help="raise it if the server batches requests")
     parser.add_argument(
         "--work", type=Path, default=Path("stores/scoreboard"), help="for stores, replies and the peers"
     )

@@ -29,7 +29,7 @@ from expel.settings.schema import Settings
 
 log = logging.getLogger(__name__)
 
-LABELS_USED = "Labels were used: the training tasks' expected answers were shown to the insight model."
+LABELS_USED = "Labels were used: the training tasks' expected answers can reach the insight model and the examples."
 
 
 class LearnReport(Record):

@@ -1,7 +1,7 @@
 """Spots an insight that gives away one task's answer, where it should teach a kind of task."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from expel.core.records import Trajectory
 from expel.insights.similarity import content_words
@@ -11,11 +11,18 @@ _NAME = r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*"
 _PARTICULAR = re.compile(rf"{_FIGURE}|{_NAME}", re.ASCII)
 _SERIAL = re.compile(r"(?:\D*\d){4}")
 _FULL_NAME = re.compile(r"[A-Z]\w+(?: [A-Z]\w+)+")
+_EXAMPLES = re.compile(r" \([^()]*\)(?=, )")
 
 
 def leaked_task(text: str, trajectories: Iterable[Trajectory]) -> str | None:
     """The id of the first task whose answer the text copies."""
     return next((t.task.id for t in trajectories if any(_copies(text, t, answer) for answer in _answers(t))), None)
+
+
+def without_copied_examples(text: str, trajectories: Sequence[Trajectory]) -> str:
+    """Drops the examples in brackets that end a rule's condition, if only they tie it to one task."""
+    general = _EXAMPLES.sub("", text, count=1)
+    return general if leaked_task(text, trajectories) and not leaked_task(general, trajectories) else text
 
 
 def labels_of(trajectories: Iterable[Trajectory]) -> list[str]:

@@ -5,7 +5,7 @@ stands alone, and the other rules of the list undo that.
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from expel.core import scope
@@ -13,7 +13,7 @@ from expel.core.calling import in_thread
 from expel.core.insights import WORDING, Evidence, Insight, Operation
 from expel.core.protocols import Embedder
 from expel.core.records import Task, Trajectory
-from expel.insights.answer_leaks import labels_of, leaked_task
+from expel.insights.answer_leaks import labels_of, leaked_task, without_copied_examples
 from expel.insights.similarity import same
 from expel.insights.state import State
 from expel.insights.votes import DUPLICATE, VETOED, Voting, judge
@@ -82,7 +82,8 @@ class Screening:
             draft.reject(UNUSABLE)
         elif proposals:
             leaks = partial(leaked_task, trajectories=failures)
-            [operation] = judge(proposals[:1], self.shown, self.state, Voting(), leaks, labels_of(failures))
+            proposal = replace(proposals[0], text=without_copied_examples(proposals[0].text, failures))
+            [operation] = judge([proposal], self.shown, self.state, Voting(), leaks, labels_of(failures))
             draft.operation = operation if operation.rejected else self._as_change(operation)
 
     def _with_choices(self, trial: Trajectory) -> Trajectory:

@@ -73,6 +73,26 @@ def test_a_few_answers_that_the_agent_picks_from_count_as_fixed_choices(learner,
     assert (texts(learner), "answer shipping" in json.dumps(server.requests[0]["response_format"])) == ([rule], True)
 
 
+@pytest.mark.parametrize(
+    ("written", "listed"),
+    [
+        ("When it says damaged (e.g., 4870, 4871), answer shipping.", [NARROW]),
+        (
+            "When it says damaged (lamp, vase), answer shipping.",
+            ["When it says damaged (lamp, vase), answer shipping."],
+        ),
+        ("When it says damaged about order 4870 (lamp, vase), answer shipping.", []),
+    ],
+)
+def test_figures_that_a_rule_only_lists_as_examples_are_dropped(learner, written, listed):
+    def agent(task, guidance):
+        return "shipping" if "damaged" in str(guidance) and "damaged" in task.instruction else "returns"
+
+    tasks = [task | {"instruction": f"Order 487{task['id'][1]}: {task['instruction']}"} for task in TICKETS]
+    learner.learn(tasks, agent=agent, insight_model=writing(f"ADD: {written}"))
+    assert texts(learner) == listed
+
+
 def test_a_few_rubrics_do_not_count_as_fixed_choices(learner, server):
     server.play("NONE")
     learner.learn(
