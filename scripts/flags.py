@@ -1,20 +1,28 @@
 """How well merging and the flags do on labelled examples, beside a threshold on embeddings.
 
-    python scripts/flags.py [--split dev]
+    python scripts/flags.py [--split dev] [--model NAME --base-url URL]
 
+With a model, it also measures how the verified learner's writer judges the pairs that it would be asked about.
 The examples in scripts/data are model-written and model-labelled. The rules were written on the dev split.
 """
 
 import argparse
+import asyncio
 import json
+import os
 from collections import Counter
 from pathlib import Path
 from statistics import median
 
 from expel import Attempt, Task, Trajectory, Verdict
+from expel.factories.prompts import load_prompts
 from expel.insights.answer_leaks import leaked_task
 from expel.insights.similarity import relation, same
+from expel.learning.rule_writer import RuleWriter
+from expel.learning.screening import NEAR
+from expel.models.connection import Connection
 from expel.models.embedders import onnx_minilm
+from expel.models.endpoint import Endpoint
 
 DATA = Path(__file__).parent / "data"
 OUTCOMES = ("merged", "duplicate", "conflict", None)
@@ -35,10 +43,22 @@ def is_held(row: dict) -> bool:
     return leaked_task(row["insight"], [solved]) is not None
 
 
+async def judged(pairs: list[dict], model: str, url: str | None) -> list[str | None]:
+    connection = Connection(url, os.environ.get("OPENAI_API_KEY", ""), "OPENAI_API_KEY", 1800, 3, {})
+    writer = RuleWriter(Endpoint(model, connection, temperature=0), load_prompts(None, ""), {})
+    try:
+        return await asyncio.gather(*(writer.relation(pair["a"], pair["b"]) for pair in pairs))
+    finally:
+        await writer.model.close()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--split", choices=("dev", "test"), default="test")
-    split, embed = parser.parse_args().split, onnx_minilm()
+    parser.add_argument("--model")
+    parser.add_argument("--base-url")
+    options = parser.parse_args()
+    split, embed, near = options.split, onnx_minilm(), {}
 
     print(
         "| Label | Pairs | Merged | Flagged duplicate | Flagged conflict | Left alone | Cosine, median | 0.9 or more |"
@@ -50,6 +70,10 @@ def main() -> None:
         cosines = [float(a @ b) for a, b in (embed([pair["a"], pair["b"]]) for pair in pairs)]
         cells = [len(pairs), *(counts[name] for name in OUTCOMES), f"{median(cosines):.2f}"]
         print(f"| {label} | " + " | ".join(map(str, cells)) + f" | {sum(cosine >= 0.9 for cosine in cosines)} |")
+        near[label] = [pair for pair, cosine in zip(pairs, cosines, strict=True) if cosine >= NEAR]
+    for label, pairs in near.items() if options.model else ():
+        counts = Counter(found or "different" for found in asyncio.run(judged(pairs, options.model, options.base_url)))
+        print(f"Of {len(pairs)} near pairs labelled {label}, the model called {dict(counts.most_common())}.")
     for copied, kind in ((True, "copied answers"), (False, "general lessons")):
         examples = [row for row in rows("copied_answers", split) if row["copied"] == copied]
         print(f"Held for review: {sum(map(is_held, examples))} of {len(examples)} {kind}.")

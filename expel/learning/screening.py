@@ -25,7 +25,7 @@ from expel.learning.rule_writer import RuleWriter
 GUARDS = 5
 """Of the tasks that a list broke, a rule is tried on this many, or on as many as it was written for."""
 UNUSABLE = "the reply held no operation"
-_NEAR = 0.65
+NEAR = 0.65
 """The cosine from which the writer is asked how two insights relate."""
 _SHOWN = 3
 
@@ -118,7 +118,7 @@ class Screening:
         own, *vectors = await in_thread(self.embed, [operation.text, *texts])
         cosine, nearest = max((float(own @ vector), text) for vector, text in zip(vectors, texts, strict=True))
         with scope.at("relate"):
-            relation = await self.writer.relation(nearest, operation.text) if cosine >= _NEAR else None
+            relation = await self.writer.relation(nearest, operation.text) if cosine >= NEAR else None
         if relation == "duplicate":
             candidate.reject(DUPLICATE if nearest in listed else VETOED)
         elif relation and (other := listed.get(nearest)) and (other.pinned or not self.state.evidence(other)):
