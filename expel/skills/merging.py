@@ -27,7 +27,7 @@ def _merged(skill: Skill, library: Library) -> Added:
     ]
     for rival in rivals:
         if rival.score is None or skill.score is None or _merit(rival) >= _merit(skill):
-            return Added(skill=skill, changed=False, duplicate_of=rival.id)
+            return Added(skill=skill, changed=False, duplicate_of=rival.id, differs=rival.body != skill.body)
     for rival in rivals:
         if rival.name != skill.name:
             library.retire(rival.name, f"{skill.name} says the same, and comes from a better run.")

@@ -17,11 +17,15 @@ class Added(Record):
     changed: bool
     """False if the library had it already."""
     duplicate_of: str | None = None
+    differs: bool = False
+    """True if a merge kept `duplicate_of` in its place, although their bodies differ."""
     callers: dict[str, SkillRun | None] = Field(default_factory=dict)
     """Each one's new test. None if it has no check that can run here, and so counts as untested."""
 
     def __str__(self) -> str:
         name, version = self.skill.name, self.skill.version
+        if self.differs:
+            return f"{name} was not stored, because {self.duplicate_of} is a different skill of that name or purpose."
         if not self.changed:
             return f"{name} was not stored: {self.duplicate_of or 'it'} is here already."
         lines = [f"Stored {name}, version {version}." + f" It repeats {self.duplicate_of}." * bool(self.duplicate_of)]

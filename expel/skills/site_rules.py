@@ -25,7 +25,7 @@ async def violations(skill: Skill, library: Mapping[str, Skill], checker: Interp
     callees = [one for one in reached(skill.calls, library) if one.name != skill.name]
     tree = code.tree_of("\n".join(one.body for one in (*callees, skill)))
     for function in (node for node in tree.body if isinstance(node, code.Function) and node.args.args):
-        function.args.args[0].annotation = ast.Name("Finder") if function.args.args[0].arg == "page" else None
+        function.args.args[0].annotation = ast.Name("Locator") if function.args.args[0].arg == "page" else None
     host = "from typing import Any\ndef _browse(*given: Any) -> Any: ...\n"
     return await checker.faults(host + with_page_api(tree, [*callees, skill]))
 

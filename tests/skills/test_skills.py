@@ -147,6 +147,15 @@ def test_reworded_instructions_are_a_repeat_when_added_and_when_merged(experienc
     assert [(added.changed, added.duplicate_of) for added in experience.skills.merge("other")] == [(False, "a@0")]
 
 
+def test_a_merge_says_when_it_leaves_out_a_different_skill_of_the_same_name(experience):
+    experience.skills.add(instructions("ours", "a", "For parcels.", "Weigh it."))
+    for store, body, told in (("same", "Weigh it.", "is here already"), ("other", "Count it.", "a different skill")):
+        with Experience(store) as other:
+            other.skills.add(instructions(f"{store}-folders", "a", "For parcels.", body))
+        assert told in str(*experience.skills.merge(store))
+    assert [skill.body for skill in experience.skills] == ["Weigh it."]
+
+
 def test_a_files_state_and_shadowed_names_work_as_written(add, run):
     head = 'ITEMS = ["sand"]\nITEMS += ["coal"]\nN = 0\ndef _count(craft_planks):\n    global N\n    N += 1\n'
     add(head + PLANKS + 'def all_of_it():\n    """All."""\n    craft_planks()\n    _count(0)\n    return ITEMS, N')
