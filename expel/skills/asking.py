@@ -19,13 +19,23 @@ TRIES = 5
 
 
 async def until_usable(
-    model: ChatModel, request: Request, read: Callable[[str], Awaitable[T]] | Callable[[str], T], tries: int = TRIES
+    model: ChatModel,
+    request: Request,
+    read: Callable[[str], Awaitable[T]] | Callable[[str], T],
+    tries: int = TRIES,
+    *,
+    open_ended: bool = False,
 ) -> T:
-    """`read` raises `InputError` on a reply that will not do. After the last try, so does this."""
+    """`read` raises `InputError` on a reply that will not do. After the last try, so does this.
+
+    If what is wanted is `open_ended`, `read` cannot tell that its end is missing, so a cut-off reply is refused here.
+    """
     asked, problem = request, InputError()
     for _ in range(tries):
         reply = await model.reply(asked)
         try:
+            if open_ended and not reply.finished:
+                raise InputError("It was cut off at the length limit. Write much less.")
             result = read(reply.text)
             return await result if inspect.isawaitable(result) else result
         except InputError as error:

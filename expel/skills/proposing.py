@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 from expel.core.chat import dialogue
@@ -47,16 +48,17 @@ class Authors:
     async def propose(
         self, failures: Sequence[Trajectory], skills: Mapping[str, Skill], history: Sequence[Generation]
     ) -> Proposal:
-        """If the prompt is too long or the reply unusable, it tries with less."""
+        """If the prompt is too long or the reply unusable, it tries with less, and says what was wrong."""
         shortest_first, problem = sorted(failures, key=lambda failure: len(failure.transcript())), Exception()
         for head, tail, lines, count in _LESS_EACH_TIME:
             shown = [
                 (_ends(failure.transcript(drafts=True), head, tail), failure) for failure in shortest_first[:count]
             ]
-            prompt = self.prompts("proposer", failures=shown, skills=skills.values(), history=history[-(lines or 0) :])
+            told = {"history": history[-(lines or 0) :], "fault": problem if isinstance(problem, InputError) else ""}
+            prompt = self.prompts("proposer", failures=shown, skills=skills.values(), **told)
             request = dialogue(prompt, tokens=200).replace(may_shorten=False)
             try:
-                return _proposal((await self.model.reply(request)).text, skills)
+                return await until_usable(self.model, request, partial(_proposal, skills=skills), 1, open_ended=True)
             except (InputError, ModelError) as error:
                 problem = error
             if isinstance(problem, TooLong) and (note := _SHORTENED.format(self.model.name)) not in self.notes:
@@ -77,7 +79,7 @@ class Authors:
             return skill
 
         prompt = self.prompts("builder", proposal=proposal, old=old and markdown(old))
-        return await until_usable(self.model, dialogue(prompt, tokens=300), read, _BUILDING_TRIES)
+        return await until_usable(self.model, dialogue(prompt, tokens=300), read, _BUILDING_TRIES, open_ended=True)
 
     def _answer_leak(self, skill: Skill) -> str | None:
         """Read two lines at a time, since an answer often stands below its question."""

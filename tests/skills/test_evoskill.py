@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support.loopback import error, text_of
+from support.loopback import completion, error, text_of
 from support.scripted import role
 
 from expel import Experience, InputError, Task
@@ -120,6 +120,24 @@ def test_the_proposer_tries_again_with_less(evolve, server):
     assert [text_of(request).count("A failure:") for request in server.requests[:4]] == [6, 3, 2, 1]
     assert report.history[0].verdict == "improved"
     assert str(report).count("were shortened") == 1
+
+
+def test_an_unusable_proposal_is_asked_for_again_with_its_fault(evolve, server):
+    report = evolve("Action: create\nSkill: a\nWhy: It lacks this.", proposal("a", "Mind amber."), iterations=1)
+    told = 'could not be used. It needs a line that starts with "Change:"'
+    assert [told in text_of(request) for request in server.requests[:2]] == [False, True]
+    assert report.history[0].verdict == "improved"
+
+
+def test_neither_a_proposal_nor_a_skill_is_taken_from_a_reply_that_was_cut_off(experience, cast):
+    file = "---\nname: a\ndescription: For boxes.\n---\nMind amber."
+    prompts = cast(
+        actor=[completion(proposal("a", "Mind amber, but"), "length"), proposal("a", "Mind amber.")],
+        builder=[completion(f"{file} However, the", "length"), file],
+    )
+    report = experience.skills.evoskill(TASKS, agent=agent, group_by="kind", iterations=1)
+    assert (report.history[0].proposal, experience.skills.get("a").body) == ("Mind amber.", "Mind amber.")
+    assert all("It was cut off" in prompts[name][1] for name in ("actor", "builder"))
 
 
 def test_an_error_is_not_scored_and_a_stop_repeats_nothing(experience, server):
