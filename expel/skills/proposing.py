@@ -89,8 +89,8 @@ class Authors:
 
 
 def _proposal(reply: str, skills: Mapping[str, Skill]) -> Proposal:
-    action, name = field_in(reply, "Action").lower().strip("."), folder_name(field_in(reply, "Skill").replace(" ", "-"))
-    if action not in ("create", "edit"):
+    action, name = field_in(reply, "Action"), folder_name(field_in(reply, "Skill").replace(" ", "-"))
+    if not re.match(r"(?i)(?:create|edit)\b", action):
         raise InputError("The proposer must create a skill, or edit one.")
     related = ""
     with suppress(InputError):

@@ -122,6 +122,11 @@ def test_the_proposer_tries_again_with_less(evolve, server):
     assert str(report).count("were shortened") == 1
 
 
+@pytest.mark.parametrize("action", ["Create a new skill", "create a", "Edit."])
+def test_a_proposals_action_may_have_more_words(evolve, action):
+    assert evolve(proposal("a", "Mind amber.", action)).history[0].verdict == "improved"
+
+
 def test_an_unusable_proposal_is_asked_for_again_with_its_fault(evolve, server):
     report = evolve("Action: create\nSkill: a\nWhy: It lacks this.", proposal("a", "Mind amber."), iterations=1)
     told = 'could not be used. It needs a line that starts with "Change:"'
