@@ -1,6 +1,7 @@
 """Which training tasks are alike: the failures that one rule might fix, and the successes that it might break."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,11 +26,12 @@ class Neighbours:
 
     def groups(self, failures: Sequence[Trajectory]) -> list[list[Trajectory]]:
         """The largest first. A failure that is like no other is a group of its own."""
-        left, groups = list(failures), []
+        left, groups, telling = list(failures), [], _telling_feedback(failures)
         while left:
             first = left.pop(0)
             alike = sorted(
-                (one for one in left if self._alike(first, one)), key=lambda one: -self._cosine(first.task, one.task)
+                (one for one in left if self._alike(first, one, telling)),
+                key=lambda one: -self._cosine(first.task, one.task),
             )
             groups.append([first, *alike[: GROUP_SIZE - 1]])
             left = [one for one in left if one not in groups[-1]]
@@ -60,12 +62,18 @@ class Neighbours:
     def _cosine(self, one: Task, other: Task) -> float:
         return round(float(self.vectors[self._rows[one.key]] @ self.vectors[self._rows[other.key]]), 4)
 
-    def _alike(self, one: Trajectory, other: Trajectory) -> bool:
+    def _alike(self, one: Trajectory, other: Trajectory, telling: Collection[str]) -> bool:
         """One class may hold several topics, and a rule that is written from a mix of them describes none."""
         if self.class_of(one.task) != self.class_of(other.task):
             return False
-        related = self.class_of(one.task) or "" != _kind_of_feedback(one) == _kind_of_feedback(other)
+        related = self.class_of(one.task) or _kind_of_feedback(one) == _kind_of_feedback(other) in telling
         return self._cosine(one.task, other.task) >= (_ALIKE_IF_RELATED if related else _ALIKE)
+
+
+def _telling_feedback(failures: Sequence[Trajectory]) -> set[str]:
+    """What most failures are told, such as "The answer is wrong", says nothing about their cause."""
+    counts = Counter(map(_kind_of_feedback, failures))
+    return {kind for kind, count in counts.items() if kind and count <= max(GROUP_SIZE, len(failures) / 2)}
 
 
 def _kind_of_feedback(trial: Trajectory) -> str:
