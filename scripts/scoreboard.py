@@ -32,8 +32,6 @@ ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "scripts" / "data" / "scoreboard.jsonl"
 SETS = ("tickets", "banking77", "finer", "formula")
 TRAIN, TEST, VALIDATION, INTENTS, BUDGET = 60, 100, 20, 10, 900
-IN_STEPS = " In your thought, put the numbers into the formula and work out each step."
-"""Without it a small model names the formula and then guesses the number, so any rule about arithmetic looks useful."""
 
 _VERIFIED, _GEPA = {"learner": "verified"}, {"workers": 1, "proposals": 1}
 OURS = {
@@ -92,7 +90,6 @@ def split(name: str, data: Path, seed: int, dev: bool) -> Split:
     train = random.Random(seed).sample(train, len(train))
     test = train[TRAIN:] if dev and name == "banking77" else test
     settings = {key: given[key] for key in ("instructions", "evaluator", "tolerance") if key in given}
-    settings["instructions"] += "" if train[0].choices else IN_STEPS
     return Split(train[:TRAIN], random.Random(0).sample(test, min(TEST, len(test))), settings)
 
 
