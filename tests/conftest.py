@@ -79,7 +79,7 @@ def cli(server, monkeypatch):
 
     def run(*words, status=0):
         monkeypatch.setattr(sys, "argv", ["expel", *map(str, words)])
-        result = CliRunner().invoke(application(words[0]), sys.argv[1:], catch_exceptions=False)
+        result = CliRunner().invoke(application(*sys.argv[1:]), sys.argv[1:], catch_exceptions=False)
         assert result.exit_code == status, result.output
         return json.loads(result.stdout) if "--json" in words else result.output
 

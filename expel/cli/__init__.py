@@ -1,7 +1,10 @@
 """The `expel` command: it parses, calls `Experience`, and prints."""
 
 import sys
+from collections.abc import Sequence
+from copy import copy
 from importlib import import_module
+from itertools import takewhile
 from typing import Annotated
 
 import typer
@@ -46,20 +49,34 @@ COMMANDS = {
 """By panel and name, each command's module and its line in `expel --help`."""
 
 
-def application(command: str) -> typer.Typer:
-    """Only that command's module is loaded. For any other word, the commands are only listed."""
+def application(*arguments: str) -> typer.Typer:
+    """Only the command that the arguments name is loaded. If they name none, the commands are only listed."""
+    words = list(takewhile(lambda word: not word.startswith("-"), (word for word in arguments if word != "--")))
+    command = words[0] if words else ""
     app = typer.Typer(cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_root)
     for commands in COMMANDS.values():
         if command in commands:
             app.rich_markup_mode = "markdown"
             app.add_typer(import_module(f"expel.cli.{commands[command][0]}").app)
-            return app
+            return _only(app, words) or app
     app.rich_markup_mode = "rich"  # Markdown takes as long to load as all the rest.
     for panel, commands in COMMANDS.items():
         for name, (_, line) in commands.items():
             app.command(name, help=line, rich_help_panel=panel)(lambda: None)
     return app
+
+
+def _only(app: typer.Typer, words: Sequence[str]) -> typer.Typer | None:
+    """The app with only the command or group that the words name, since Typer builds every option that it is given."""
+    kept = copy(app)
+    kept.registered_commands = [command for command in app.registered_commands if command.name in words[:1]]
+    kept.registered_groups = []
+    for group in map(copy, app.registered_groups):
+        if (inner := group.typer_instance) and (not group.name or group.name in words[:1]):
+            group.typer_instance = (_only(inner, words[1:]) or inner) if group.name else _only(inner, words)
+            kept.registered_groups += [group] if group.typer_instance else []
+    return kept if kept.registered_commands or kept.registered_groups else None
 
 
 def _show_version(asked: bool) -> None:
@@ -94,4 +111,4 @@ def _root(
 
 
 def main() -> None:
-    application(next((word for word in sys.argv[1:] if not word.startswith("-")), ""))(prog_name="expel")
+    application(*sys.argv[1:])(prog_name="expel")

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 from support.loopback import error
 from support.scripted import LESSON, NOTE, depot, parcels, role
+from typer.main import get_command
 
-from expel.cli import COMMANDS
+from expel.cli import COMMANDS, application
 
 MODEL = ("--model", "scripted")
 
@@ -191,6 +192,14 @@ def test_the_demo_on_a_users_model_under_one_budget(cli, server):
         cli(*options, "--store", "other", "--max-calls", len(server.requests) - 9, status=3)["calls"]
         == result["calls"] - 5
     )
+
+
+def test_only_the_named_command_is_built_and_a_group_still_knows_all_of_its_own(cli):
+    built = get_command(application("insights", "history", "--json"))
+    assert {name: list(group.commands) for name, group in built.commands.items()} == {"insights": ["history"]}
+    assert "rollback" in cli("insights", "--help", "list")
+    assert "Did you mean 'list'" in cli("insights", "lst", status=2)
+    assert "There is no store" in cli("--", "insights", "list", status=2)
 
 
 def test_help_shows_only_the_options_that_a_command_uses(cli):
