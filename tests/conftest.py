@@ -2,7 +2,6 @@ import json
 import os
 import re
 import signal
-import subprocess
 import sys
 from collections import defaultdict
 from contextlib import ExitStack
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from support.forked import forked
 from support.loopback import Server, Site, text_of
 from support.scripted import role
 from typer.testing import CliRunner
@@ -117,20 +117,9 @@ def serve():
     """Starts `expel serve` on the folder `store`, as a process of its own, and gives its address."""
 
     def start(*options, store="store", **variables):
-        words = [
-            sys.executable,
-            "-m",
-            "expel",
-            "serve",
-            *["--store", store] * bool(store),
-            "--port",
-            "0",
-            *map(str, options),
-        ]
-        process = stack.enter_context(subprocess.Popen(words, env=os.environ | variables, stderr=subprocess.PIPE))
-        stack.callback(process.send_signal, signal.SIGINT)
-        start.process = process
-        return re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline().decode())[0]
+        words = ["serve", *["--store", store] * bool(store), "--port", "0", *map(str, options)]
+        start.process, said = stack.enter_context(forked(words, variables))
+        return re.search(r"http://127\.0\.0\.1:\d+", said)[0]
 
     with ExitStack() as stack:
         yield start

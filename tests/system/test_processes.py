@@ -68,11 +68,16 @@ os.waitpid(child, 0)
     assert experience.status().waiting == 50
 
 
-def test_sigterm_stops_the_server_cleanly(experience, serve):
+def test_sigterm_stops_the_server_cleanly(experience):
     experience.record("Where do lamps go?", "north", success=True)
-    assert httpx2.post(f"{serve()}/api/recall", json={"task": "Lamps?"}, timeout=60).json()["examples"]
-    serve.process.send_signal(signal.SIGTERM)
-    assert (serve.process.wait(30), len(list(Path("store").glob("chroma/*/closed-cleanly")))) == (0, 1)
+    words = [sys.executable, "-m", "expel", "serve", "--store", "store", "--port", "0"]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            url = process.stderr.readline().split()[-1]
+            assert httpx2.post(f"{url}/api/recall", json={"task": "Lamps?"}, timeout=60).json()["examples"]
+        finally:
+            process.send_signal(signal.SIGTERM)
+    assert (process.returncode, len(list(Path("store").glob("chroma/*/closed-cleanly")))) == (0, 1)
 
 
 @pytest.mark.parametrize("work", ['export_store("all.jsonl", replace=True)', 'import_store("all.jsonl")'])

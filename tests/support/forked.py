@@ -1,0 +1,36 @@
+"""Runs `expel` in a process of its own, forked from one that has done the imports, which take seconds."""
+
+import multiprocessing
+import os
+import signal
+import sys
+from contextlib import contextmanager, redirect_stderr
+
+from expel.cli import main
+
+_context = multiprocessing.get_context("forkserver")
+_context.set_forkserver_preload(["expel.cli.serving", "expel.server.app", "chromadb", "openai"])
+
+
+@contextmanager
+def forked(arguments, variables):
+    """Gives the process and the first line of its stderr, and ends it as Ctrl-C would."""
+    ours, theirs = _context.Pipe(duplex=False)
+    process = _context.Process(target=_run, args=(arguments, os.environ | variables, theirs))
+    with ours, open(ours.fileno(), closefd=False) as errors:
+        with theirs:
+            process.start()
+        try:
+            yield process, errors.readline()
+        finally:
+            if process.is_alive():
+                os.kill(process.pid, signal.SIGINT)
+            process.join()
+
+
+def _run(arguments, variables, errors):
+    os.environ.clear()
+    os.environ.update(variables)
+    sys.argv = ["expel", *arguments]
+    with open(os.dup2(errors.fileno(), 2), "w", buffering=1, closefd=False) as stderr, redirect_stderr(stderr):
+        main()
