@@ -1,9 +1,14 @@
-"""GEPA rewrites the instructions, from feedback that names the right answer."""
+"""GEPA rewrites the instructions, from feedback that names the right answer.
+
+Under the general prompt of `optimize_anything`, a small model writes Python in place of instructions. The option
+`paper_prompt` gives it GEPA's own prompt for rewriting instructions.
+"""
 
 from functools import partial
 
 import litellm  # noqa: F401  (or it would load while the clock runs)
 from gepa.optimize_anything import EngineConfig, GEPAConfig, ReflectionConfig, optimize_anything
+from gepa.strategies.instruction_proposal import InstructionProposalSignature
 from gepa.strategies.proposal_sampling import IndependentSampling
 from job import classify, compete, feedback, job, right
 
@@ -17,13 +22,17 @@ def evaluator(candidate, example):
 def learn():
     sampling = IndependentSampling(job.options["proposals"])
     engine = EngineConfig(max_metric_calls=job.budget, max_workers=job.options["workers"], sampling_strategy=sampling)
+    reflection = ReflectionConfig(reflection_lm="openai/teacher")
+    objective = "Instructions under which a model gives each message its right answer."
+    if job.options.get("paper_prompt"):
+        reflection.reflection_prompt_template, objective = InstructionProposalSignature.default_prompt_template, None
     result = optimize_anything(
         job.instructions,
         evaluator=evaluator,
         dataset=job.train[: -job.validation],
         valset=job.train[-job.validation :],
-        objective="Instructions under which a model gives each message its right answer.",
-        config=GEPAConfig(engine=engine, reflection=ReflectionConfig(reflection_lm="openai/teacher")),
+        objective=objective,
+        config=GEPAConfig(engine=engine, reflection=reflection),
     )
     return partial(classify, result.best_candidate)
 
