@@ -1,5 +1,6 @@
-"""One real model for every contender: greedy, with each reply kept on disk, so that a stopped run resumes.
+"""One real model for every contender, with each reply kept on disk, so that a stopped run resumes.
 
+Decoding is greedy, but for a peer's "teacher": a small model that writes long instructions greedily never stops.
 A small model cannot be relied on to call tools, so a call is asked for under a JSON schema.
 """
 
@@ -12,15 +13,16 @@ from endpoint import Response, calling
 from expel.core.chat import object_schema
 from expel.core.text import digest
 
-REPLY_TOKENS = 1500
+REPLY_TOKENS, TEACHER_TEMPERATURE = 1500, 0.6
 
 
 def model(client: httpx2.Client, kept: Path, request: dict) -> Response:
     limit = min(request.get("max_tokens") or request.get("max_completion_tokens") or REPLY_TOKENS, REPLY_TOKENS)
     asked = _tools_as_a_schema(request) if request.get("tools") else request
     body = {name: asked[name] for name in ("messages", "response_format") if name in asked}
+    body |= {"temperature": TEACHER_TEMPERATURE} if request.get("model") == "teacher" else {}
     if not (file := kept / f"{digest(body)}.json").exists():
-        response = client.post("chat/completions", json=body | {"temperature": 0, "max_tokens": limit})
+        response = client.post("chat/completions", json={"temperature": 0, "max_tokens": limit} | body)
         if not response.is_success:
             return response.status_code, response.json()
         file.with_suffix(".part").write_bytes(response.content)
