@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from expel.core.inherited import never_free
 from expel.core.protocols import Embedder, Vectors
 from expel.models.connection import Connection
 from expel.models.hub import require_local_extra, silence_telemetry
@@ -33,6 +34,8 @@ def _onnx_minilm(process: int) -> Embedder:
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Idle, it would still take a core.
     session = onnxruntime.InferenceSession(_download("onnx/model.onnx"), options, providers=["CPUExecutionProvider"])
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: never_free(session))
     tokenizer = _tokenizer(Path(_download("tokenizer.json")))
 
     def embed(texts: Sequence[str]) -> Any:

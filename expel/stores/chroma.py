@@ -18,6 +18,7 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 
 from expel.core.errors import describe
+from expel.core.inherited import never_free
 from expel.core.protocols import Vectors
 from expel.stores.vectors import SqlVectors
 
@@ -34,8 +35,6 @@ class ChromaCache:
 
     _started_in: ClassVar[int | None] = None
     """The process that started embedded Chroma. In its children the threads are missing, and any call would hang."""
-    _inherited: ClassVar[list[object]] = []
-    """What such a child must never close, since its parent still holds it."""
 
     def __init__(self, vectors: SqlVectors, folder: Path, url: str | None = None, *, unused: bool = False) -> None:
         self._vectors, self._folder, self._url = vectors, folder, url
@@ -77,9 +76,9 @@ class ChromaCache:
         self._collection, self._copied = None, 0
 
     def forget(self) -> None:
-        """In the child of a fork."""
+        """In the child of a fork, which must never close what its parent still holds."""
         if self._release and (held := self._release.detach()):
-            self._inherited.append((held, self._collection))
+            never_free((held, self._collection))
         self._collection, self._copied = None, 0
 
     def _catch_up(self) -> bool:

@@ -52,6 +52,25 @@ print(os.waitpid(child, 0)[1], work(4))
     assert len(list(Path("store").glob("chroma/*/closed-cleanly"))) == 1
 
 
+def test_a_child_that_inherited_the_embedder_and_the_index_exits_normally():
+    program = """
+import signal
+
+def status_of_child(work):
+    if not (child := os.fork()):
+        signal.alarm(30)  # A child that hangs is ended, and its status shows that.
+        work()
+        sys.exit()
+    return os.waitpid(child, 0)[1]
+
+experience.recall("Lamps?")
+statuses = [status_of_child(work) for work in (list, lambda: experience.recall("Crates?"), experience.close)]
+experience.close()
+print(*statuses, status_of_child(list))
+"""
+    assert python(program) == ["0", "0", "0", "0"]
+
+
 def test_a_child_keeps_its_records_after_its_parent_has_closed(experience):
     program = """
 read, write = os.pipe()
