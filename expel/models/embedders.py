@@ -54,9 +54,12 @@ def _onnx_minilm(process: int) -> Embedder:
 def sentence_transformer(name: str) -> Embedder:
     require_local_extra(f"The embedder {name}")
     silence_telemetry()
+    import torch
     from sentence_transformers import SentenceTransformer
 
     model = SentenceTransformer(name)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))  # It would wait for its parent's threads.
     return _batched(lambda texts: model.encode(list(texts), show_progress_bar=False))
 
 

@@ -71,6 +71,23 @@ print(*statuses, status_of_child(list))
     assert python(program) == ["0", "0", "0", "0"]
 
 
+def test_a_child_embeds_with_the_torch_model_that_its_parent_has_used():
+    program = """
+import signal, torch
+from expel.models.embedders import sentence_transformer
+
+torch.set_num_threads(2)
+embed = sentence_transformer("sentence-transformers/all-MiniLM-L6-v2")
+embed(["Where do lamps go?"])
+if not (child := os.fork()):
+    signal.alarm(30)
+    print(*embed(["Where do crates go?"]).shape, flush=True)
+    os._exit(0)
+print(os.waitpid(child, 0)[1])
+"""
+    assert python(program) == ["1", "384", "0"]
+
+
 def test_a_child_keeps_its_records_after_its_parent_has_closed(experience):
     program = """
 read, write = os.pipe()
