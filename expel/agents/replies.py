@@ -24,6 +24,8 @@ _LAST_WORD = re.compile(
     rf"Finish\[(?:(?!Finish\[).)*\n{_label('(?:Final )?Answer')}(?P<answer>[^\n\[]*\w[^\n\[]*)\s*\Z", re.DOTALL
 )
 """A model may start its sum between the brackets, work it out below them, and only then state the answer."""
+_WORKED_OUT = re.compile(r"Finish\[[^\[\]\n]*\] ?[=\u2248].*")
+"""Or it works the sum out in the same line, as in `Finish[6 * 14] = 84` and `Finish[6 * 14] = Finish[84]`."""
 _INVENTED = re.compile(rf"^[ \t]*{_label('Observation')}", re.IGNORECASE | re.MULTILINE)
 _PROMPT = re.compile(r"^[ \t]*>[ \t]*", re.MULTILINE)
 _ACTION_IN_LINE = re.compile(r"(?<=\s)Action:\s*")
@@ -71,7 +73,7 @@ def parse_turn(reply: str) -> Turn:
 
 def parse_answer(reply: str) -> Turn:
     """For a task without tools, where `Answer: ...`, a JSON answer or bare text count as `Finish` too."""
-    turn = parse_turn(reply)
+    turn = parse_turn(reply := _WORKED_OUT.sub(_finish_with_the_result, reply))
     if turn.finishes and (corrected := _LAST_WORD.search(_INVENTED.split(reply, maxsplit=1)[0])):
         return replace(turn, argument=corrected["answer"].strip("* "))
     if turn.finishes or _ACTION.search(reply):
@@ -101,6 +103,11 @@ def parse_command(reply: str) -> Turn:
     wrapped = _WRAPPED.fullmatch(command)
     command = (wrapped[1] if wrapped else command).strip()
     return Turn(thought, "", command) if command else Turn(thought)
+
+
+def _finish_with_the_result(line: re.Match[str]) -> str:
+    result = re.split("[=\u2248]", line[0])[-1].strip(" .*`").removeprefix("Finish[").removesuffix("]")
+    return f"Finish[{result}]" if result else line[0]
 
 
 def _closing_bracket(text: str, start: int) -> int | None:
