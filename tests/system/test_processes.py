@@ -88,6 +88,23 @@ print(os.waitpid(child, 0)[1])
     assert python(program) == ["1", "384", "0"]
 
 
+@pytest.mark.real_model
+def test_a_child_gets_replies_from_the_local_model_that_its_parent_has_used():
+    program = """
+import signal, torch
+
+torch.set_num_threads(2)
+settings = {"model": "local:HuggingFaceTB/SmolLM2-135M-Instruct", "choices": ["Paris", "Rome"]}
+experience.run("What is the capital of Italy?", **settings)
+if not (child := os.fork()):
+    signal.alarm(30)
+    print(experience.run("What is the capital of France?", **settings).answer, flush=True)
+    os._exit(0)
+print(os.waitpid(child, 0)[1])
+"""
+    assert python(program) == ["Paris", "0"]
+
+
 def test_a_child_keeps_its_records_after_its_parent_has_closed(experience):
     program = """
 read, write = os.pipe()

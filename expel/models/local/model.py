@@ -1,6 +1,7 @@
 """The async face of a local model: requests that wait at the same time are decoded together."""
 
 import asyncio
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
@@ -67,6 +68,8 @@ class LocalModel:
 @cache
 def _torch_thread() -> ThreadPoolExecutor:
     """Always the same one: torch starts workers for each thread that calls it, and they fight over the cores."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_torch_thread.cache_clear)  # A child lacks its parent's threads.
     return ThreadPoolExecutor(1, "expel-local-model")
 
 
