@@ -14,7 +14,7 @@ from expel.core.records import Record, Task, Usage
 from expel.core.reports import ExtractReport, GatherReport, Problem, Report
 from expel.core.text import plural, wording
 from expel.evidence.validation import Validation, hold_back
-from expel.factories.actors import takes_steps
+from expel.factories.actors import agent_takes_steps
 from expel.factories.evaluators import evaluator, grader
 from expel.factories.fingerprint import fingerprint
 from expel.factories.writers import voting, writer_of
@@ -123,7 +123,7 @@ async def learn(tasks: Sequence[Task], session: Session) -> LearnReport:
 
 def learning_trials(tasks: Sequence[Task], settings: Settings) -> int:
     """The verified learner retries only to find the right answer. Where it has that, it makes one trial by default."""
-    known = settings.uses_labels and not takes_steps(settings) and all(task.expected for task in tasks)
+    known = settings.uses_labels and not agent_takes_steps(settings) and all(task.expected for task in tasks)
     return (
         1
         if known and settings.learner == "verified" and "max_trials" not in settings.model_fields_set
@@ -134,7 +134,7 @@ def learning_trials(tasks: Sequence[Task], settings: Settings) -> int:
 async def gather_to_learn(tasks: Sequence[Task], session: Session) -> GatherReport:
     """Adds the labels, but not for an agent that takes steps: a bare answer would teach it to skip them."""
     settings, gathered = session.settings, await gather(tasks, session, learning_trials(tasks, session.settings))
-    if gathered.stopped or not settings.uses_labels or takes_steps(settings):
+    if gathered.stopped or not settings.uses_labels or agent_takes_steps(settings):
         return gathered
     runner = session.progress.start("label", settings.concurrency)
     outcome = await add_labels(

@@ -103,7 +103,7 @@ def _warn_of_no_tools(agent: Agent, settings: Settings) -> None:
         log.warning(_WITHOUT_TOOLS, f"--{name.replace('_', '-')} has no effect")
 
 
-def takes_steps(settings: Settings) -> bool:
+def agent_takes_steps(settings: Settings) -> bool:
     """Like the property of the settings, but it also loads a user's agent to see whether that takes tools."""
     return settings.takes_steps if settings.agent in ACTORS else takes_tools(_own_agent(settings))
 
