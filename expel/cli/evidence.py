@@ -122,7 +122,9 @@ def check_judge(
 
 def comparison_view(result: Comparison, tasks_shown: int = 5) -> list[RenderableType]:
     columns = [_arm_cells(name, arm, result) for name, arm in result.arms.items()]
-    paid = f"Paid now: {result.usage}." + " Calls inside your own agent are not counted." * (not result.metered)
+    paid = f"Paid now: {result.usage}."
+    if result.tasks and not result.metered:
+        paid += " Calls inside your own agent are not counted."
     if sum(arm.usage.calls for arm in result.arms.values()) > result.calls:
         paid += " Other replies were reused from the journal of earlier calls. Use a new --seed to ask again."
     by_fold = ", ".join(metrics.signed(fold.difference, result.metric) for fold in result.folds)
