@@ -132,16 +132,19 @@ async def _learner(given: Sequence[Task], trials: _Trials, session: Session) -> 
 async def _choose_mix(
     tasks: Sequence[Task], listed: Sequence[Insight], trials: _Trials, session: Session
 ) -> mix.MixChoice | None:
-    """None if there is nothing to choose between."""
+    """Examples are tested even if no rule was learned, since they too can mislead. None if there is no choice."""
     settings, recall = session.settings, recall_of(session.store, session.log, session.settings)
     unlearned = recall.selector.unlearned(listed)
-    if not settings.k or len(unlearned) == len(listed):
+    rules = len(listed) - len(unlearned)
+    if not settings.k or (settings.review and not rules):
         return None
     tasks = random.Random(settings.seed).sample(tasks, min(len(tasks), mix.TASKS))
 
     def plan() -> list[list[Rollout]]:
         similar = list(zip(tasks, recall.similar(tasks), strict=True))
-        arms = [(listed, False), (unlearned, True), (listed, True)] if any(examples for _, examples in similar) else []
+        if not any(examples for _, examples in similar):
+            return []
+        arms = [(listed, False), (unlearned, True), *[(listed, True)] * bool(rules)]
         return [
             [
                 Rollout(task, "verify", (), recall.guidance(task, insights, examples if shown else ()))
@@ -154,6 +157,6 @@ async def _choose_mix(
         return None
     finished = [task.key for task in tasks if all(task.key in arm for arm in results)]
     solved = {
-        name: sum(bool(arm[key].success) for key in finished) for name, arm in zip(mix.MIXES, results, strict=True)
+        name: sum(bool(arm[key].success) for key in finished) for name, arm in zip(mix.MIXES, results, strict=False)
     }
-    return mix.choose(solved, len(finished), len(listed) - len(unlearned))
+    return mix.choose(solved, len(finished), rules)

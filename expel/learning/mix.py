@@ -15,8 +15,13 @@ class MixChoice(Record):
     chosen: Mix
     tasks: int
     solved: dict[Mix, int]
+    """Without "both" if no rule was learned. Then "insights" stands for an attempt with no examples."""
 
     def __str__(self) -> str:
+        if "both" not in self.solved:
+            given = "no examples" if self.chosen == "insights" else "examples"
+            counts = "{examples} were solved with examples and {insights} without".format(**self.solved)
+            return f"New tasks will get {given}. Of {self.tasks} training tasks, {counts}."
         told = {
             "both": "the insights and examples",
             "insights": "the insights alone",
@@ -33,8 +38,9 @@ def choose(solved: dict[Mix, int], tasks: int, rules: int) -> MixChoice:
     rule is taken to owe one success to that.
     """
     chosen: Mix = "both"
-    if solved["insights"] >= solved["both"] + _MARGIN and solved["insights"] - rules > solved["examples"]:
+    both = solved.get("both", solved["examples"])
+    if solved["insights"] >= both + _MARGIN and solved["insights"] - rules > solved["examples"]:
         chosen = "insights"
-    elif solved["examples"] >= solved["both"] + _MARGIN:
+    elif solved["examples"] >= both + _MARGIN:
         chosen = "examples"
     return MixChoice(chosen=chosen, tasks=tasks, solved=solved)

@@ -319,6 +319,21 @@ def test_the_mix_is_chosen_stored_served_and_measured(learner):
     assert (arms["retrieval"].solved, arms["expel"].solved) == (0, 1)
 
 
+@pytest.mark.parametrize(
+    ("with_examples", "examples", "said"),
+    [
+        ("billing", 0, "get no examples. Of 12 training tasks, 0 were solved with examples and 6 without."),
+        ("shipping", 3, "get examples. Of 12 training tasks, 6 were solved with examples and 6 without."),
+    ],
+)
+def test_examples_are_tested_also_where_no_rule_was_admitted(learner, with_examples, examples, said):
+    def agent(task, guidance):
+        return with_examples if guidance.examples else "returns"
+
+    assert said in str(learner.learn(TICKETS, agent=agent, insight_model=writing(f"ADD: {IDLE}")))
+    assert len(learner.recall("Damaged!").examples) == examples
+
+
 def test_where_examples_win_a_persons_insights_are_still_shown(learner):
     def copier(task, guidance):
         right = "shipping" if "damaged" in task.instruction else "returns"
