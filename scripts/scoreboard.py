@@ -44,6 +44,11 @@ OURS = {
         _VERIFIED | {"k": 0, "skip_gate": True},
         {"arms": "none,insights"},
     ),
+    "one-round": (
+        "Verified insights alone, after one round",
+        _VERIFIED | {"k": 0, "rounds": 1},
+        {"arms": "none,insights"},
+    ),
     "insights": ("Verified insights alone", _VERIFIED | {"k": 0}, {"arms": "none,insights"}),
     "insight-k": (
         "Verified insights, 3 for each task",
