@@ -248,6 +248,12 @@ def test_a_rule_that_is_no_longer_needed_is_retired_unless_it_is_pinned(learner)
     assert texts(learner) == []
 
 
+def test_of_two_rules_from_one_round_that_do_the_same_work_one_is_retired(learner):
+    wordings = [NARROW, "Carriers pay for breakage. When it says damaged, answer shipping, whatever else it asks."]
+    report = learner.learn(TICKETS, insight_model=lambda messages: f"ADD: {wordings.pop()}", concurrency=1)
+    assert (report.verify.admitted, report.verify.retired, len(texts(learner))) == (2, 1, 1)
+
+
 def test_a_harmful_insight_goes_if_the_writer_asks_and_a_pinned_one_stays(learner):
     harmful = learner.insights.add("When it says unwanted, answer billing.", pinned=True)
     learner.learn(UNWANTED, insight_model=writing("DOWNVOTE 1"))
