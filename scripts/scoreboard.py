@@ -151,7 +151,10 @@ def table(rows: list[dict]) -> str:
 
 def run(options: argparse.Namespace) -> None:
     client = httpx2.Client(base_url=options.url, timeout=1800, trust_env=False)
-    name = Path(client.get("models").json()["data"][0]["id"]).stem
+    try:
+        name = Path(client.get("models").raise_for_status().json()["data"][0]["id"]).stem
+    except httpx2.HTTPError as error:
+        raise SystemExit(f"Could not list the models of {options.url}. Is the server running? {error}") from None
     (replies := options.work / name).mkdir(parents=True, exist_ok=True)
     with Server(served := partial(model, client, replies)) as server:
         connection = {"model": name, "base_url": server.url, "timeout": 1800, "reply_tokens": 400}
