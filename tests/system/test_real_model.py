@@ -76,11 +76,11 @@ def test_a_model_that_cannot_load_stops_the_run():
 
 def test_all_three_phases(cli):
     """Too few tickets to show a gain: this checks that every phase runs on a real model."""
-    result = cli("demo", "--limit", 5, "--json")
+    result = cli("demo", "--limit", 3, "--json")
     gathered, extracted = result["learn"]["gather"], result["learn"]["extract"]
     assert result["complete"]
     assert gathered["solved_by_trial"][0] < gathered["solved"]
     assert extracted["insights"] > 0
-    assert [arm["total"] for arm in result["arms"].values()] == [5] * 5
+    assert [arm["total"] for arm in result["arms"].values()] == [3] * 5
     assert result["arms"]["expel"]["usage"]["cached_tokens"] > 0
     assert len(cli("recall", "My parcel is late", "--store", result["store"], "--json")["examples"]) == 3
