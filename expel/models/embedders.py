@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from expel.core.inherited import never_free
+from expel.core.inherited import after_fork, never_free
 from expel.core.protocols import Embedder, Vectors
 from expel.models.connection import Connection
 from expel.models.hub import require_local_extra, silence_telemetry
@@ -34,8 +34,7 @@ def _onnx_minilm(process: int) -> Embedder:
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Idle, it would still take a core.
     session = onnxruntime.InferenceSession(_download("onnx/model.onnx"), options, providers=["CPUExecutionProvider"])
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=lambda: never_free(session))
+    after_fork(lambda: never_free(session))
     tokenizer = _tokenizer(Path(_download("tokenizer.json")))
 
     def embed(texts: Sequence[str]) -> Any:
@@ -58,8 +57,7 @@ def sentence_transformer(name: str) -> Embedder:
     from sentence_transformers import SentenceTransformer
 
     model = SentenceTransformer(name)
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))  # It would wait for its parent's threads.
+    after_fork(lambda: torch.set_num_threads(1))  # It would wait for its parent's threads.
     return _batched(lambda texts: model.encode(list(texts), show_progress_bar=False))
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future
@@ -11,6 +10,7 @@ from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 from expel.core.errors import InputError
+from expel.core.inherited import after_fork
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -93,7 +93,6 @@ def _block_on(coroutine: Coroutine[Any, Any, T]) -> T:
 def _loop() -> asyncio.AbstractEventLoop:
     """One loop for good: a user's async client stays bound to the loop that it first ran on."""
     loop = asyncio.new_event_loop()
-    if sys.platform != "win32":
-        os.register_at_fork(after_in_child=_loop.cache_clear)  # A fork does not bring the thread along.
+    after_fork(_loop.cache_clear)
     threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
     return loop

@@ -14,10 +14,17 @@ import pytest
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has neither fork nor SIGTERM")
 
 OPENING = """
-import multiprocessing, os, sys
+import multiprocessing, os, signal, sys
 from expel import Experience, Release
 experience = Experience("store")
 experience.record("Where do lamps go?", "north", success=True)
+
+def status_of_child(work):
+    if not (child := os.fork()):
+        signal.alarm(30)  # A child that hangs is ended, and its status shows that.
+        work()
+        sys.exit()
+    return os.waitpid(child, 0)[1]
 """
 
 
@@ -54,15 +61,6 @@ print(os.waitpid(child, 0)[1], work(4))
 
 def test_a_child_that_inherited_the_embedder_and_the_index_exits_normally():
     program = """
-import signal
-
-def status_of_child(work):
-    if not (child := os.fork()):
-        signal.alarm(30)  # A child that hangs is ended, and its status shows that.
-        work()
-        sys.exit()
-    return os.waitpid(child, 0)[1]
-
 experience.recall("Lamps?")
 statuses = [status_of_child(work) for work in (list, lambda: experience.recall("Crates?"), experience.close)]
 experience.close()
@@ -73,17 +71,13 @@ print(*statuses, status_of_child(list))
 
 def test_a_child_embeds_with_the_torch_model_that_its_parent_has_used():
     program = """
-import signal, torch
+import torch
 from expel.models.embedders import sentence_transformer
 
 torch.set_num_threads(2)
 embed = sentence_transformer("sentence-transformers/all-MiniLM-L6-v2")
 embed(["Where do lamps go?"])
-if not (child := os.fork()):
-    signal.alarm(30)
-    print(*embed(["Where do crates go?"]).shape, flush=True)
-    os._exit(0)
-print(os.waitpid(child, 0)[1])
+print(status_of_child(lambda: print(*embed(["Where do crates go?"]).shape)))
 """
     assert python(program) == ["1", "384", "0"]
 
@@ -91,16 +85,12 @@ print(os.waitpid(child, 0)[1])
 @pytest.mark.real_model
 def test_a_child_gets_replies_from_the_local_model_that_its_parent_has_used():
     program = """
-import signal, torch
+import torch
 
 torch.set_num_threads(2)
 settings = {"model": "local:HuggingFaceTB/SmolLM2-135M-Instruct", "choices": ["Paris", "Rome"]}
 experience.run("What is the capital of Italy?", **settings)
-if not (child := os.fork()):
-    signal.alarm(30)
-    print(experience.run("What is the capital of France?", **settings).answer, flush=True)
-    os._exit(0)
-print(os.waitpid(child, 0)[1])
+print(status_of_child(lambda: print(experience.run("What is the capital of France?", **settings).answer)))
 """
     assert python(program) == ["Paris", "0"]
 

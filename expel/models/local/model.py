@@ -1,7 +1,6 @@
 """The async face of a local model: requests that wait at the same time are decoded together."""
 
 import asyncio
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 from expel.core import scope
 from expel.core.chat import Reply, Request
 from expel.core.errors import ExpelError, Stop, describe
+from expel.core.inherited import after_fork
 from expel.models.hub import require_local_extra, silence_telemetry
 from expel.models.local.job import Job
 
@@ -68,8 +68,7 @@ class LocalModel:
 @cache
 def _torch_thread() -> ThreadPoolExecutor:
     """Always the same one: torch starts workers for each thread that calls it, and they fight over the cores."""
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_torch_thread.cache_clear)  # A child lacks its parent's threads.
+    after_fork(_torch_thread.cache_clear)
     return ThreadPoolExecutor(1, "expel-local-model")
 
 
