@@ -50,7 +50,7 @@ async def verify(tasks: Sequence[Task], session: Session) -> VerifyReport:
             learner.commit(removals, state, "retiring")
             session.store.mix.save(choice.chosen if choice else "both")
         report = VerifyReport.of(learner.revisions()).replace(
-            mix=choice, stopped=stopped, problems=list(trials.problems)
+            mix=choice, tested=learner.gate, stopped=stopped, problems=list(trials.problems)
         )
         return run.end(report.replace(insights=len(session.log.current()), usage=session.progress.spent - began))
 
@@ -139,24 +139,19 @@ async def _choose_mix(
     if not settings.k or (settings.review and not rules):
         return None
     tasks = random.Random(settings.seed).sample(tasks, min(len(tasks), mix.TASKS))
+    similar = await in_thread(lambda: list(zip(tasks, recall.similar(tasks), strict=True)))
+    if not any(examples for _, examples in similar):
+        return None
+    names = mix.MIXES if rules else mix.MIXES_WITHOUT_RULES
 
-    def plan() -> list[list[Rollout]]:
-        similar = list(zip(tasks, recall.similar(tasks), strict=True))
-        if not any(examples for _, examples in similar):
-            return []
-        arms = [(listed, False), (unlearned, True), *[(listed, True)] * bool(rules)]
+    def plan(name: mix.Mix) -> list[Rollout]:
+        insights = unlearned if name == "examples" else listed
         return [
-            [
-                Rollout(task, "verify", (), recall.guidance(task, insights, examples if shown else ()))
-                for task, examples in similar
-            ]
-            for insights, shown in arms
+            Rollout(task, "verify", (), recall.guidance(task, insights, () if name == "insights" else examples))
+            for task, examples in similar
         ]
 
-    if not (results := await trials.roll_out(await in_thread(plan))):
-        return None
+    results = await trials.roll_out([await in_thread(plan, name) for name in names])
     finished = [task.key for task in tasks if all(task.key in arm for arm in results)]
-    solved = {
-        name: sum(bool(arm[key].success) for key in finished) for name, arm in zip(mix.MIXES, results, strict=False)
-    }
+    solved = {name: sum(bool(arm[key].success) for key in finished) for name, arm in zip(names, results, strict=True)}
     return mix.choose(solved, len(finished), rules)

@@ -5,7 +5,8 @@ from typing import Literal
 from expel.core.records import Record
 
 Mix = Literal["both", "insights", "examples"]
-MIXES: tuple[Mix, ...] = ("insights", "examples", "both")
+MIXES_WITHOUT_RULES: tuple[Mix, ...] = ("insights", "examples")
+MIXES: tuple[Mix, ...] = (*MIXES_WITHOUT_RULES, "both")
 TASKS = 60
 """At most so many training tasks are tried with each."""
 _MARGIN = 2

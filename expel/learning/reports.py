@@ -20,6 +20,8 @@ class VerifyReport(Report):
     insights: int = 0
     """The length of the list now."""
     mix: MixChoice | None = None
+    tested: bool = True
+    """False with `skip_gate`."""
 
     @classmethod
     def of(cls, revisions: Sequence[Revision]) -> Self:
@@ -35,13 +37,15 @@ class VerifyReport(Report):
         counts += f", {self.held:,} held for review" * bool(self.held)
         retired = f" Retired {plural(self.retired, 'insight')}." * bool(self.retired)
         listed = f"The list has {plural(self.insights, 'insight')}."
-        return f"Verified {plural(self.candidates, 'candidate')}: {counts}.{retired} {listed}"
+        candidates = plural(self.candidates, "candidate")
+        done = f"Verified {candidates}" if self.tested else f"Wrote {candidates} and tested none"
+        return f"{done}: {counts}.{retired} {listed}"
 
     def __str__(self) -> str:
         caveat = "The training tasks chose these insights, so their counts are no test result. `expel eval` gives one."
         lines = [
             f"{self.conclusion()} {self.usage}.",
             *([str(self.mix)] if self.mix else []),
-            *[caveat] * bool(self.admitted),
+            *[caveat] * bool(self.admitted and self.tested),
         ]
         return "\n".join([*lines, *self.troubles()])
