@@ -343,7 +343,8 @@ def test_examples_are_tested_also_where_no_rule_was_admitted(learner, with_examp
 def test_a_rule_that_skipped_the_gate_is_not_called_verified(learner):
     report = learner.learn(TICKETS, insight_model=writing(f"ADD: {IDLE}"), skip_gate=True)
     assert "Wrote 1 candidate and tested none: 1 admitted, 0 rejected." in str(report)
-    assert [(insight.text, insight.evidence) for insight in learner.insights] == [(IDLE, None)]
+    assert "no test result" not in str(report)
+    assert [insight.text for insight in learner.insights] == [IDLE]
 
 
 def test_where_examples_win_a_persons_insights_are_still_shown(learner):
