@@ -2,9 +2,12 @@
 
 import asyncio
 import logging
+import os
 import random
+import ssl
 from collections.abc import Set
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import httpx2
@@ -40,7 +43,8 @@ class Endpoint:
             **connection.client_options(),
             timeout=openai.Timeout(connection.timeout, connect=min(connection.timeout, 5)),
             max_retries=0,
-            http_client=openai.DefaultAioHttpClient(),  # The default looks through all its connections at each request.
+            # The default client looks through all its connections at each request.
+            http_client=openai.DefaultAioHttpClient(verify=_tls(os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR"))),
         )
         self._temperature = temperature
         self._reply_tokens = reply_tokens
@@ -127,6 +131,12 @@ class Endpoint:
         if message not in self._warnings:
             self._warnings.add(message)
             log.warning("%s %s", self.name, message)
+
+
+@cache
+def _tls(*certificates: str | None) -> ssl.SSLContext:
+    """Loading the trusted certificates takes longer than the rest of a `run`, so each set of them is loaded once."""
+    return httpx2.create_ssl_context()
 
 
 def _response_format(request: Request) -> dict[str, Any] | None:

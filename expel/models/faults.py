@@ -72,8 +72,11 @@ def classify(error: Exception, sent: Collection[str], connection: Connection) ->
     if not isinstance(error, openai.APIConnectionError):
         return Fault("transient", "The server's reply was not a chat completion.")
     cause = error.__cause__ and error.__cause__.__cause__  # The SDK reports even a dropped connection as a timeout.
+    server = error.request.url.netloc.decode()
+    if isinstance(cause, aiohttp.ClientConnectorCertificateError):
+        advice = "If a private authority signed it, set SSL_CERT_FILE to that authority's certificate."
+        return Fault("fatal", f"The certificate of {server} was refused. {advice} ({cause.certificate_error})")
     if isinstance(cause, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-        server = error.request.url.netloc.decode()
         return Fault("unreachable", f"Could not connect to {server}. Is it running, and is --base-url right?")
     if isinstance(cause, TimeoutError):
         return Fault("transient", "No reply in time. Raise --timeout, or lower --concurrency.")
