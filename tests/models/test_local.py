@@ -1,7 +1,11 @@
-"""Other architectures, with tiny random weights: `local:` must give what their own `generate()` gives."""
+"""Tiny models with random weights: `local:` must give what their own `generate()` gives.
+
+These run on the GPU if there is one, and need no download.
+"""
 
 import pytest
 
+from expel import Experience, Task
 from expel.core.chat import ask, choice_reply
 from expel.models.local.job import Job
 
@@ -19,27 +23,80 @@ NO_SYSTEM_ROLE = (
 )
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
-def test_any_architecture_generates_and_keeps_to_the_choices(name):
+QUESTIONS = ("Name a fruit.", "Name a fruit that is green.", "Why?", "Name a fruit.")
+
+
+def save_tiny(architecture, dtype):
     import torch
     import transformers as hf
 
-    from expel.models.local.decoding import Decoder
-
-    tokenizer = hf.ByT5Tokenizer(extra_ids=0, chat_template=NO_SYSTEM_ROLE)
     torch.manual_seed(0)
-    config = hf.AutoConfig.for_model(name, vocab_size=259, eos_token_id=1, pad_token_id=0, **ARCHITECTURES[name])
-    model = (
-        (hf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else hf.AutoModelForCausalLM).from_config(config).eval()
+    options = {"vocab_size": 259, "eos_token_id": 1, "pad_token_id": 0} | ARCHITECTURES[architecture]
+    config = hf.AutoConfig.for_model(architecture, **options)
+    kind = hf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else hf.AutoModelForCausalLM
+    model, tokenizer = (
+        kind.from_config(config, dtype=dtype),
+        hf.ByT5Tokenizer(extra_ids=0, chat_template=NO_SYSTEM_ROLE),
     )
     model.save_pretrained("tiny")
     tokenizer.save_pretrained("tiny")
-    prompt = tokenizer("Be brief.\n\nName a fruit.", add_special_tokens=False, return_tensors="pt")
-    tokens = model.generate(**prompt, max_new_tokens=6, do_sample=False)[0]
-    expected = tokens if config.is_encoder_decoder else tokens[prompt["input_ids"].shape[1] :]
+    return model.eval().to(torch.accelerator.current_accelerator(check_available=True)), tokenizer
 
-    request = ask("Be brief.", "Name a fruit.", tokens=6)
-    free, held = Job(request), Job(request.replace(choices=["fig", "kiwi"]))
-    list(Decoder("tiny", torch.float32).generate([free, held]))
-    assert free.result.text == tokenizer.decode(expected, skip_special_tokens=True)
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_any_architecture_generates_and_keeps_to_the_choices(architecture):
+    import torch
+
+    from expel.models.local.decoding import Decoder
+
+    model, tokenizer = save_tiny(architecture, torch.float32)
+
+    def generated(question, tokens):
+        prompt = tokenizer(f"Be brief.\n\n{question}", add_special_tokens=False, return_tensors="pt").to(model.device)
+        ids = model.generate(**prompt, max_new_tokens=tokens, do_sample=False)[0]
+        start = 0 if model.config.is_encoder_decoder else prompt["input_ids"].shape[1]
+        return tokenizer.decode(ids[start:], skip_special_tokens=True)
+
+    asked = list(zip(QUESTIONS, (6, 3, 8, 4), strict=True))
+    free = [Job(ask("Be brief.", question, tokens=tokens)) for question, tokens in asked]
+    held = Job(free[0].request.replace(choices=["fig", "kiwi"]))
+    list(Decoder("tiny", torch.float32).generate([*free, held]))
+    assert [job.result.text for job in free] == [generated(*one) for one in asked]
     assert held.result.text in map(choice_reply, ["fig", "kiwi"])
+
+
+def test_samples_follow_the_models_probabilities_and_their_seeds():
+    import torch
+
+    from expel.models.local.decoding import Decoder
+
+    model, tokenizer = save_tiny("llama", torch.float32)
+    prompt = tokenizer('Be brief.\n\nWhy?{"answer": "', add_special_tokens=False, return_tensors="pt").to(model.device)
+    logits = model(**prompt).logits[0, -1, tokenizer.convert_tokens_to_ids(["a", "b", "c"])]
+    request = ask("Be brief.", "Why?", tokens=9).replace(choices=["a", "b", "c"])
+    jobs = [Job(request, temperature=2, seed=seed % 300) for seed in range(320)]
+    list(Decoder("tiny", torch.float32).generate(jobs))
+    texts = [job.result.text for job in jobs]
+    shares = [texts[:300].count(choice_reply(choice)) / 300 for choice in request.choices]
+    assert shares == pytest.approx((logits / 2).softmax(-1).tolist(), abs=0.07)
+    assert texts[300:] == texts[:20]
+
+
+def test_a_gpu_runs_the_model_in_the_precision_that_it_was_saved_in(tmp_path):
+    import torch
+
+    if not (gpu := torch.accelerator.current_accelerator(check_available=True)):
+        pytest.skip("there is no GPU")
+    save_tiny("llama", torch.bfloat16)
+    tasks = [Task(instruction=question, expected="fig", choices=["fig", "kiwi"]) for question in QUESTIONS[:3]]
+    weights = set()
+
+    def note(layer, _):
+        weights.update((weight.device.type, weight.dtype) for weight in layer.parameters(recurse=False))
+
+    with (
+        torch.nn.modules.module.register_module_forward_pre_hook(note),
+        Experience("store", model=f"local:{tmp_path / 'tiny'}", temperature=0.7) as experience,
+    ):
+        assert experience.evaluate(tasks, arms="none").complete
+    assert weights == {(gpu.type, torch.bfloat16)}

@@ -27,7 +27,7 @@ from expel.core.errors import TooLong
 from expel.core.records import Usage
 from expel.models.local.job import Job
 from expel.models.local.prefixes import PrefixCache, States, shared_length
-from expel.models.local.processor import load, pack_weights
+from expel.models.local.processor import fast_attention, load, pack_weights
 
 log = logging.getLogger(__name__)
 
@@ -103,6 +103,10 @@ class Decoder:
     def _tensor(self, rows: list[list[int]]) -> torch.Tensor:
         return torch.tensor(rows, device=self._model.device)
 
+    def _forward(self, rows: list[list[int]], **options: Any) -> Any:
+        with fast_attention():
+            return self._model(self._tensor(rows), **options)
+
     def _generate_alone(self, row: _Row) -> None:
         """We still pick each token, so choices, stops and seeds work as they do in a batch."""
 
@@ -111,15 +115,16 @@ class Decoder:
             return torch.full_like(scores, -torch.inf).index_fill(1, ids.new_tensor(row.tokens[-1:]), 0)
 
         ids = self._tensor([row.prompt])
-        self._model.generate(
-            ids,
-            attention_mask=torch.ones_like(ids),
-            max_new_tokens=max(row.job.request.enough_tokens, *map(len, row.open_choices.values()), 1),
-            do_sample=False,
-            num_beams=1,
-            logits_processor=[pick],
-            stopping_criteria=[lambda ids, scores, **_: ids.new_tensor([row.job.result is not None]).bool()],
-        )
+        with fast_attention():
+            self._model.generate(
+                ids,
+                attention_mask=torch.ones_like(ids),
+                max_new_tokens=max(row.job.request.enough_tokens, *map(len, row.open_choices.values()), 1),
+                do_sample=False,
+                num_beams=1,
+                logits_processor=[pick],
+                stopping_criteria=[lambda ids, scores, **_: ids.new_tensor([row.job.result is not None]).bool()],
+            )
 
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
@@ -127,7 +132,7 @@ class Decoder:
     def _prefill(self, row: _Row) -> States:
         row.cached, states = self._prefixes.longest(row.prompt[:-1])
         cache = DynamicCache(states or None)
-        output = self._model(self._tensor([row.prompt[row.cached :]]), cache=cache, logits_to_keep=1)
+        output = self._forward([row.prompt[row.cached :]], cache=cache, logits_to_keep=1)
         states = [(layer.keys, layer.values) for layer in cache.layers]
         self._prefixes.keep(row.prompt, states)
         self._advance(row, output.logits[0, -1])
@@ -141,8 +146,8 @@ class Decoder:
         )
         while rows:
             mask = pad(mask, (0, 1), value=1)
-            output = self._model(
-                self._tensor([row.tokens[-1:] for row in rows]),
+            output = self._forward(
+                [row.tokens[-1:] for row in rows],
                 attention_mask=mask,
                 position_ids=mask.sum(dim=1, keepdim=True) - 1,
                 cache=cache,
@@ -190,7 +195,10 @@ def _pick(row: _Row, logits: torch.Tensor) -> int:
         logits = logits + penalty
     if not row.job.temperature:
         return int(logits.argmax())
-    return int(torch.multinomial((logits / row.job.temperature).softmax(-1), 1, generator=row.random))
+    # `torch.multinomial` draws a number for every token of the vocabulary, which takes longer than a GPU's pass.
+    shares = (logits.double() / row.job.temperature).softmax(-1).cumsum(-1)
+    drawn = torch.rand(1, generator=row.random, dtype=shares.dtype) * shares[-1]
+    return int(torch.searchsorted(shares, drawn, right=True))
 
 
 def _stacked(rows: list[States], width: int) -> Any:

@@ -1,9 +1,10 @@
 """Fits a model to the processor that it runs on."""
 
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 _TYPICAL_ROWS = 64
 
@@ -13,6 +14,12 @@ def load(kind: Any, name: str, dtype: torch.dtype | None = None) -> Any:
     if accelerator := torch.accelerator.current_accelerator(check_available=True):
         return kind.from_pretrained(name, dtype=dtype or "auto").to(accelerator)
     return kind.from_pretrained(name, dtype=dtype or fastest_dtype())
+
+
+def fast_attention() -> AbstractContextManager[object]:
+    """Leaves out cuDNN's kernel. It is planned anew for each length of text, which takes longer than the whole pass."""
+    kernels = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.OVERRIDEABLE, SDPBackend.MATH]
+    return sdpa_kernel(kernels)
 
 
 def fastest_dtype() -> torch.dtype:
@@ -27,7 +34,7 @@ def pack_weights(model: torch.nn.Module) -> None:
     The operators are those that `torch.compile` uses, without its need for a compiler. They are not public, so
     where they are missing or refuse a layer, the rest stays as it is.
     """
-    if torch.cpu.get_capabilities().get("architecture") != "x86_64" or next(model.parameters()).device.type != "cpu":
+    if next(model.parameters()).device.type != "cpu" or torch.cpu.get_capabilities().get("architecture") != "x86_64":
         return
     with suppress(AttributeError, RuntimeError):
         for parent in list(model.modules()):
