@@ -34,10 +34,8 @@ def save_tiny(architecture, dtype):
     options = {"vocab_size": 259, "eos_token_id": 1, "pad_token_id": 0} | ARCHITECTURES[architecture]
     config = hf.AutoConfig.for_model(architecture, **options)
     kind = hf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else hf.AutoModelForCausalLM
-    model, tokenizer = (
-        kind.from_config(config, dtype=dtype),
-        hf.ByT5Tokenizer(extra_ids=0, chat_template=NO_SYSTEM_ROLE),
-    )
+    model = kind.from_config(config, dtype=dtype)
+    tokenizer = hf.ByT5Tokenizer(extra_ids=0, chat_template=NO_SYSTEM_ROLE)
     model.save_pretrained("tiny")
     tokenizer.save_pretrained("tiny")
     return model.eval().to(torch.accelerator.current_accelerator(check_available=True)), tokenizer

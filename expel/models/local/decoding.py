@@ -195,7 +195,7 @@ def _pick(row: _Row, logits: torch.Tensor) -> int:
         logits = logits + penalty
     if not row.job.temperature:
         return int(logits.argmax())
-    # `torch.multinomial` draws a number for every token of the vocabulary, which takes longer than a GPU's pass.
+    # `torch.multinomial` draws a number for every token of the vocabulary, which takes three times as long.
     shares = (logits.double() / row.job.temperature).softmax(-1).cumsum(-1)
     drawn = torch.rand(1, generator=row.random, dtype=shares.dtype) * shares[-1]
     return int(torch.searchsorted(shares, drawn, right=True))
