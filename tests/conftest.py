@@ -118,8 +118,8 @@ def serve():
 
     def start(*options, store="store", **variables):
         words = ["serve", *["--store", store] * bool(store), "--port", "0", *map(str, options)]
-        start.process, said = stack.enter_context(forked(words, variables))
-        return re.search(r"http://127\.0\.0\.1:\d+", said)[0]
+        start.process, errors = stack.enter_context(forked(words, **variables))
+        return re.search(r"http://127\.0\.0\.1:\d+", errors.readline())[0]
 
     with ExitStack() as stack:
         yield start

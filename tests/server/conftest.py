@@ -4,13 +4,20 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 
-@pytest.fixture
-def browser():
-    """Playwright keeps an event loop running, which later tests must not find."""
+@pytest.fixture(scope="module")
+def chromium():
+    """Playwright keeps an event loop running, which the tests of other modules must not find."""
     if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def browser(chromium):
+    yield chromium
+    for context in chromium.contexts:
+        context.close()
 
 
 @pytest.fixture

@@ -8,20 +8,21 @@ from contextlib import contextmanager, redirect_stderr
 
 from expel.cli import main
 
+_LAZY_IMPORTS = ["chromadb", "httpcore2", "openai", "uvicorn.protocols.websockets.auto"]
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["expel.cli.serving", "expel.server.app", "chromadb", "openai"])
+_context.set_forkserver_preload(["expel.cli.serving", "expel.server.app", "expel.models.endpoint", *_LAZY_IMPORTS])
 
 
 @contextmanager
-def forked(arguments, variables):
-    """Gives the process and the first line of its stderr, and ends it as Ctrl-C would."""
+def forked(arguments, **variables):
+    """Gives the process and its stderr. If it is still running afterwards, it is ended as Ctrl-C would end it."""
     ours, theirs = _context.Pipe(duplex=False)
     process = _context.Process(target=_run, args=(arguments, os.environ | variables, theirs))
     with ours, open(ours.fileno(), closefd=False) as errors:
         with theirs:
             process.start()
         try:
-            yield process, errors.readline()
+            yield process, errors
         finally:
             if process.is_alive():
                 os.kill(process.pid, signal.SIGINT)

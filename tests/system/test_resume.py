@@ -1,15 +1,17 @@
 """Real processes, really stopped."""
 
+import os
 import signal
 import sqlite3
 import subprocess
 import sys
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 from support.files import contents
+from support.forked import forked
 from support.scripted import depot, parcels
 
 from expel import Experience, InputError
@@ -17,9 +19,16 @@ from expel import Experience, InputError
 CALLS = 6 * 3 + 7
 
 
-def learner(server, store, *options):
-    command = ["learn", "tasks.jsonl", "--store", store, "--model", "scripted", "--base-url", server.url, *options]
-    return subprocess.Popen([sys.executable, "-m", "expel", *command], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+@pytest.fixture
+def start(server):
+    """Starts a command in a process of its own, and gives the process and its stderr."""
+    with ExitStack() as stack:
+        yield lambda *words: stack.enter_context(forked([*words, "--model", "scripted", "--base-url", server.url]))
+
+
+def status_of(process):
+    process.join(90)
+    return process.exitcode
 
 
 @pytest.fixture
@@ -35,21 +44,20 @@ def uninterrupted(server, experience, jsonl):
 @pytest.mark.parametrize(
     ("name", "at_call"), [("SIGKILL", 2), ("SIGKILL", 12), ("SIGKILL", 22), ("SIGINT", 8), ("SIGINT", 25)]
 )
-def test_the_same_command_repeats_only_the_call_in_flight(server, uninterrupted, name, at_call):
+def test_the_same_command_repeats_only_the_call_in_flight(server, start, uninterrupted, name, at_call):
     ended = threading.Event()
 
     def interrupting(request):
         if len(server.requests) == at_call:
-            process.send_signal(signal.Signals[name])
+            os.kill(process.pid, signal.Signals[name])
             ended.wait(30)
         return depot(request)
 
     server.script = interrupting
-    process = learner(server, "stopped", "--concurrency", "1")
-    _, errors = process.communicate(timeout=60)
+    process, errors = start("learn", "tasks.jsonl", "--store", "stopped", "--concurrency", "1")
+    assert status_of(process) == {"SIGKILL": -9, "SIGINT": 130}[name]
     ended.set()
-    assert process.returncode == {"SIGKILL": -9, "SIGINT": 130}[name]
-    assert b"Traceback" not in errors
+    assert "Traceback" not in errors.read()
 
     with Experience("stopped", model="scripted", base_url=server.url) as experience:
         assert experience.learn("tasks.jsonl").complete
@@ -65,15 +73,15 @@ def test_a_react_attempt_resumes_in_the_middle(experience, server):
     assert ([step.observation for step in trajectory.steps], trajectory.usage.calls) == (["A", "B", ""], 3)
 
 
-def test_several_learners_on_one_new_store_count_nothing_twice(server, uninterrupted):
-    processes = [learner(server, "shared") for _ in range(3)]
-    said = [line for process in processes for line in process.communicate(timeout=90)[1].decode().splitlines()]
+def test_several_learners_on_one_new_store_count_nothing_twice(start, uninterrupted):
+    learners = [start("learn", "tasks.jsonl", "--store", "shared") for _ in range(3)]
+    assert [status_of(process) for process, _ in learners] == [0] * 3
+    said = [line for _, errors in learners for line in errors]
     assert [line for line in said if "as the instruction" not in line and "Reused from" not in line] == []
-    assert [process.returncode for process in processes] == [0] * 3
     assert contents("shared") == uninterrupted
 
 
-def test_two_processes_learn_one_insight_while_a_person_edits_another(server, experience):
+def test_two_processes_learn_one_insight_while_a_person_edits_another(server, start, experience):
     experience.insights.add("Old.")
     both_writing = threading.Barrier(2, lambda: experience.insights.edit("i1", "Mine."), timeout=60)
 
@@ -83,8 +91,8 @@ def test_two_processes_learn_one_insight_while_a_person_edits_another(server, ex
 
     server.script = writer
     experience.record("Where do lamps go?", "north", success=True)
-    command = [sys.executable, "-m", "expel", "extract", "--store", "store", "--model", "m", "--base-url", server.url]
-    assert [process.wait(90) for process in [subprocess.Popen(command) for _ in range(2)]] == [0, 0]
+    extractors = [start("extract", "--store", "store") for _ in range(2)]
+    assert [status_of(process) for process, _ in extractors] == [0, 0]
     assert [(insight.text, insight.count) for insight in experience.insights] == [("Mine.", 3), ("Go north.", 2)]
 
 
