@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import httpx2
 
 from expel.core.errors import ExpelError, Stop
-from expel.io.http import user_agent
+from expel.io.http import refused_certificate, user_agent
 
 _LONGEST_BACKOFF = 30
 _LONGEST_WAIT = 600
@@ -27,7 +27,9 @@ class Site:
             try:
                 async with self._semaphore:
                     response = await self._client.get(self.url + path, params=query)
-            except (httpx2.ConnectError, httpx2.ConnectTimeout):
+            except (httpx2.ConnectError, httpx2.ConnectTimeout) as failure:
+                if refused := refused_certificate(failure, host):
+                    raise Stop(refused) from failure
                 error = Stop(f"Could not connect to {host}. Is it running, and is the address right?")
             except httpx2.HTTPError as broken:
                 error = ExpelError(f"{host} gave no whole reply ({type(broken).__name__}).")

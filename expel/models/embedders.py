@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from expel.core.errors import ExpelError
 from expel.core.inherited import after_fork, never_free
 from expel.core.protocols import Embedder, Vectors
 from expel.models.connection import Connection
@@ -65,13 +66,20 @@ def endpoint(name: str, connection: Connection) -> Embedder:
     """A text is cut so that it cannot exceed OpenAI's limit of 8,192 tokens, each of which is at least a byte."""
     import openai
 
+    from expel.io.http import refused_certificate
+
     client = openai.OpenAI(**connection.client_options(), timeout=connection.timeout, max_retries=connection.retries)
 
     def embed(texts: Sequence[str]) -> Any:
         inputs = [text.encode()[:_ENDPOINT_BYTES].decode(errors="ignore") or " " for text in texts]
-        response = client.embeddings.create(
-            model=name, input=inputs, encoding_format="float", extra_body=connection.extra_body
-        )
+        try:
+            response = client.embeddings.create(
+                model=name, input=inputs, encoding_format="float", extra_body=connection.extra_body
+            )
+        except openai.APIConnectionError as error:
+            server = error.request.url.netloc.decode()
+            silent = f"No reply came from {server}. Is it running, and is its address right?"
+            raise ExpelError(refused_certificate(error, server) or silent) from error
         return [item.embedding for item in sorted(response.data, key=lambda item: item.index or 0)]  # Gemini omits 0.
 
     return _batched(embed)

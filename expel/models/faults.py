@@ -13,6 +13,7 @@ import aiohttp
 import openai
 
 from expel.core.text import one_line
+from expel.io.http import refused_certificate
 from expel.models.completions import Failed
 from expel.models.connection import Connection
 
@@ -73,9 +74,8 @@ def classify(error: Exception, sent: Collection[str], connection: Connection) ->
         return Fault("transient", "The server's reply was not a chat completion.")
     cause = error.__cause__ and error.__cause__.__cause__  # The SDK reports even a dropped connection as a timeout.
     server = error.request.url.netloc.decode()
-    if isinstance(cause, aiohttp.ClientConnectorCertificateError):
-        advice = "If a private authority signed it, set SSL_CERT_FILE to that authority's certificate."
-        return Fault("fatal", f"The certificate of {server} was refused. {advice} ({cause.certificate_error})")
+    if refused := refused_certificate(error, server):
+        return Fault("fatal", refused)
     if isinstance(cause, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
         return Fault("unreachable", f"Could not connect to {server}. Is it running, and is --base-url right?")
     if isinstance(cause, TimeoutError):

@@ -12,6 +12,7 @@ from fastapi import FastAPI, HTTPException, Request
 from starlette.responses import Response
 
 from expel.commands.serving import Serving
+from expel.io.http import refused_certificate
 
 T = TypeVar("T")
 
@@ -70,7 +71,8 @@ async def forward(request: Request, path: str, body: bytes) -> httpx2.Response:
             client.build_request(request.method, url, headers=raw_headers, content=body), stream=True
         )
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise HTTPException(502, f"The upstream could not be reached ({type(error).__name__}).") from error
+        unreachable = f"The upstream could not be reached ({type(error).__name__})."
+        raise HTTPException(502, refused_certificate(error, "the upstream") or unreachable) from error
     return response
 
 

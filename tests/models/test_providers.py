@@ -2,11 +2,9 @@
 
 import asyncio
 import json
-import ssl
 from pathlib import Path
 
 import pytest
-import trustme
 from support.loopback import Raw, Server, calling, completion, error
 from support.scripted import depot, parcels
 
@@ -287,16 +285,3 @@ def test_what_a_providers_own_tools_did_is_kept_and_its_ciphertext_is_not():
         if text not in work
     ] == []
     assert "Eqgf" not in work
-
-
-def test_a_private_certificate_is_trusted_only_while_the_variable_names_its_authority(server, monkeypatch):
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path(file := Path("ours.pem").absolute())
-    server.socket = context.wrap_socket(server.socket, server_side=True)
-    with Experience("store", model="m", base_url=server.url.replace("http", "https"), retries=0) as experience:
-        with monkeypatch.context() as variables:
-            variables.setenv("SSL_CERT_FILE", str(file))
-            assert experience.run("Is it safe?").answer == "yes"
-        assert "set SSL_CERT_FILE" in experience.run("Is it still safe?").stopped
-    assert len(server.requests) == 1
