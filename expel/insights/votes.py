@@ -54,7 +54,7 @@ def judge(
     accepted: list[Operation] = []
     new_ids = state.new_ids()
     for proposal in proposals:
-        verb, target = proposal.verb, _target(proposal, shown)
+        verb, target = proposal.verb, target_of(proposal, shown)
         if verb == "EDIT" and target and canonical(target.text) == canonical(proposal.text):
             verb = "UPVOTE"
         operation = Operation(verb=verb, insight=target.id if target else None, text=proposal.text)
@@ -122,7 +122,7 @@ def duplicate_of(text: str, insights: Sequence[Insight]) -> Insight | None:
     return next((insight for insight in insights if same(insight.text, text)), None)
 
 
-def _target(proposal: Proposal, shown: Sequence[Insight]) -> Insight | None:
+def target_of(proposal: Proposal, shown: Sequence[Insight]) -> Insight | None:
     """Quoted text beats the number, which models often get wrong."""
     if proposal.verb == "ADD":
         return None

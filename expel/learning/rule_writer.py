@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from expel.core.chat import ask, dialogue
 from expel.core.choices import find_choice
@@ -15,7 +16,8 @@ from expel.insights.similarity import Relation
 
 _PROMPT_TOKENS = 8000
 _RULE_TOKENS = 150
-_RELATIONS: dict[str, Relation | None] = {"duplicate": "duplicate", "conflict": "conflict", "different": None}
+Judgement = Literal[Relation, "different"]
+_JUDGEMENTS: tuple[Judgement, ...] = ("duplicate", "conflict", "different")
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,11 @@ class RuleWriter:
         usable = reply.finished and (proposals or declines(reply.text))
         return [proposal for proposal in proposals if proposal.verb != "UPVOTE"] if usable else None
 
-    async def relation(self, one: str, other: str) -> Relation | None:
-        """Words and embeddings cannot tell a paraphrase from a contradiction, and a model can."""
-        request = dialogue(self.prompts("relation", one=one, other=other)).replace(choices=list(_RELATIONS))
+    async def relation(self, one: str, other: str) -> Judgement | None:
+        """A model can tell a paraphrase from a contradiction, and embeddings cannot. None if its reply is unclear."""
+        request = dialogue(self.prompts("relation", one=one, other=other)).replace(choices=list(_JUDGEMENTS))
         reply = (await self.model.reply(request)).text.lower()
-        named = [relation for word, relation in _RELATIONS.items() if word in reply]
+        named = [word for word in _JUDGEMENTS if word in reply]
         return named[0] if len(named) == 1 and len(reply) < 40 else None
 
     def _right_choice(self, failure: Trajectory) -> str | None:

@@ -14,9 +14,10 @@ from expel.core.insights import WORDING, Evidence, Insight, Operation
 from expel.core.protocols import Embedder
 from expel.core.records import Task, Trajectory
 from expel.insights.answer_leaks import labels_of, leaked_task, without_copied_examples
+from expel.insights.proposals import Proposal
 from expel.insights.similarity import same
 from expel.insights.state import State
-from expel.insights.votes import DUPLICATE, VETOED, Voting, judge
+from expel.insights.votes import DUPLICATE, VETOED, Voting, judge, target_of
 from expel.learning.candidates import UNWRITTEN, Candidate, Results, flips, list_with, removal, with_votes
 from expel.learning.grouping import GROUP_SIZE, Neighbours
 from expel.learning.retests import Attempts
@@ -83,8 +84,18 @@ class Screening:
         elif proposals:
             leaks = partial(leaked_task, trajectories=failures)
             proposal = replace(proposals[0], text=without_copied_examples(proposals[0].text, failures))
+            if await self._edits_an_unrelated_insight(proposal):
+                proposal = Proposal("ADD", text=proposal.text)
             [operation] = judge([proposal], self.shown, self.state, Voting(), leaks, labels_of(failures))
             draft.operation = operation if operation.rejected else self._as_change(operation)
+
+    async def _edits_an_unrelated_insight(self, proposal: Proposal) -> bool:
+        """A small model writes "EDIT 1" for a new rule. The training tasks may not show what that would overwrite."""
+        if proposal.verb != "EDIT" or not (proposal.text and (target := target_of(proposal, self.shown))):
+            return False
+        old, new = await in_thread(self.embed, [target.text, proposal.text])
+        with scope.at("relate"):
+            return old @ new < NEAR and await self.writer.relation(target.text, proposal.text) == "different"
 
     def _with_choices(self, trial: Trajectory) -> Trajectory:
         return trial if trial.task.choices else trial.replace(task=trial.task.replace(choices=self._implied_choices))
@@ -121,7 +132,11 @@ class Screening:
             relation = await self.writer.relation(nearest, operation.text) if cosine >= NEAR else None
         if relation == "duplicate":
             candidate.reject(DUPLICATE if nearest in listed else VETOED)
-        elif relation and (other := listed.get(nearest)) and (other.pinned or not self.state.evidence(other)):
+        elif (
+            relation == "conflict"
+            and (other := listed.get(nearest))
+            and (other.pinned or not self.state.evidence(other))
+        ):
             candidate.operation = operation.replace(held=f"it likely conflicts with {other.id}")
         return None
 

@@ -236,6 +236,19 @@ def test_a_task_votes_once_for_an_insight_however_often_it_is_edited(learner):
     assert (insight.id, insight.text, insight.count, insight.evidence.fixed) == ("i1", wider, 8 + 2, 8)
 
 
+@pytest.mark.parametrize(
+    ("judgement", "kept"), [("different", True), ("conflict", False), ("I cannot tell them apart.", False)]
+)
+def test_an_edit_about_something_else_is_added_and_overwrites_nothing(learner, judgement, kept):
+    mine = learner.insights.add("Sign every reply with the name of the shop.").text
+
+    def writer(messages):
+        return judgement if "compare two rules" in messages[0]["content"] else f"EDIT 1: {NARROW}"
+
+    learner.learn(TICKETS, insight_model=writer)
+    assert texts(learner) == [NARROW, *[mine] * kept]
+
+
 def test_a_rule_that_is_no_longer_needed_is_retired_unless_it_is_pinned(learner):
     def better(task, guidance):
         return "shipping" if "damaged" in task.instruction else "returns"
