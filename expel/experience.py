@@ -17,6 +17,7 @@ from expel.commands.doctor import doctor
 from expel.commands.evaluate import cross_validate, evaluate
 from expel.commands.learn import LearnReport
 from expel.commands.online import keep_learning
+from expel.commands.record import give_verdict, record
 from expel.commands.release import release
 from expel.commands.run import run
 from expel.commands.serving import Serving
@@ -26,7 +27,7 @@ from expel.commands.status import status
 from expel.commands.transfer import transfer
 from expel.core.coercion import verdict_of
 from expel.core.errors import InputError, NotFound
-from expel.core.guidance import Guidance, without_guidance
+from expel.core.guidance import Guidance
 from expel.core.records import Task, Trajectory, Usage
 from expel.core.releases import Manifest
 from expel.core.reports import (
@@ -52,7 +53,6 @@ from expel.factories.writers import voting, writer_of
 from expel.insights.curation import Insights
 from expel.insights.effects import Audit
 from expel.insights.log import InsightLog
-from expel.insights.withdrawals import flag_if_overturned, flag_sources
 from expel.learning import recording
 from expel.learning.conversations import Conversations
 from expel.learning.trajectories import Trajectories
@@ -340,14 +340,7 @@ class Experience:
         `recall` stops showing it.
         """
         task, verdict = read_task(task, self._settings), verdict_of(success, score, feedback)
-        if task.instruction != (bare := without_guidance(task.instruction)):
-            instruction = read_task(bare, self._settings).instruction
-            task = task.replace(instruction=instruction, id=task.id if task.has_own_id else "")
-        trajectory = recording.recorded(task, attempt, verdict)
-        self._store.index.adopt_embedder()
-        stored = recording.add(trajectory, self._store.pool) or trajectory
-        flag_if_overturned(stored, self._store.pool, self._log)
-        return stored
+        return record(task, attempt, verdict, self._store, self._log, self._settings)
 
     def feedback(
         self, trajectory_id: str, *, success: bool, score: float | None = None, feedback: str = ""
@@ -355,13 +348,7 @@ class Experience:
         """Set or correct the verdict of a stored trajectory. `feedback` says in words what went wrong or right."""
         if (verdict := verdict_of(success, score, feedback)) is None:
             raise InputError("success must be true or false.")
-        with self._store.log.transaction():
-            stored = self._store.pool.get(trajectory_id)
-            if stored.verdict and stored.success == verdict.success and not verdict.feedback:
-                verdict = verdict.replace(feedback=stored.verdict.feedback)
-            if stored.verdict and stored.success != verdict.success:
-                flag_sources([stored.id], self._store.pool, self._log, f"The verdict on {stored.id[:8]} was corrected.")
-            return self._store.pool.amend(stored.replace(verdict=verdict))
+        return give_verdict(trajectory_id, verdict, self._store.pool, self._log)
 
     def learn_in_background(self, every: int | None = None, **settings: Unpack[typed.BackgroundOptions]) -> None:
         """Run `extract` in the background after every `every` new verdicts, until `close` is called.
