@@ -6,12 +6,13 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from typing import NamedTuple
 from urllib.request import ProxyHandler, Request, build_opener
 
 job = SimpleNamespace(**json.load(sys.stdin))
 """`instructions` and `choices`; `train`, `validation` and `test` as (text, label); `budget`, and its `options`."""
 
-URL = os.environ["OPENAI_BASE_URL"]
+URL, REPLY_TOKENS = os.environ["OPENAI_BASE_URL"], 400
 _opener = build_opener(ProxyHandler({}))
 
 
@@ -21,7 +22,12 @@ def post(route: str, **body: object) -> dict:
         return json.load(response)
 
 
-def classify(instructions: str, text: str, lessons: str = "") -> str:
+class Attempt(NamedTuple):
+    answer: str
+    reasoning: str = ""
+
+
+def attempt(instructions: str, text: str, lessons: str = "") -> Attempt:
     """An agent for those that bring none. Its prompt and its schema are those of our actors `choose` and `cot`."""
     if not job.choices:
         form = "Thought: <your reasoning>\nAction: Finish[<the answer>]"
@@ -29,8 +35,9 @@ def classify(instructions: str, text: str, lessons: str = "") -> str:
             f"{instructions}\n\nThink it through, then give the answer alone. Reply in this form:\n{form}\n\n{lessons}"
         )
         messages = [{"role": "system", "content": system.strip()}, {"role": "user", "content": text}]
-        said = post("chat/completions", model="actor", messages=messages)["choices"][0]["message"]["content"]
-        return said.rpartition("Finish[")[2].partition("]")[0]
+        reply = post("chat/completions", model="actor", messages=messages, max_tokens=REPLY_TOKENS)
+        reasoning, _, action = reply["choices"][0]["message"]["content"].rpartition("Finish[")
+        return Attempt(action.partition("]")[0], reasoning.removesuffix("Action: ").strip())
     listed = "".join(f"- {choice}\n" for choice in job.choices)
     system = f'{instructions}\n\nChoices:\n{listed}\nReply with JSON: {{"answer": "<one of the choices>"}}\n\n{lessons}'
     answer = {"type": "string", "enum": job.choices}
@@ -41,7 +48,7 @@ def classify(instructions: str, text: str, lessons: str = "") -> str:
         messages=[{"role": "system", "content": system.strip()}, {"role": "user", "content": text}],
         response_format={"type": "json_schema", "json_schema": {"name": "choice", "strict": True, "schema": schema}},
     )
-    return json.loads(reply["choices"][0]["message"]["content"])["answer"]
+    return Attempt(json.loads(reply["choices"][0]["message"]["content"])["answer"])
 
 
 def right(answer: str, label: str) -> bool:

@@ -4,19 +4,22 @@ Under the general prompt of `optimize_anything`, a small model writes Python in 
 `paper_prompt` gives it GEPA's own prompt for rewriting instructions.
 """
 
-from functools import partial
-
 import litellm  # noqa: F401  (or it would load while the clock runs)
 from gepa.optimize_anything import EngineConfig, GEPAConfig, ReflectionConfig, optimize_anything
 from gepa.strategies.instruction_proposal import InstructionProposalSignature
 from gepa.strategies.proposal_sampling import IndependentSampling
-from job import classify, compete, feedback, job, right
+from job import attempt, compete, feedback, job, right
 
 
 def evaluator(candidate, example):
     text, label = example
-    answer = classify(candidate, text)
-    return float(right(answer, label)), {"Message": text, "Answer": answer, "Feedback": feedback(answer, label)}
+    answer, reasoning = attempt(candidate, text)
+    shown = {"Message": text, "Reasoning": reasoning, "Answer": answer, "Feedback": feedback(answer, label)}
+    return float(right(answer, label)), {name: said for name, said in shown.items() if said}
+
+
+def agent(instructions):
+    return lambda text: attempt(instructions, text).answer
 
 
 def learn():
@@ -34,7 +37,7 @@ def learn():
         objective=objective,
         config=GEPAConfig(engine=engine, reflection=reflection),
     )
-    return partial(classify, result.best_candidate)
+    return agent(result.best_candidate)
 
 
-compete(partial(classify, job.instructions), learn)
+compete(agent(job.instructions), learn)
