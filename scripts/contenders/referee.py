@@ -52,8 +52,16 @@ def contest(
     most_calls: float,
     right: Callable[[str, str], bool] = operator.eq,
 ) -> Result:
-    """Past `most_calls`, the requests of learning are refused."""
-    marks, calls = [], []
+    """Past `most_calls`, the requests of learning are refused.
+
+    A contender may carry on after a failed call and learn less, so a run in which the model failed has no result.
+    """
+    marks, calls, failures = [], [], []
+
+    def ask(request: dict) -> object:
+        if isinstance(reply := model(request), tuple) and reply[0] != 200:
+            failures.append(reply[1])
+        return reply
 
     def script(request: dict) -> object:
         if "texts" in request:
@@ -64,11 +72,11 @@ def contest(
             marks.append(request.get("answers"))
             return 200, {}
         if len(marks) != 1:
-            return model(request)
+            return ask(request)
         if len(calls) >= most_calls:
             return 402, {"error": {"message": "The budget is spent."}}
         calls.append(call := {"asked": time.perf_counter(), "size": size_of(request)})
-        reply = model(request)
+        reply = ask(request)
         call["answered"] = time.perf_counter()
         return reply
 
@@ -76,6 +84,8 @@ def contest(
         variables = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "unused", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
         words = [python, Path(__file__).with_name(f"with_{name}.py")]
         done = subprocess.run(words, input=json.dumps(job), env=os.environ | variables, text=True, capture_output=True)
+    if failures:
+        raise SystemExit(f"{name} has no result, because {len(failures)} model calls failed. The first: {failures[0]}")
     if done.returncode:
         raise SystemExit(f"{name} failed:\n{done.stderr[-3000:]}")
     before, after = ([right(a, label) for a, (_, label) in zip(marks[n], job["test"], strict=True)] for n in (0, 2))

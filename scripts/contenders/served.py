@@ -27,7 +27,10 @@ def model(client: httpx2.Client, kept: Path, request: dict) -> Response:
     body = {name: asked[name] for name in ("messages", "response_format") if name in asked}
     body |= {"temperature": TEACHER_TEMPERATURE} if request.get("model") == "teacher" else {}
     if not (file := kept / f"{digest(body)}.json").exists():
-        response = client.post("chat/completions", json={"temperature": 0, "max_tokens": limit} | body)
+        try:
+            response = client.post("chat/completions", json={"temperature": 0, "max_tokens": limit} | body)
+        except httpx2.HTTPError as error:
+            return 502, {"error": {"message": f"The model's server did not answer. {error}"}}
         if not response.is_success:
             return response.status_code, response.json()
         file.with_suffix(".part").write_bytes(response.content)

@@ -7,6 +7,7 @@ from ace import ACE, Agent, EnvironmentResult, Reflector, Sample, Skillbook, Ski
 from ace.core.outputs import AgentOutput
 from ace.steps.reflect import ReflectStep
 from job import attempt, compete, feedback, job, right
+from pydantic_ai import AgentRunError
 
 CONTEXT = job.instructions + f" Answer with one of: {', '.join(job.choices)}." * bool(job.choices) + "\n\n"
 """It opens each question, because the reflector is not shown a sample's context."""
@@ -19,9 +20,9 @@ def generate(*, question, skillbook, **unused):
     return AgentOutput(reasoning=reasoning, final_answer=answer)
 
 
-def evaluate(sample, output):
+def evaluate(sample, agent_output):
     """ACE's own environment looks for the label inside the answer, and would misjudge numbers."""
-    given = output.final_answer, sample.ground_truth
+    given = agent_output.final_answer, sample.ground_truth
     return EnvironmentResult(feedback(*given), sample.ground_truth, {"correct": float(right(*given))})
 
 
@@ -41,7 +42,11 @@ def learn():
     if workers := job.options.get("workers"):
         ReflectStep.max_workers = workers
         runner.pipeline.run = partial(runner.pipeline.run, workers=workers)
-    runner.run([Sample(question=CONTEXT + text, ground_truth=label) for text, label in job.train], epochs=1)
+    samples = [Sample(question=CONTEXT + text, ground_truth=label) for text, label in job.train]
+    for result in runner.run(samples, epochs=1):
+        # ACE goes on after any error. Only the model's own mistakes and a spent budget belong in its score.
+        if result.error and not isinstance(result.error, AgentRunError):
+            raise result.error
     return answer
 
 
