@@ -15,4 +15,4 @@ def refused_certificate(error: BaseException | None, server: str) -> str | None:
     while error and not isinstance(error, ssl.SSLCertVerificationError):
         error = error.__cause__ or error.__context__
     advice = "If a private authority signed it, set SSL_CERT_FILE to that authority's certificate."
-    return error and f"The certificate of {server} was refused. {advice} ({error})"
+    return f"The certificate of {server} was refused. {advice} ({error})" if error else None

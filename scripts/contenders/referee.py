@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from endpoint import Server
@@ -57,11 +58,7 @@ def contest(
     A contender may carry on after a failed call and learn less, so a run in which the model failed has no result.
     """
     marks, calls, failures = [], [], []
-
-    def ask(request: dict) -> object:
-        if isinstance(reply := model(request), tuple) and reply[0] != 200:
-            failures.append(reply[1])
-        return reply
+    ask = partial(_keeping_failures, model, failures)
 
     def script(request: dict) -> object:
         if "texts" in request:
@@ -91,6 +88,12 @@ def contest(
     before, after = ([right(a, label) for a, (_, label) in zip(marks[n], job["test"], strict=True)] for n in (0, 2))
     seconds = max(call["answered"] for call in calls) - calls[0]["asked"] if calls else 0
     return Result(seconds, len(calls), sum(call["size"] for call in calls) // 4, before, after)
+
+
+def _keeping_failures(model: Callable[[dict], object], failures: list[dict], request: dict) -> object:
+    if isinstance(reply := model(request), tuple) and reply[0] != 200:
+        failures.append(reply[1])
+    return reply
 
 
 def size_of(request: dict) -> int:
