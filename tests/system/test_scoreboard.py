@@ -1,0 +1,71 @@
+"""The scoreboard's harness, with scripted models: a wrong figure there would be published as a result."""
+
+import json
+import sys
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+import httpx2
+import pytest
+from support.files import ROOT
+from support.loopback import error
+
+QUESTION = {"model": "actor", "messages": [{"role": "user", "content": "Where is my parcel?"}]}
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    return import_module
+
+
+@pytest.fixture
+def served(script, server):
+    with httpx2.Client(base_url=server.url, trust_env=False) as client:
+        yield partial(script("contenders.served").model, client, Path())
+
+
+def tool(name, **fields):
+    return {"function": {"name": name, "parameters": {"properties": fields, "required": list(fields)}}}
+
+
+@pytest.mark.parametrize("name", ["tickets", "banking77", "finer", "formula"])
+def test_a_seed_changes_the_training_tasks_and_never_the_test(script, data, name):
+    first, second = (script("scoreboard").split(name, data, seed, dev=False) for seed in (0, 1))
+    assert (len(first.train), len(first.test)) == (60, 100)
+    assert first.train != second.train
+    assert first.test == second.test
+    assert not {task.instruction for task in first.train} & {task.instruction for task in first.test}
+
+
+def test_a_reply_is_paid_for_once_and_an_error_is_not_kept(served, server):
+    server.play(error(500), "shipping")
+    assert served(QUESTION)[0] == 500
+    replies = [served(QUESTION)[1]["choices"][0]["message"]["content"] for _ in range(2)]
+    assert replies == ["shipping", "shipping"]
+    assert len(server.requests) == 2
+
+
+def test_a_peer_is_offered_no_tool_that_runs_code_and_no_skill_that_it_has_not_seen(served, server):
+    server.script = lambda request: '{"tool": "add_skill", "arguments": {"issue": "Parcels"}}'
+    text = {"type": "string"}
+    tools = [tool("execute_code", code=text), tool("add_skill", issue=text), tool("tag_skill", skill_id=text)]
+    _, reply = served(QUESTION | {"tools": [*tools, tool("final_result")]})
+    offered = server.requests[0]["response_format"]["json_schema"]["schema"]["anyOf"]
+    assert [one["properties"]["tool"]["const"] for one in offered] == ["add_skill", "final_result"]
+    [call] = reply["choices"][0]["message"]["tool_calls"]
+    assert (call["function"]["name"], json.loads(call["function"]["arguments"])) == ("add_skill", {"issue": "Parcels"})
+
+
+def test_a_contender_whose_model_failed_gets_no_score(script):
+    tickets = [("Where is my parcel?", "shipping")]
+    job = {"instructions": "Route the ticket.", "choices": ["billing", "shipping"], "train": tickets, "test": tickets}
+    job |= {"testers": 1, "budget": 5, "options": {}}
+
+    def model(request):
+        refusal = 400, {"error": {"message": "The prompt is too long."}}
+        return '{"answer": "shipping"}' if request["model"] == "actor" else refusal
+
+    with pytest.raises(SystemExit, match=r"no result.*too long"):
+        script("contenders.referee").contest("expel", Path(sys.executable), job, model, most_calls=5)
