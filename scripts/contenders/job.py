@@ -69,5 +69,5 @@ def compete(untaught: Callable[[str], str], learn: Callable[[], Callable[[str], 
 
     post("mark", answers=answers(untaught))
     taught = learn()
-    post("mark")
+    post("mark", answers=None)
     post("mark", answers=answers(taught))

@@ -61,12 +61,12 @@ def contest(
     ask = partial(_keeping_failures, model, failures)
 
     def script(request: dict) -> object:
-        if "texts" in request:
-            return 200, {"vectors": onnx_minilm()(request["texts"]).tolist()}
+        if "input" in request:
+            return 200, _embeddings(request["input"])
         if "label" in request:
             return 200, {"right": right(request["answer"], request["label"])}
-        if "messages" not in request:
-            marks.append(request.get("answers"))
+        if "answers" in request:
+            marks.append(request["answers"])
             return 200, {}
         if len(marks) != 1:
             return ask(request)
@@ -88,6 +88,13 @@ def contest(
     before, after = ([right(a, label) for a, (_, label) in zip(marks[n], job["test"], strict=True)] for n in (0, 2))
     seconds = max(call["answered"] for call in calls) - calls[0]["asked"] if calls else 0
     return Result(seconds, len(calls), sum(call["size"] for call in calls) // 4, before, after)
+
+
+def _embeddings(texts: list[str]) -> dict:
+    """In OpenAI's format, from the embedder that we use ourselves."""
+    vectors = enumerate(onnx_minilm()(texts).tolist())
+    data = [{"object": "embedding", "index": index, "embedding": vector} for index, vector in vectors]
+    return {"object": "list", "model": "minilm", "data": data, "usage": {"prompt_tokens": 0, "total_tokens": 0}}
 
 
 def _keeping_failures(model: Callable[[dict], object], failures: list[dict], request: dict) -> object:

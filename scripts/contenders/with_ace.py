@@ -1,6 +1,8 @@
 """ACE fills a skillbook, from feedback that names the right answer. It updates that one task at a time, by design."""
 
+import logging
 from functools import partial
+from logging.handlers import BufferingHandler
 from types import SimpleNamespace
 
 from ace import ACE, Agent, EnvironmentResult, Reflector, Sample, Skillbook, SkillManager
@@ -43,10 +45,12 @@ def learn():
         ReflectStep.max_workers = workers
         runner.pipeline.run = partial(runner.pipeline.run, workers=workers)
     samples = [Sample(question=CONTEXT + text, ground_truth=label) for text, label in job.train]
-    for result in runner.run(samples, epochs=1):
-        # ACE goes on after any error. Only the model's own mistakes and a spent budget belong in its score.
-        if result.error and not isinstance(result.error, AgentRunError):
-            raise result.error
+    logging.getLogger("ace").addHandler(log := BufferingHandler(capacity=float("inf")))
+    errors = [result.error for result in runner.run(samples, epochs=1)]
+    errors += [record.exc_info[1] for record in log.buffer if record.exc_info]
+    # ACE goes on after any error. Only the model's own mistakes and a spent budget belong in its score.
+    if ours := [error for error in errors if error and not isinstance(error, AgentRunError)]:
+        raise ours[0]
     return answer
 
 

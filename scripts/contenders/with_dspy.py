@@ -33,9 +33,13 @@ def metric(gold, prediction, trace=None, pred_name=None, pred_trace=None):
     return dspy.Prediction(score=score, feedback=feedback(prediction.answer, gold.answer))
 
 
+def embed(texts):
+    return [one["embedding"] for one in post("embeddings", input=texts)["data"]]
+
+
 def by_neighbours():
     """Bootstrapped examples would be the model's own answers, which are worse than the labels."""
-    k, embedder = job.options["k"], dspy.Embedder(lambda texts: post("embed", texts=texts)["vectors"], caching=False)
+    k, embedder = job.options["k"], dspy.Embedder(embed, caching=False)
     optimiser = dspy.KNNFewShot(k, examples, embedder, max_bootstrapped_demos=0, max_labeled_demos=k)
     return partial(answer, optimiser.compile(program))
 
