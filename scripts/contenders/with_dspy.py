@@ -25,7 +25,11 @@ examples = [dspy.Example(message=text, answer=label).with_inputs("message") for 
 
 
 def answer(module, text):
-    return module(message=text).answer
+    """A reply that cannot be read is a wrong answer, as it is for our agents."""
+    try:
+        return module(message=text).answer
+    except dspy.AdapterParseError:
+        return ""
 
 
 def metric(gold, prediction, trace=None, pred_name=None, pred_trace=None):
