@@ -3,6 +3,7 @@
 At the paper's width of 1, a wave is one batch.
 """
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from expel.core.insights import Batch, Operation, Revision
 from expel.core.protocols import Batches, Pool, Writer
 from expel.core.records import Usage
 from expel.core.reports import ExtractReport, Problem
+from expel.core.text import plural
 from expel.insights.answer_leaks import labels_of, leaked_task
 from expel.insights.log import InsightLog
 from expel.insights.proposals import declines, parse
@@ -24,8 +26,14 @@ from expel.insights.votes import DUPLICATE, FRAGMENT, NO_TEXT, PLACEHOLDER, Voti
 from expel.learning.batches import new_batches
 from expel.runners.concurrent import Runner
 
+log = logging.getLogger(__name__)
+
 _TRIES = 3
 _CUT_OFF = "the reply was cut off"
+_UNTESTED = (
+    "The list has %s, which extraction can edit or remove without testing the change. Pin an insight to protect it, "
+    "or learn with --learner verified."
+)
 
 
 @dataclass
@@ -47,7 +55,9 @@ class Extraction:
             free = set(self.batches.unbatched_failures(with_feedback=False)) if lone else set()
             self.batches.add(new_batches(self.batches, chunk_size))
             self.batches.add(batch for batch in lone if batch.trajectories[-1] in free)
-        pending, stopped = self.batches.pending(), None
+        pending, stopped, state = self.batches.pending(), None, self.log.state()
+        if pending and (verified := sum(not one.pinned and bool(state.evidence(one)) for one in state.insights)):
+            log.warning(_UNTESTED, plural(verified, "verified insight"))
         for start in range(0, len(pending), self.width):
             run.on_progress(start, len(pending))
             if stopped := await self._learn_from(pending[start : start + self.width]):

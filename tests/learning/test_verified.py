@@ -267,6 +267,17 @@ def test_of_two_rules_from_one_round_that_do_the_same_work_one_is_retired(learne
     assert (report.verify.admitted, report.verify.retired, len(texts(learner))) == (2, 1, 1)
 
 
+@pytest.mark.parametrize("pinned", [False, True])
+def test_extraction_warns_that_it_can_change_a_verified_insight(learner, caplog, pinned):
+    learner.learn(TICKETS, insight_model=writing(f"ADD: {NARROW}"))
+    learner.insights.add("Be brief with everyone.")
+    if pinned:
+        learner.insights.pin("i1")
+    for _ in range(2):  # The second has nothing to read.
+        assert learner.extract(insight_model=writing("NONE")).complete
+    assert caplog.text.count("1 verified insight, which extraction can edit") == (not pinned)
+
+
 def test_a_harmful_insight_goes_if_the_writer_asks_and_a_pinned_one_stays(learner):
     harmful = learner.insights.add("When it says unwanted, answer billing.", pinned=True)
     learner.learn(UNWANTED, insight_model=writing("DOWNVOTE 1"))
