@@ -33,7 +33,8 @@ RESULTS = ROOT / "scripts" / "data" / "scoreboard.jsonl"
 SETS = ("tickets", "banking77", "finer", "formula")
 TRAIN, TEST, VALIDATION, INTENTS, BUDGET = 60, 100, 20, 10, 900
 
-_VERIFIED, _GEPA = {"learner": "verified"}, {"workers": 8, "proposals": 4, "paper_prompt": True}
+_VERIFIED = {"learner": "verified"}
+_GEPA = {"workers": 8, "proposals": 4, "paper_prompt": True, "show_choices": True}
 OURS = {
     "none": ("No memory", None, {"arms": "none"}),
     "nearest": ("The nearest label, with no model", None, None),

@@ -1,7 +1,8 @@
 """GEPA rewrites the instructions, from feedback that names the right answer.
 
 Under the general prompt of `optimize_anything`, a small model writes Python in place of instructions. The option
-`paper_prompt` gives it GEPA's own prompt for rewriting instructions.
+`paper_prompt` gives it GEPA's own prompt for rewriting instructions. The option `show_choices` shows it the answers
+that the agent may give, which are not part of the instructions. Without them it invents a list of its own.
 """
 
 import litellm  # noqa: F401  (or it would load while the clock runs)
@@ -15,6 +16,7 @@ def evaluator(candidate, example):
     text, label = example
     answer, reasoning = attempt(candidate, text)
     shown = {"Message": text, "Reasoning": reasoning, "Answer": answer, "Feedback": feedback(answer, label)}
+    shown["Allowed answers"] = job.options.get("show_choices") and ", ".join(job.choices)
     return float(right(answer, label)), {name: said for name, said in shown.items() if said}
 
 
