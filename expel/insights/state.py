@@ -47,6 +47,10 @@ class State:
         wordings = (o for o in reversed(self.verified) if o.verb in WORDING and not (o.rejected or o.held))
         return next((o.evidence for o in wordings if (o.insight, o.text) == (insight.id, insight.text)), None)
 
+    def learner_owns(self, insight: Insight) -> bool:
+        """Whether the verified learner tested it, and no person has taken it over by pinning or rewording it."""
+        return not insight.pinned and self.evidence(insight) is not None
+
     @property
     def waiting(self) -> list[Change]:
         return [change for change in self.changes if change.id not in self.resolved]

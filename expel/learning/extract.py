@@ -55,9 +55,9 @@ class Extraction:
             free = set(self.batches.unbatched_failures(with_feedback=False)) if lone else set()
             self.batches.add(new_batches(self.batches, chunk_size))
             self.batches.add(batch for batch in lone if batch.trajectories[-1] in free)
-        pending, stopped, state = self.batches.pending(), None, self.log.state()
-        if pending and (verified := sum(not one.pinned and bool(state.evidence(one)) for one in state.insights)):
-            log.warning(_UNTESTED, plural(verified, "verified insight"))
+        pending, stopped = self.batches.pending(), None
+        if pending:
+            _warn_of_verified(self.log.state())
         for start in range(0, len(pending), self.width):
             run.on_progress(start, len(pending))
             if stopped := await self._learn_from(pending[start : start + self.width]):
@@ -138,6 +138,11 @@ class Extraction:
         choices = [choice for trajectory in trajectories for choice in trajectory.task.choices]
         judged = judge(proposals, shown.insights, state, self.voting, leaks, labels_of(trajectories), choices)
         return reconciled(judged, unseen, state, self.voting)
+
+
+def _warn_of_verified(state: State) -> None:
+    if verified := sum(map(state.learner_owns, state.insights)):
+        log.warning(_UNTESTED, plural(verified, "verified insight"))
 
 
 def _commonest_rejection(revisions: Sequence[Revision]) -> str | None:

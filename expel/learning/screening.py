@@ -132,11 +132,7 @@ class Screening:
             relation = await self.writer.relation(nearest, operation.text) if cosine >= NEAR else None
         if relation == "duplicate":
             candidate.reject(DUPLICATE if nearest in listed else VETOED)
-        elif (
-            relation == "conflict"
-            and (other := listed.get(nearest))
-            and (other.pinned or not self.state.evidence(other))
-        ):
+        elif relation == "conflict" and (other := listed.get(nearest)) and not self.state.learner_owns(other):
             candidate.operation = operation.replace(held=f"it likely conflicts with {other.id}")
         return None
 

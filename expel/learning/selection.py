@@ -33,7 +33,7 @@ class InsightSelector:
 
     def unlearned(self, insights: Sequence[Insight]) -> list[Insight]:
         """Without the verified learner's, unless a person has pinned them."""
-        return [insight for insight in insights if insight.pinned or not self.state.evidence(insight)]
+        return [insight for insight in insights if not self.state.learner_owns(insight)]
 
     @cached_property
     def cues(self) -> Mapping[str, Sequence[str]]:

@@ -64,7 +64,7 @@ class VerifiedLearner:
     async def retire(self) -> list[Candidate]:
         """The removal of each verified insight that no longer earns its tokens. Pinned ones are left alone."""
         state = self.log.state()
-        suspects = {i.text: state.evidence(i) for i in state.insights if state.evidence(i) and not i.pinned}
+        suspects = {i.text: state.evidence(i) for i in state.insights if state.learner_owns(i)}
         if not (self.gate and suspects):
             return []
         before = await self._attempt(state.insights)
