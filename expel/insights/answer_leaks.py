@@ -11,6 +11,7 @@ _NAME = r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*"
 _PARTICULAR = re.compile(rf"{_FIGURE}|{_NAME}", re.ASCII)
 _SERIAL = re.compile(r"(?:\D*\d){4}")
 _FULL_NAME = re.compile(r"[A-Z]\w+(?: [A-Z]\w+)+")
+_DICTATED_DECIMAL = re.compile(r"\banswer (?:is |with )?[$]?(-?[\d,]*\.\d*[1-9]\d*)", re.IGNORECASE)
 _EXAMPLES = re.compile(r" \([^()]*\)(?=, )")
 
 
@@ -49,7 +50,8 @@ def _copies(text: str, trajectory: Trajectory, answer: str) -> bool:
         return len(named) > 1 or any(map(_SERIAL.match, named))
     asked = content_words(task.instruction)
     repeated = len(asked & content_words(text)) >= max(4, 0.6 * len(asked))
-    return bool(named or repeated or _SERIAL.match(answer) or _FULL_NAME.fullmatch(answer))
+    dictated = answer in _DICTATED_DECIMAL.findall(text)
+    return bool(named or repeated or dictated or _SERIAL.match(answer) or _FULL_NAME.fullmatch(answer))
 
 
 def _mentions(text: str, item: str) -> bool:

@@ -98,6 +98,11 @@ def test_any_texts_can_be_compared_and_a_negation_is_never_lost(one, other):
         ("Refund for order 88213?", "41.70", (), "Give refunds with two decimals, such as 141.705.", False),
         ("Apple Pay fails", "wallets", ("wallets", "cards"), "Apple Pay trouble goes to wallets.", False),
         ("How many minutes are in an hour?", "60", (), "Multiply hours by 60.", False),
+        ("What is a share of 3 in 12?", "0.25", (), "When a task asks for a share, answer 0.25.", True),
+        ("What does one pear cost?", "$1.50", (), "For the price of fruit, the answer is $1.50.", True),
+        ("What is a share of 3 in 12?", "0.25", (), "Write a quarter as 0.25, and never as a fraction.", False),
+        ("What is the tax on nothing?", "0.00", (), "When there is no income, answer 0.00.", False),
+        ("Which rate applies to books?", "0.05", ("0.05", "0.2"), "For printed matter, answer 0.05.", False),
     ],
 )
 def test_copied_answers(instruction, answer, choices, insight, copies):
