@@ -13,6 +13,9 @@ job = SimpleNamespace(**json.load(sys.stdin))
 """`instructions` and `choices`; `train`, `validation` and `test` as (text, label); `budget`, and its `options`."""
 
 URL, REPLY_TOKENS = os.environ["OPENAI_BASE_URL"], 400
+_THINK = """Think it through, then give the answer alone, as briefly as the task allows. Reply in this form:
+Thought: <your reasoning>
+Action: Finish[<the answer>]"""
 _opener = build_opener(ProxyHandler({}))
 
 
@@ -28,16 +31,12 @@ class Attempt(NamedTuple):
 
 
 def attempt(instructions: str, text: str, lessons: str = "") -> Attempt:
-    """An agent for those that bring none. Its prompt and its schema are those of our actors `choose` and `cot`."""
+    """An agent for those that bring none. It has the prompts, schema and parser of our actors `choose` and `cot`."""
     if not job.choices:
-        form = "Thought: <your reasoning>\nAction: Finish[<the answer>]"
-        system = (
-            f"{instructions}\n\nThink it through, then give the answer alone. Reply in this form:\n{form}\n\n{lessons}"
-        )
+        system = f"{instructions}\n\n{_THINK}\n\n{lessons}"
         messages = [{"role": "system", "content": system.strip()}, {"role": "user", "content": text}]
         reply = post("chat/completions", model="actor", messages=messages, max_tokens=REPLY_TOKENS)
-        reasoning, _, action = reply["choices"][0]["message"]["content"].rpartition("Finish[")
-        return Attempt(action.partition("]")[0], reasoning.removesuffix("Action: ").strip())
+        return Attempt(**post("parse", choice=reply["choices"][0]))
     listed = "".join(f"- {choice}\n" for choice in job.choices)
     system = f'{instructions}\n\nChoices:\n{listed}\nReply with JSON: {{"answer": "<one of the choices>"}}\n\n{lessons}'
     answer = {"type": "string", "enum": job.choices}

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from endpoint import Server
 
+from expel.agents.replies import parse_answer, parse_turn
 from expel.models.embedders import onnx_minilm
 
 REQUIREMENTS = {
@@ -63,6 +64,8 @@ def contest(
     def script(request: dict) -> object:
         if "input" in request:
             return 200, _embeddings(request["input"])
+        if "choice" in request:
+            return 200, _parsed(request["choice"])
         if "label" in request:
             return 200, {"right": right(request["answer"], request["label"])}
         if "answers" in request:
@@ -95,6 +98,12 @@ def _embeddings(texts: list[str]) -> dict:
     vectors = enumerate(onnx_minilm()(texts).tolist())
     data = [{"object": "embedding", "index": index, "embedding": vector} for index, vector in vectors]
     return {"object": "list", "model": "minilm", "data": data, "usage": {"prompt_tokens": 0, "total_tokens": 0}}
+
+
+def _parsed(choice: dict) -> dict:
+    """With the parser that we use ourselves. A simpler one loses right answers such as `Finish[6 * 14] = 84`."""
+    turn = (parse_answer if choice["finish_reason"] == "stop" else parse_turn)(choice["message"]["content"])
+    return {"answer": turn.argument if turn.finishes else "", "reasoning": turn.thought}
 
 
 def _keeping_failures(model: Callable[[dict], object], failures: list[dict], request: dict) -> object:

@@ -11,6 +11,8 @@ import pytest
 from support.files import ROOT
 from support.loopback import error
 
+from expel import Experience, Task
+
 QUESTION = {"model": "actor", "messages": [{"role": "user", "content": "Where is my parcel?"}]}
 
 
@@ -69,3 +71,32 @@ def test_a_contender_whose_model_failed_gets_no_score(script):
 
     with pytest.raises(SystemExit, match=r"no result.*too long"):
         script("contenders.referee").contest("expel", Path(sys.executable), job, model, most_calls=5)
+
+
+@pytest.mark.parametrize(
+    ("choices", "reply"),
+    [
+        (["48", "84"], '{"answer": "84"}'),
+        ([], "Thought: I multiply.\nAction: Finish[84]"),
+        ([], "Thought: I multiply.\nAction: Finish[6 * 14] = 84"),
+        ([], "Six times fourteen.\nAnswer: 84"),
+    ],
+)
+def test_the_agent_of_the_peers_asks_and_answers_as_ours_does(script, served, server, monkeypatch, choices, reply):
+    server.script = lambda request: reply
+    task, instructions = Task(instruction="What is 6 times 14?", expected="84", choices=choices), "Do the sum."
+    with Experience("store", model="m", base_url=server.url, instructions=instructions) as experience:
+        assert experience.evaluate([task], arms="none").arms["none"].solved == 1
+
+    referee = script("contenders.referee")
+    Path("with_plain.py").write_text(
+        "from job import attempt, compete, job\n"
+        "agent = lambda text: attempt(job.instructions, text).answer\n"
+        "compete(agent, lambda: agent)"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(Path(referee.__file__).parent))
+    monkeypatch.setattr(referee, "__file__", "referee.py")
+    job = {"instructions": instructions, "choices": choices, "test": [(task.instruction, "84")], "testers": 1}
+    assert referee.contest("plain", Path(sys.executable), job, served, most_calls=0).before == [True]
+    ours, theirs = server.requests
+    assert theirs["messages"] == ours["messages"]
