@@ -13,6 +13,7 @@ import os
 import random
 import shutil
 import tomllib
+from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -157,7 +158,7 @@ def run(options: argparse.Namespace) -> None:
     except httpx2.HTTPError as error:
         raise SystemExit(f"Could not list the models of {options.url}. Is the server running? {error}") from None
     (replies := options.work / name).mkdir(parents=True, exist_ok=True)
-    with Server(served := partial(model, client, replies)) as server:
+    with Server(served := partial(model, client, replies, Counter())) as server:
         connection = {"model": name, "base_url": server.url, "timeout": 1800, "reply_tokens": 400}
         connection["concurrency"] = options.concurrency
         for seed, task_set, row in product(options.seeds, options.sets, options.rows):

@@ -6,7 +6,9 @@ A small model cannot be relied on to call tools, so a call is asked for under a 
 
 import json
 import re
+from collections import Counter
 from pathlib import Path
+from threading import Lock
 
 import httpx2
 from endpoint import Response, calling
@@ -18,23 +20,30 @@ REPLY_TOKENS, TEACHER_TEMPERATURE = 1500, 0.6
 SKILL_ID = re.compile(r"(?:context|harness)-\d{5}")
 RUN_CODE = {"execute_code", "recurse"}
 """These tools are withheld. They would run the model's code in ACE's process, and its skill manager needs neither."""
+_lock = Lock()
 
 
-def model(client: httpx2.Client, kept: Path, request: dict) -> Response:
+def model(client: httpx2.Client, kept: Path, sampled: Counter[str], request: dict) -> Response:
+    """`sampled` counts this run's requests to the teacher, so that a repeated request gets a new sample."""
     limit = min(request.get("max_tokens") or request.get("max_completion_tokens") or REPLY_TOKENS, REPLY_TOKENS)
     tools = [tool["function"] for tool in request.get("tools") or () if tool["function"]["name"] not in RUN_CODE]
     asked = _as_a_schema(request["messages"], tools) if tools else request
     body = {name: asked[name] for name in ("messages", "response_format") if name in asked}
-    body |= {"temperature": TEACHER_TEMPERATURE} if request.get("model") == "teacher" else {}
-    if not (file := kept / f"{digest(body)}.json").exists():
+    teacher = request.get("model") == "teacher"
+    body |= {"temperature": TEACHER_TEMPERATURE} if teacher else {}
+    with _lock:
+        repeats = sampled[key := digest(body)]
+        sampled[key] += teacher
+    if not (file := kept / (f"{key}-{repeats}.json" if repeats else f"{key}.json")).exists():
         try:
             response = client.post("chat/completions", json={"temperature": 0, "max_tokens": limit} | body)
         except httpx2.HTTPError as error:
             return 502, {"error": {"message": f"The model's server did not answer. {error}"}}
         if not response.is_success:
             return response.status_code, response.json()
-        file.with_suffix(".part").write_bytes(response.content)
-        file.with_suffix(".part").replace(file)
+        with _lock:
+            file.with_suffix(".part").write_bytes(response.content)
+            file.with_suffix(".part").replace(file)
     reply = json.loads(file.read_bytes())
     if tools and reply["choices"][0]["finish_reason"] == "stop":
         call = json.loads(reply["choices"][0]["message"]["content"], strict=False)

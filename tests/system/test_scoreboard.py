@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -23,9 +24,14 @@ def script(monkeypatch):
 
 
 @pytest.fixture
-def served(script, server):
+def new_run(script, server):
     with httpx2.Client(base_url=server.url, trust_env=False) as client:
-        yield partial(script("contenders.served").model, client, Path())
+        yield lambda: partial(script("contenders.served").model, client, Path(), Counter())
+
+
+@pytest.fixture
+def served(new_run):
+    return new_run()
 
 
 def tool(name, **fields):
@@ -47,6 +53,17 @@ def test_a_reply_is_paid_for_once_and_an_error_is_not_kept(served, server):
     replies = [served(QUESTION)[1]["choices"][0]["message"]["content"] for _ in range(2)]
     assert replies == ["shipping", "shipping"]
     assert len(server.requests) == 2
+
+
+def test_a_repeated_request_to_the_teacher_gets_a_new_sample_and_a_resumed_run_gets_the_same_ones(new_run, server):
+    server.play("Be brief.", "Be exact.", "Be kind.")
+
+    def samples(served, count):
+        return [served(QUESTION | {"model": "teacher"})[1]["choices"][0]["message"]["content"] for _ in range(count)]
+
+    assert samples(new_run(), 2) == ["Be brief.", "Be exact."]
+    assert samples(new_run(), 3) == ["Be brief.", "Be exact.", "Be kind."]
+    assert len(server.requests) == 3
 
 
 def test_a_peer_is_offered_no_tool_that_runs_code_and_no_skill_that_it_has_not_seen(served, server):
