@@ -13,8 +13,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from expel import Experience, Task
-from expel.core import scope
 from expel.environments.alfworld import AlfWorld
+from expel.journal import scope
 
 SUITE = Path(__file__).parent.parent / "tasks" / "alfworld.toml"
 

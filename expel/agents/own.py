@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
-from expel.core import scope
 from expel.core.calling import call, in_thread
 from expel.core.coercion import as_attempt
 from expel.core.guidance import Guidance
@@ -14,6 +13,7 @@ from expel.core.identity import name_of, source_of
 from expel.core.protocols import Agent, Journal
 from expel.core.records import Attempt, IdentifiedAttempt, Task, Usage
 from expel.core.redaction import MARK
+from expel.journal import scope
 
 
 @dataclass

@@ -6,13 +6,13 @@ from typing import TypeVar
 
 from expel.commands.learn import LearnReport
 from expel.commands.session import Session
-from expel.core import scope
 from expel.core.protocols import Pool
 from expel.core.records import Task, Trajectory
 from expel.core.reports import GatherReport, RegradeReport
 from expel.core.text import digest
 from expel.factories.evaluators import evaluator, grader
 from expel.insights import withdrawals
+from expel.journal import scope
 from expel.learning.regrading import Regrading, outdated, retire_trials
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,6 @@ from functools import partial
 
 from expel.agents.replies import parse_answer
 from expel.agents.tools import by_name
-from expel.core import scope
 from expel.core.calling import call, in_thread
 from expel.core.chat import ask
 from expel.core.coercion import as_verdict
@@ -22,6 +21,7 @@ from expel.factories.actors import drafter
 from expel.factories.evaluators import evaluator, is_free
 from expel.factories.factory import Factory
 from expel.factories.stores import Store
+from expel.journal import scope
 from expel.learning.labels import label_of
 from expel.runners.progress import ProgressTracker
 from expel.settings.schema import ACTORS, DEFAULT_EMBEDDER, Part, Settings

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 
 from expel.commands.learn import LABELS_USED, gather_to_learn, learn_from_pool
 from expel.commands.session import Session
-from expel.core import scope
 from expel.core.errors import InputError
 from expel.core.insights import Insight
 from expel.core.records import Task
@@ -20,6 +19,7 @@ from expel.evidence.rollouts import Results, Rollout
 from expel.factories.actors import actor_name
 from expel.factories.guidance import listed_insights
 from expel.factories.writers import writer_of
+from expel.journal import scope
 
 _NOTE = "Cross-validated in {} folds, each with a list of its own. The store's list and pool were not used or changed."
 _WAITING = "Errors kept {} of {} folds from learning, so their tasks are not tested or counted yet."

@@ -4,7 +4,6 @@ from typing import Any
 from uuid import uuid4
 
 from expel.commands.session import Session
-from expel.core import scope
 from expel.core.calling import in_thread
 from expel.core.errors import InputError
 from expel.core.protocols import ChatModel
@@ -13,6 +12,7 @@ from expel.core.text import digest
 from expel.core.worlds import Website
 from expel.factories.guidance import skill_retriever
 from expel.factories.methods import iterations
+from expel.journal import scope
 from expel.skills.context import SkillContext
 from expel.skills.exploration_log import ExplorationLog
 from expel.skills.playing import Game

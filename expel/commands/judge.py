@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from expel.commands.session import Session
-from expel.core import scope
 from expel.core.records import Trajectory
 from expel.core.reports import JudgeReport
 from expel.evidence.agreement import Agreement, measure
 from expel.factories.evaluators import evaluator
 from expel.factories.tasks import sample
+from expel.journal import scope
 from expel.learning.recording import judge_waiting
 from expel.retry import memory
 

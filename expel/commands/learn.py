@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from expel.commands.session import Session
 from expel.commands.verify import verify
-from expel.core import scope
 from expel.core.calling import in_thread
 from expel.core.errors import InputError
 from expel.core.guidance import within_budget
@@ -19,6 +18,7 @@ from expel.factories.evaluators import evaluator, grader
 from expel.factories.fingerprint import fingerprint
 from expel.factories.writers import voting, writer_of
 from expel.insights import versions
+from expel.journal import scope
 from expel.learning import gather as gathering
 from expel.learning.batches import lone_batches
 from expel.learning.extract import Extraction

@@ -3,12 +3,12 @@
 from uuid import uuid4
 
 from expel.commands.session import Session
-from expel.core import scope
 from expel.core.calling import in_thread
 from expel.core.records import Attempt, Task
 from expel.core.reports import RunReport
 from expel.factories.guidance import served
 from expel.factories.methods import agent_of
+from expel.journal import scope
 from expel.retry.trials import act
 
 

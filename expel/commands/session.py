@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from expel.core import metrics, scope
+from expel.core import metrics
 from expel.core.calling import in_thread
 from expel.core.extras import require_extra
 from expel.core.insights import Insight
@@ -28,6 +28,7 @@ from expel.factories.models import ChatModels, chat_models, model_name
 from expel.factories.releases import open_release
 from expel.factories.stores import Store, store_of
 from expel.insights.log import InsightLog
+from expel.journal import scope
 from expel.learning.recall import Recall
 from expel.learning.thoughts import ThoughtIndex
 from expel.retry.redacted import RedactedAttempts

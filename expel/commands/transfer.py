@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from expel.commands.session import Session
-from expel.core import scope
 from expel.core.errors import InputError
 from expel.core.reports import ExtractReport
 from expel.factories.guidance import insights_in
 from expel.factories.writers import insight_model, voting
+from expel.journal import scope
 from expel.learning.transfer import Transfer
 
 

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 from expel.commands.session import Session
-from expel.core import scope
 from expel.core.calling import in_thread
 from expel.core.errors import Stop
 from expel.core.guidance import within_budget
@@ -17,6 +16,7 @@ from expel.evidence.rollouts import Rollout
 from expel.factories.guidance import recall_of
 from expel.factories.writers import insight_model
 from expel.insights.state import State
+from expel.journal import scope
 from expel.learning import mix
 from expel.learning.candidates import Candidate, Results
 from expel.learning.gather import attempts

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from expel.core import scope
 from expel.core.guidance import Guidance
 from expel.core.protocols import StoredRun
 from expel.core.records import Task, Trajectory
 from expel.core.reports import Problem, Told
 from expel.core.text import digest, plural
+from expel.journal import scope
 from expel.retry.trials import TrialLoop
 from expel.runners.concurrent import Runner
 

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from expel.core import scope
 from expel.core.chat import Reply
 from expel.core.errors import CutOff, Stop
 from expel.core.guidance import Guidance, within_budget
@@ -23,6 +22,7 @@ from expel.insights.log import InsightLog
 from expel.insights.proposals import declines, parse
 from expel.insights.state import State
 from expel.insights.votes import DUPLICATE, FRAGMENT, NO_TEXT, PLACEHOLDER, Voting, judge, reconciled
+from expel.journal import scope
 from expel.learning.batches import new_batches
 from expel.runners.concurrent import Runner
 

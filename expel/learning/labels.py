@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from expel.core import scope
 from expel.core.calling import call
 from expel.core.coercion import as_verdict
 from expel.core.protocols import Evaluator, Pool
 from expel.core.records import LABEL, Attempt, Task, Trajectory, Verdict
 from expel.core.text import digest
+from expel.journal import scope
 from expel.learning.regrading import Grader
 from expel.runners.concurrent import Outcome, Runner
 

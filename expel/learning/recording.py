@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
-from expel.core import limits, scope
+from expel.core import limits
 from expel.core.calling import call
 from expel.core.chat_logs import opening_of, task_and_attempt
 from expel.core.coercion import as_attempt, as_verdict
@@ -19,6 +19,7 @@ from expel.core.reports import Deletion, ImportReport, JudgeReport, Rejection
 from expel.core.text import canonical, digest
 from expel.insights import provenance
 from expel.insights.log import InsightLog
+from expel.journal import scope
 from expel.runners.concurrent import Runner
 from expel.tasks.log_fields import LogFields
 from expel.tasks.log_files import Entry

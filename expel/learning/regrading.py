@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from expel.core import scope
 from expel.core.calling import call
 from expel.core.coercion import as_verdict
 from expel.core.protocols import Evaluator, Pool
@@ -12,6 +11,7 @@ from expel.core.redaction import MARK
 from expel.core.text import digest, plural, some
 from expel.insights import withdrawals
 from expel.insights.log import InsightLog
+from expel.journal import scope
 from expel.runners.concurrent import Outcome, Runner
 
 

@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from expel.core import scope
 from expel.core.calling import in_thread
 from expel.core.insights import WORDING, Evidence, Insight, Operation
 from expel.core.protocols import Embedder
@@ -18,6 +17,7 @@ from expel.insights.proposals import Proposal
 from expel.insights.similarity import same
 from expel.insights.state import State
 from expel.insights.votes import DUPLICATE, VETOED, Voting, judge, target_of
+from expel.journal import scope
 from expel.learning.candidates import UNWRITTEN, Candidate, Results, flips, list_with, removal, with_votes
 from expel.learning.grouping import GROUP_SIZE, Neighbours
 from expel.learning.retests import Attempts

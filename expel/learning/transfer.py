@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from expel.core import scope
 from expel.core.chat import ask
 from expel.core.errors import ModelError
 from expel.core.insights import Insight, Revision
@@ -15,6 +14,7 @@ from expel.insights.log import InsightLog
 from expel.insights.proposals import Proposal, declines, is_placeholder, list_items, parse
 from expel.insights.similarity import content_words
 from expel.insights.votes import DUPLICATE, Voting, judge
+from expel.journal import scope
 from expel.runners.concurrent import Runner
 
 _TRIES = 3

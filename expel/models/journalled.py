@@ -4,12 +4,12 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from expel.core import scope
 from expel.core.chat import Reply, Request
 from expel.core.errors import CutOff, TooLong
 from expel.core.protocols import ChatModel, Journal
 from expel.core.redaction import MARK
 from expel.core.text import without_reasoning
+from expel.journal import scope
 from expel.models.budget import Budget
 from expel.models.prices import Price
 from expel.models.shortening import shortened

@@ -3,11 +3,11 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from expel.core import scope
 from expel.core.guidance import Guidance
 from expel.core.protocols import Journal
 from expel.core.records import Attempt, Record, Task, Usage, Verdict
 from expel.core.redaction import MARK, Redact
+from expel.journal import scope
 
 Try = Callable[[Task, Guidance], Awaitable[tuple[Attempt, Verdict]]]
 

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from expel.core import scope
 from expel.core.guidance import Guidance
 from expel.core.records import Attempt, Draft, Task
+from expel.journal import scope
 from expel.retry.memory import best_attempt
 from expel.retry.trials import TrialLoop, act
 

@@ -7,13 +7,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from expel.core import scope
 from expel.core.chat import ask
 from expel.core.guidance import Guidance
 from expel.core.programs import LINE_START, LONGEST_ASSERTION, Language, Sandbox, parsed
 from expel.core.protocols import Agent, ChatModel, Prompts, Reflector
 from expel.core.records import Attempt, Task, Verdict
 from expel.core.text import cut
+from expel.journal import scope
 from expel.retry.memory import Memory, last_attempt
 from expel.retry.revising import revise
 from expel.retry.trials import TrialLoop

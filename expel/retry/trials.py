@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from expel.core import scope
 from expel.core.calling import call
 from expel.core.coercion import as_attempt, as_verdict
 from expel.core.errors import ExpelError
@@ -13,6 +12,7 @@ from expel.core.guidance import Guidance
 from expel.core.protocols import Agent, Evaluator, Reflector
 from expel.core.records import Attempt, IdentifiedAttempt, Task, Trajectory, Verdict
 from expel.core.text import digest
+from expel.journal import scope
 from expel.retry.memory import Memory, Trials, blind
 from expel.retry.redacted import RedactedAttempts
 from expel.retry.redacted import Try as Try

@@ -14,8 +14,8 @@ from uuid import uuid4
 
 from distributed import Client, KilledWorker
 
-from expel.core import scope
 from expel.core.errors import ExpelError, InputError, Stop, describe
+from expel.journal import scope
 from expel.runners import worker as remote
 from expel.runners.worker import Envelope, packed
 

@@ -21,8 +21,8 @@ from typing import Any, Protocol
 
 import cloudpickle
 
-from expel.core import scope
 from expel.core.errors import ExpelError, Stop, describe
+from expel.journal import scope
 from expel.runners import sync
 
 _ABANDONED_SECONDS = 3600

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from expel.core import scope
 from expel.core.calling import in_thread
 from expel.core.errors import ExpelError, InputError, Stop
 from expel.core.guidance import Guidance
@@ -15,6 +14,7 @@ from expel.core.reports import Problem
 from expel.core.skills import Skill, SkillTest
 from expel.evidence.comparison import Comparison
 from expel.evidence.rollouts import Results, Rollout
+from expel.journal import scope
 from expel.skills.library import Library, folder_name
 from expel.skills.merging import PROVISIONAL, merge
 from expel.skills.proposing import Authors

@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from expel.core import scope
 from expel.core.protocols import Pool, StoredRun
 from expel.core.records import Trajectory
 from expel.core.reports import Problem
+from expel.journal import scope
 from expel.runners.concurrent import Runner
 from expel.runners.progress import ProgressTracker
 from expel.skills.context import SkillContext

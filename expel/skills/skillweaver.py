@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from expel.agents.react import ReAct
-from expel.core import scope
 from expel.core.chat import Request, dialogue
 from expel.core.environments import Observation
 from expel.core.errors import InputError
@@ -17,6 +16,7 @@ from expel.core.records import Attempt, Step, Task, Trajectory, Usage, Verdict
 from expel.core.skills import Skill
 from expel.core.text import cut
 from expel.core.worlds import Website
+from expel.journal import scope
 from expel.retry.memory import Memory, last_attempt
 from expel.retry.trials import TrialLoop
 from expel.skills import code, site_rules

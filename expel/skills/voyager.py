@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from expel.core import scope
 from expel.core.chat import Reply, dialogue
 from expel.core.errors import InputError
 from expel.core.guidance import Guidance
@@ -14,6 +13,7 @@ from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
 from expel.core.skills import Check, Skill
 from expel.core.text import canonical, cut, one_line
 from expel.insights.proposals import list_items
+from expel.journal import scope
 from expel.retry.memory import Memory, last_attempt
 from expel.retry.trials import TrialLoop
 from expel.skills import code

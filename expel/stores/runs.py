@@ -4,10 +4,10 @@ import json
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from expel.core import scope
 from expel.core.protocols import R
 from expel.core.records import Record, Trajectory, Usage, now
 from expel.core.reports import Origin, Run, RunAttempt, RunSummary, Told
+from expel.journal import scope
 from expel.stores.database import Database
 
 

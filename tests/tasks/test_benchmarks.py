@@ -17,7 +17,7 @@ from support.files import ROOT
 from support.loopback import Raw, text_of
 
 from expel import ExpelError, Experience, InputError
-from expel.core import scope
+from expel.journal import scope
 from expel.tasks.benchmarks.catalogue import BENCHMARKS
 
 SUITES = ROOT / "tasks"
