@@ -140,4 +140,13 @@ MIGRATIONS: tuple[str, ...] = (
     ALTER TABLE runs ADD COLUMN origin TEXT;
     ALTER TABLE rollouts ADD COLUMN guidance TEXT
     """,
+    # Trajectories gain their origin and their earlier verdicts too, which a reader of format 5 would refuse.
+    """
+    CREATE TABLE withdrawn (
+        mark TEXT NOT NULL,
+        trajectory TEXT NOT NULL,
+        reason TEXT NOT NULL,
+        PRIMARY KEY (mark, trajectory)
+    ) WITHOUT ROWID
+    """,
 )
