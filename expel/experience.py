@@ -47,7 +47,7 @@ from expel.evidence.agreement import Agreement, with_known_verdicts
 from expel.evidence.comparison import Comparison
 from expel.factories.guidance import recall_of, served
 from expel.factories.releases import open_release
-from expel.factories.stores import records_nothing, scope_folders, store_of
+from expel.factories.stores import records_nothing, scope_folders, store_of, with_learner
 from expel.factories.tasks import read_task, read_tasks
 from expel.factories.writers import voting, writer_of
 from expel.insights.curation import Insights
@@ -67,6 +67,7 @@ from expel.tasks.suites import is_suite
 log = logging.getLogger(__name__)
 
 _OPEN_SCOPES = 64
+_NO_EXAMPLES = "-k has no effect here, because tasks get the insights alone. To get examples too, add --mix both."
 
 
 class Experience:
@@ -111,9 +112,9 @@ class Experience:
             open_release(self._settings.release, self._settings)
         elif not create and not self._store.exists() and (self.scope or not self._folders.ids()):
             raise InputError(
-                f"{self._settings.store} has no scope {scope!r}. See `expel scopes list`."
+                f"{self._settings.store_folder} has no scope {scope!r}. See `expel scopes list`."
                 if (scope := self._settings.scope)
-                else f"There is no store at {self._settings.store}. Check --store, or run `expel learn` first."
+                else f"There is no store at {self._settings.store_folder}. Check --store, or run `expel learn` first."
             )
 
     def _open(self, settings: Settings) -> None:
@@ -317,8 +318,10 @@ class Experience:
         so far as `task`.
         """
         chosen = self._with(options.RECALL, settings)
-        guidance = served(self._store, self._log, chosen).guidance(read_task(task, chosen))
-        self._warn_once(guidance.notes)
+        recall = served(self._store, self._log, chosen)
+        guidance = recall.guidance(read_task(task, chosen))
+        idle_k = recall.mix == "insights" and chosen.k not in (0, Settings.model_fields["k"].default)
+        self._warn_once([*guidance.notes, *[_NO_EXAMPLES] * idle_k])
         return guidance
 
     def record(
@@ -434,6 +437,7 @@ class Experience:
         if fixed := Storage.model_fields.keys() & settings.keys():
             raise InputError(f"Give {min(fixed)} to Experience(...), not to one of its methods.")
         chosen = sources.override(self._load(self._given, tasks) if is_suite(tasks) else self._settings, settings)
+        chosen = with_learner(chosen, taken)
         self._warn_once(options.unused(settings, taken, lambda: chosen))
         return chosen
 

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass
-from functools import partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from expel.commands.learn import LearnReport
 from expel.core.errors import ExpelError, InputError, describe
 from expel.core.reports import Report
 from expel.experience import Experience
+from expel.factories.stores import with_learner
 from expel.settings import sources
 from expel.settings.options import STORE, Options, unused
 
@@ -95,8 +96,9 @@ def command(
             given = {name: value for name, value in values.items() if value is not None}
 
             def run(progress: ProgressDisplay, cleanup: ExitStack) -> Output:
-                settings = partial(sources.load, config, given, arguments.get("tasks"))
-                for warning in unused(given, options_for(arguments), settings, flag):
+                taken = options_for(arguments)
+                settings = cache(lambda: with_learner(sources.load(config, given, arguments.get("tasks")), taken))
+                for warning in unused(given, taken, settings, flag):
                     log.warning(warning)
                 return body(Call(given, config, as_json, progress, cleanup), **arguments)
 

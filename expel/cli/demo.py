@@ -47,8 +47,6 @@ def demo(call: Call, dry_run: DryRun = False) -> Output:
     store = Path(call.settings.setdefault("store", _demo_store(settings)))
     if is_local(settings.model):
         call.settings = _FOR_A_LOCAL_MODEL | call.settings
-    if settings.learner == "verified" and settings.uses_labels:
-        call.settings.setdefault("max_trials", 1)
     experience = call.experience(create=True)
     if dry_run:
         return estimate_output(experience.estimate("learn", train) + experience.estimate("eval", test))
@@ -82,7 +80,11 @@ def demo(call: Call, dry_run: DryRun = False) -> Output:
 def _demo_store(settings: Settings) -> str:
     """Other models get a store of their own, or they would find every ticket done."""
     models = [str(model) for model in (settings.model, settings.insight_model) if model]
-    words = ["demo", *([] if models == [_standard_model()] else models), *{settings.learner} - {"paper"}]
+    words = [
+        "demo",
+        *([] if models == [_standard_model()] else models),
+        *["verified"] * (settings.learner == "verified"),
+    ]
     return "stores/" + re.sub(r"[^\w.]+", "-", " ".join(words))
 
 

@@ -31,6 +31,11 @@ log = logging.getLogger(__name__)
 
 LABELS_USED = "Labels were used: the training tasks' expected answers can reach the insight model and the examples."
 
+_NO_RETRIES = (
+    "--max-trials has no effect here: the verified learner has the right answers, so it retries no task. "
+    "To store retries too, run `expel gather` first."
+)
+
 
 class LearnReport(Record):
     gather: GatherReport
@@ -105,8 +110,11 @@ async def learn(tasks: Sequence[Task], session: Session) -> LearnReport:
     if settings.learner == "verified":
         session.trial_loop(tasks, max_trials=1)  # Bad settings are found before the run is stored.
         run = session.resume("verify", tasks)
+        session.store.learner.save("verified")  # Before any work, so that it outlasts an interruption.
     with scope.at(run=run.id if run else None):
         gathered = await gather_to_learn(tasks, session)
+    if not run:
+        session.store.learner.save("paper")
     if gathered.stopped:
         unstarted = ExtractReport(insights=len(session.log.current()), stopped="Extraction waits for gathering.")
         verified = run and run.end(
@@ -122,18 +130,17 @@ async def learn(tasks: Sequence[Task], session: Session) -> LearnReport:
 
 
 def learning_trials(tasks: Sequence[Task], settings: Settings) -> int:
-    """The verified learner retries only to find the right answer. Where it has that, it makes one trial by default."""
+    """The verified learner retries only to find the right answer. Where it has that, it makes one trial."""
     known = settings.uses_labels and not agent_takes_steps(settings) and all(task.expected for task in tasks)
-    return (
-        1
-        if known and settings.learner == "verified" and "max_trials" not in settings.model_fields_set
-        else settings.max_trials
-    )
+    return 1 if known and settings.learner == "verified" else settings.max_trials
 
 
 async def gather_to_learn(tasks: Sequence[Task], session: Session) -> GatherReport:
     """Adds the labels, but not for an agent that takes steps: a bare answer would teach it to skip them."""
-    settings, gathered = session.settings, await gather(tasks, session, learning_trials(tasks, session.settings))
+    settings, trials = session.settings, learning_trials(tasks, session.settings)
+    if settings.max_trials not in (trials, Settings().max_trials):
+        log.warning(_NO_RETRIES)
+    gathered = await gather(tasks, session, trials)
     if gathered.stopped or not settings.uses_labels or agent_takes_steps(settings):
         return gathered
     runner = session.progress.start("label", settings.concurrency)

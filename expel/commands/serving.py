@@ -43,7 +43,7 @@ class Serving:
     def store_options(self) -> list[str]:
         """What makes a command use this very store, from any folder."""
         scope = [f"--scope={self._settings.scope}"] if self._settings.scope else []
-        return ["--store", str(self._settings.store.expanduser().absolute()), *scope]
+        return ["--store", str(self._settings.store_folder.expanduser().absolute()), *scope]
 
     def prefix_of(self, scope: str) -> str:
         """How the addresses of a scope's pages begin."""

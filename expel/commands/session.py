@@ -165,7 +165,9 @@ class Session:
         if scope := self.settings.scope:
             log.warning("There was no scope %r, so nothing has been learned in it. Check --scope.", scope)
         else:
-            log.warning("There was no store at %s, so nothing has been learned. Check --store.", self.settings.store)
+            log.warning(
+                "There was no store at %s, so nothing has been learned. Check --store.", self.settings.store_folder
+            )
 
     def releases(self) -> dict[str, Recall]:
         """By the name of each arm that is one."""

@@ -22,6 +22,7 @@ _FREE_TO_CHANGE = {
 def fingerprint(settings: Settings, tasks: Sequence[Task]) -> str:
     """Defaults are left out, so that a release with a new setting still resumes the runs of the one before."""
     given = settings.model_dump(exclude_defaults=True).keys() - _FREE_TO_CHANGE
+    given -= {"learner"} if settings.learner == "paper" else set()
     values = {name: _stable(getattr(settings, name)) for name in given}
     templates = sorted(settings.prompts.glob("*.j2")) if settings.prompts else []
     return digest(values, [path.read_bytes().hex() for path in templates], [task.key for task in tasks])

@@ -30,8 +30,7 @@ def served(store: Store, log: InsightLog, settings: Settings, version: int | Non
 def recall_of(store: Store, log: InsightLog, settings: Settings, version: int | None = None) -> Recall:
     """Over the list as it is, or as it was at a `version`. An `insight_file` takes the list's place."""
     state = log.state() if version is None else log.at(version)
-    stored = store.mix.chosen if settings.mix == "auto" else settings.mix
-    mix = "both" if settings.mix == "auto" and stored == "insights" and "k" in settings.model_fields_set else stored
+    mix = store.mix.chosen if settings.mix == "auto" else settings.mix
     base = open_release(settings.release, settings).recall if settings.release and settings.scope else None
     return Recall(
         listed_insights(settings) or state.insights,
@@ -88,7 +87,7 @@ def insights_in(source: Path, settings: Settings) -> list[Insight]:
     """Of another store, or of a file that `insights import` would read."""
     if not source.is_dir():
         listed = read_insights(source)
-    elif source.resolve() == settings.store.expanduser().resolve() and not settings.scope:
+    elif source.resolve() == settings.store_folder.expanduser().resolve() and not settings.scope:
         raise InputError(f"{source} is this command's own store. Name a new one with --store.")
     else:
         with closing(store_of(settings.model_copy(update={"store": source, "scope": None}))) as other:

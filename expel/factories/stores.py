@@ -2,11 +2,13 @@
 
 import os
 import re
+from contextlib import closing
 from functools import cache, partial
 
 from expel.core.redaction import redactor
 from expel.factories import models
 from expel.factories.providers import keys_of
+from expel.settings.options import Options, has_effect
 from expel.settings.schema import DEFAULT_EMBEDDER, Settings
 from expel.stores.database import Database, MemoryDatabase
 from expel.stores.index import EmbedderChoice
@@ -29,13 +31,21 @@ def store_of(settings: Settings) -> Store:
     return Store(db, embedder_of(settings), settings.chroma_url, exact=bool(scope))
 
 
+def with_learner(settings: Settings, options: Options) -> Settings:
+    """If a command with these `options` learns and no learner is named, it uses the one that the store last used."""
+    if settings.learner or not has_effect("learner", options, lambda: settings):
+        return settings
+    with closing(store_of(settings)) as store:
+        return settings.model_copy(update={"learner": store.learner.chosen})
+
+
 def records_nothing(settings: Settings) -> bool:
     """A release is served from anywhere, also from a read-only folder, unless a store is named or is there."""
-    return bool(settings.release) and "store" not in settings.model_fields_set and not settings.store.exists()
+    return bool(settings.release) and not settings.store and not settings.store_folder.exists()
 
 
 def scope_folders(settings: Settings) -> ScopeFolders:
-    return ScopeFolders(settings.store.expanduser().absolute())
+    return ScopeFolders(settings.store_folder.expanduser().absolute())
 
 
 def embedder_of(settings: Settings) -> EmbedderChoice:

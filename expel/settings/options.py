@@ -127,7 +127,7 @@ _LEARNING = (
     | EXTRACT
     | _with(
         "--learner paper",
-        lambda s: s.learner == "paper",
+        lambda s: s.learner != "verified",
         _without(takes(schema.Extraction), "insight_model", "review", "learn_every"),
     )
     | takes("learner", "labels")
@@ -174,12 +174,16 @@ COMMANDS = {
 }
 
 
+def has_effect(name: str, options: Options, settings: Callable[[], Settings]) -> bool:
+    return name in options and ((need := options[name]) is None or bool(need.holds(settings())))
+
+
 def unused(
     given: Mapping[str, object], options: Options, settings: Callable[[], Settings], spelt: Callable[[str], str] = str
 ) -> Iterator[str]:
     """A warning for each option that was given to this one command, and does nothing there."""
     for name in (name for name, value in given.items() if value is not None):
-        if name in options and ((need := options[name]) is None or need.holds(settings())):
+        if has_effect(name, options, settings):
             continue
         alike = [other for other in options if other != name and other.split("_")[-1] == name.split("_")[-1]]
         if need := options.get(name):

@@ -29,6 +29,7 @@ from expel.tasks.benchmarks.catalogue import BENCHMARKS, known
 Part = str | Callable[..., Any]
 """A name, or in Python the function itself."""
 
+DEFAULT_STORE = "stores/default"
 DEFAULT_EMBEDDER = "all-MiniLM-L6-v2"
 STEPPING = ("react", "act", "tools")
 ACTORS = ("auto", *STEPPING, "cot", "choose", "write", "code", "program")
@@ -74,7 +75,12 @@ class Provider(BaseModel):
 class Storage(Group):
     """Where experience is kept, and how it is indexed."""
 
-    store: Path = setting(Path("stores/default"), "The folder that holds the trajectories, insights and skills.", "DIR")
+    store: Path | None = setting(
+        None,
+        f"The folder that holds the trajectories, insights and skills. The default is {DEFAULT_STORE}. With --release, "
+        "a new store is created only if you name one.",
+        "DIR",
+    )
     scope: Annotated[str, AfterValidator(scope_name)] | None = setting(
         None, "Work in this scope: one tenant's or agent's own experience, kept apart from the rest of the store."
     )
@@ -312,7 +318,12 @@ class World(Group):
 class Retries(Group):
     """How a failed training task is tried again."""
 
-    max_trials: int = setting(4, "The maximum number of attempts at a training task, including the first.", ge=1)
+    max_trials: int = setting(
+        4,
+        "The maximum number of attempts at a training task, including the first. The verified learner retries only "
+        "if it needs to find the right answers.",
+        ge=1,
+    )
     strategy: Literal["none", "last-attempt", "reflection", "both"] = setting(
         "reflection",
         "What a retry is told about the failure: reflection (the model's notes on what went wrong), last-attempt "
@@ -365,10 +376,11 @@ class Extraction(Group):
 class Learner(Group):
     """How `expel learn` decides which insights to keep."""
 
-    learner: Literal["paper", "verified"] = setting(
-        "paper",
+    learner: Literal["paper", "verified"] | None = setting(
+        None,
         "How insights are chosen. paper keeps those that a model votes for, as in the ExpeL paper. verified tests "
-        "each one, and keeps those that fix training tasks.",
+        "each one, and keeps those that fix training tasks. The default is the learner that the store last used, or "
+        "paper in a new store.",
     )
     labels: bool | None = setting(
         None,
@@ -386,7 +398,7 @@ class Learner(Group):
 class Guidance(Group):
     """What is added to the prompt of a new task."""
 
-    k: int = setting(3, "How many similar solved tasks to show as examples in each prompt.", ge=0)
+    k: int = setting(3, "How many similar solved tasks to show in each prompt, if --mix includes examples.", ge=0)
     insight_tokens: int = setting(
         2000, "The maximum number of tokens for the insights in a prompt. Insights that do not fit are left out.", ge=0
     )
@@ -513,6 +525,10 @@ class Settings(
     Workers,
 ):
     """All the groups, under their flat names."""
+
+    @property
+    def store_folder(self) -> Path:
+        return self.store or Path(DEFAULT_STORE)
 
     @property
     def evaluators(self) -> list[Part]:

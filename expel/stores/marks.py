@@ -7,17 +7,19 @@ from expel.stores.database import Database
 
 
 @dataclass(frozen=True)
-class SqlMix:
-    """The kind of guidance that the verified learner found best."""
+class SqlChoice:
+    """A choice that holds until the next is saved. Reading it creates no store."""
 
     db: Database
+    name: str
+    default: str
 
     @property
     def chosen(self) -> str:
-        return self.db.meta("mix") or "both"
+        return (self.db.meta(self.name) if self.db.exists() else None) or self.default
 
-    def save(self, mix: str) -> None:
-        self.db.query("REPLACE INTO meta VALUES ('mix', ?)", mix)
+    def save(self, choice: str) -> None:
+        self.db.query("REPLACE INTO meta VALUES (?, ?)", self.name, choice)
 
 
 @dataclass(frozen=True)

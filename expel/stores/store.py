@@ -9,7 +9,7 @@ from expel.stores.chroma import ChromaCache
 from expel.stores.database import Database
 from expel.stores.extraction import SqlBatches, SqlLog
 from expel.stores.index import EmbedderChoice, TaskIndex
-from expel.stores.marks import SqlMix, SqlRedo, SqlReleases
+from expel.stores.marks import SqlChoice, SqlRedo, SqlReleases
 from expel.stores.online import SqlOnlineCursor
 from expel.stores.pool import SqlPool
 from expel.stores.runs import SqlJournal, SqlRuns
@@ -33,7 +33,8 @@ class Store:
         self.journal = SqlJournal(db)
         self.turns = SqlTurns(db)
         self.online = SqlOnlineCursor(db)
-        self.mix = SqlMix(db)
+        self.mix = SqlChoice(db, "mix", "both")
+        self.learner = SqlChoice(db, "learner", "paper")
         self.redo = SqlRedo(db)
         self.releases = SqlReleases(db)
         self.vectors = SqlVectors(db)

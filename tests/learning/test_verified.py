@@ -336,14 +336,15 @@ def test_an_expected_answer_that_the_evaluator_fails_is_no_example(learner):
     assert not learner.recall("My lamp arrived damaged.").examples
 
 
-def test_the_mix_is_chosen_stored_served_and_measured(learner):
+def test_the_mix_is_chosen_stored_served_and_measured(learner, caplog):
     def misled(task, guidance):
         return "billing" if guidance.examples else follower(task, guidance)
 
     report = learner.learn(TICKETS, agent=misled, insight_model=writing(f"ADD: {NARROW}"))
     assert (report.verify.mix.chosen, learner.status().mix) == ("insights", "insights")
     assert "New tasks will get the insights alone" in str(report)
-    assert [len(learner.recall("Damaged!", **given).examples) for given in ({}, {"k": 2}, {"mix": "both"})] == [0, 2, 3]
+    assert [len(learner.recall("Damaged!", **given).examples) for given in ({}, {"k": 2}, {"mix": "both"})] == [0, 0, 3]
+    assert caplog.text.count("-k has no effect here") == 1
     new = [{"instruction": "The box came damaged.", "expected": "shipping"}]
     arms = learner.evaluate(new, agent=misled, arms="retrieval,expel").arms
     assert (arms["retrieval"].solved, arms["expel"].solved) == (0, 1)
