@@ -1,18 +1,24 @@
 """Reads the message histories of other libraries into one form.
 
 Known are OpenAI's chat messages and response items (and so its Agents SDK), Anthropic's messages, Pydantic AI's,
-LangChain's, ShareGPT's and OpenTelemetry's. They are told apart by shape, so none of those libraries is imported.
+LangChain's, ShareGPT's, LLaMA-Factory's and OpenTelemetry's. They are told apart by shape, so none of those libraries
+is imported.
 """
 
 import json
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, is_dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from expel.core.errors import InputError
+from expel.core.limits import load_json
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -27,8 +33,8 @@ class Event:
 _SPEAKERS: dict[str, Literal["system", "user", "assistant", "result"]] = {
     **dict.fromkeys(["system", "developer", "system-prompt"], "system"),
     **dict.fromkeys(["user", "human", "customer", "request", "user-prompt", "retry-prompt"], "user"),
-    **dict.fromkeys(["assistant", "ai", "gpt", "bot", "agent", "model", "response"], "assistant"),
-    **dict.fromkeys(["tool", "function"], "result"),
+    **dict.fromkeys(["assistant", "ai", "gpt", "chatgpt", "bot", "agent", "model", "response"], "assistant"),
+    **dict.fromkeys(["tool", "function", "observation", "function_response", "tool_response", "ipython"], "result"),
 }
 _CALLS = ("_call", "-call", "tool_use")
 _RESULTS = ("_output", "tool_result", "-return", "call_response")
@@ -38,6 +44,24 @@ _MEDIUM = re.compile(r"(?:input_|output_)?(image|audio|video|file|document|blob|
 _PAYLOADS = {"source", "image_url", "input_audio", "file", "file_id", "file_data", "data", "base64", "uri", "modality"}
 _ENCRYPTED = ("encrypted_content", "encrypted_index", "encrypted_stdout")
 _TEXT_KINDS = ("text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal", *_THOUGHTS)
+_SAME_KIND = {
+    **dict.fromkeys(["text-content", "text-plain", "speech", "search_result", "tools"], "text"),
+    **dict.fromkeys(["container_upload", "uploaded-file"], "file"),
+    **{"tool_calls": "tool_call", "program": "program_call", "tool-result": "tool_result"},
+    "retry-feedback": "retry-prompt",
+}
+_SAME_FIELD = {
+    **{"toolName": "name", "toolCallId": "id", "transcript": "text", "actions": "arguments"},
+    **{"server_tool_call": "arguments", "server_tool_call_response": "response"},
+}
+_BOOKKEEPING = (
+    *("compaction", "compaction_trigger", "item_reference", "fallback", "configuration_update", "reasoning_deadline"),
+    *("current_time_reminder", "mcp_list_tools", "mcp_tool_listing", "mcp_approval_request", "mcp_approval_response"),
+    *("tool_addition", "tool_removal", "cache-point", "step-start", "instruction-baseline", "instruction-delta"),
+    *("tool-availability-delta", "capability-load-delta", "model-settings-delta"),
+)
+"""What a provider or a framework notes for its own use. Nobody said it, so it is no part of the conversation."""
+_WRITTEN_CALL = re.compile(r"(?s)\s*(?:<think>(.*?)</think>\s*)?(?:<tool_call>(.*)</tool_call>\s*|(.*))")
 
 
 def history(value: Any) -> list[Any] | None:
@@ -48,14 +72,32 @@ def history(value: Any) -> list[Any] | None:
     if isinstance(fields := plain(value), Mapping):
         if isinstance(fields.get("messages"), list | tuple):
             return list(fields["messages"])
-        value = (
-            [plain(choice).get("message") for choice in fields["choices"][:1]] if _is_completion(fields) else [value]
-        )
+        if (replied := _replied(fields)) is not None:
+            return replied or None
+        value = [value]
     return list(value) if isinstance(value, list | tuple) and any(map(is_message, value)) else None
 
 
-def events(messages: Sequence[Any]) -> list[Event]:
-    return [event for number, message in enumerate(messages, 1) for event in _events(plain(message), number)]
+def events(messages: Sequence[Any], *, strict: bool = False) -> list[Event]:
+    """A part that we cannot read is an error if `strict`. Otherwise it is left out with a warning, for a running
+    agent must outlive its provider's next new kind of part.
+    """
+    found: list[Event] = []
+    for number, message in enumerate(messages, 1):
+        unknown: list[str] = []
+        found += (event for one in _standard(message, number, unknown) for event in _events(one, number))
+        for part in unknown:
+            if strict:
+                raise InputError(
+                    f"Message {number} has a part {part}, which cannot be read. Remove it, or make it text."
+                )
+            _warn_once(part)
+    return found
+
+
+def verbatim_events(messages: Sequence[Any]) -> list[Event]:
+    """With no part put into a standard form or left out. The ids of records in stores up to format 5 rest on this."""
+    return [event for n, message in enumerate(messages, 1) for event in _events(_unwrapped(message, n), n)]
 
 
 def plain(value: Any) -> Any:
@@ -96,9 +138,14 @@ def _readable(value: Any) -> Any:
     return list(map(_readable, value)) if isinstance(value, list | tuple) else value
 
 
-def _is_completion(fields: Mapping[str, Any]) -> bool:
+def _replied(fields: Mapping[str, Any]) -> list[Any] | None:
+    """The messages in a whole reply of OpenAI's APIs. None for anything else."""
+    if fields.get("object") == "response" and isinstance(fields.get("output"), list):
+        return list(fields["output"])
     choices = fields.get("choices") if fields.get("object") == "chat.completion" else None
-    return isinstance(choices, list) and all(isinstance(plain(choice), Mapping) for choice in choices)
+    if isinstance(choices, list) and all(isinstance(plain(choice), Mapping) for choice in choices):
+        return [plain(choice).get("message") for choice in choices[:1]]
+    return None
 
 
 def is_message(value: Any) -> bool:
@@ -123,20 +170,107 @@ def _first(fields: Mapping[str, Any], *names: str) -> Any:
     return next((fields[name] for name in names if fields.get(name) is not None), None)
 
 
-def _events(message: Any, number: int) -> Iterator[Event]:
-    if not isinstance(message, Mapping):
+@lru_cache(maxsize=256)
+def _warn_once(part: str) -> None:
+    log.warning("A message has a part %s, which cannot be read. Such parts are not recorded.", part)
+
+
+def _unwrapped(message: Any, number: int) -> Mapping[str, Any]:
+    if not isinstance(message := plain(message), Mapping):
         raise InputError(f"Message {number} must be an object, not {type(message).__name__}.")
     if isinstance(message.get("data"), Mapping):  # As LangChain serialises one.
         message = {**message["data"], "type": message.get("type")}
     if {"from", "value"} <= message.keys():  # ShareGPT's form.
         message = {"role": message["from"], "content": message["value"]}
-    if "lc" in message and isinstance(message.get("kwargs"), Mapping):  # Its other way.
-        message = message["kwargs"]
-    speaker = _SPEAKERS.get(str(message.get("role") or _kind(message)).strip().lower())
-    if speaker is None:
+    inner = message.get("kwargs") if "lc" in message else None  # LangChain's other way.
+    return dict(inner if isinstance(inner, Mapping) else message)
+
+
+def _role(message: Mapping[str, Any]) -> str:
+    return str(message.get("role") or _kind(message)).strip().lower()
+
+
+def _standard(given: Any, number: int, unknown: list[str]) -> Iterator[Mapping[str, Any]]:
+    """The message in the forms that `_events` reads. Parts that have no such form are described in `unknown`."""
+    message = _unwrapped(given, number)
+    name = "content" if message.get("parts") is None else "parts"
+    content = message.get(name) if name in message else _first(message, "text", "value", "message")
+    if (replied := _replied(message)) is not None:
+        yield from (one for item in replied for one in _standard(item, number, unknown))
+    elif message.get("role") and _role(message) in ("function_call", "tool_call"):
+        yield {"role": "assistant", "content": _written_calls(content)}
+    elif _role(message) not in _SPEAKERS:
+        yield from [message] if "role" in message or not _kind(message) else _standard_part(message, unknown)
+    else:
+        from_a_tool = _SPEAKERS[_role(message)] == "result" and name == "content"
+        yield {**message, name: _standard_content(content, None if from_a_tool else unknown)}
+
+
+def _standard_content(content: Any, unknown: list[str] | None) -> Any:
+    """Without a list for the `unknown` it is a tool's result, in which anything but known parts is the tool's data."""
+    listed = isinstance(content, list | tuple)
+    if not listed and not (isinstance(plain(content), Mapping) and plain(content).keys() & {"value", "text"}):
+        return content
+    unread: list[str] = []
+    parts = [one for part in (content if listed else [content]) for one in _standard_part(plain(part), unread)]
+    if unknown is None or not listed:
+        is_whole = len(parts) == (len(content) if listed else 1)
+        return parts if is_whole and all(isinstance(one, str) or _is_part(one) for one in parts) else content
+    unknown += unread
+    return parts
+
+
+def _standard_part(given: Any, unknown: list[str]) -> list[Any]:
+    if not isinstance(given, Mapping):
+        return [given]
+    kind = _SAME_KIND.get(_kind(given), _kind(given))
+    part = {ours: given[theirs] for theirs, ours in _SAME_FIELD.items() if theirs in given}
+    part |= {name: value for name, value in given.items() if value is not None} | {"part_kind": kind}
+    value = part.get("value")
+    if kind in _BOOKKEEPING:
+        return []
+    if kind == "non_standard":  # LangChain's wrapper for a provider's own part.
+        return _standard_part(value, unknown)
+    if kind.endswith(_CALLS):
+        return [part] if value is None else _written_calls(value)
+    if kind.endswith(_RESULTS) or kind in _SPEAKERS:
+        inner = _first(part, "content", "output", "response", "result", "value")
+        return [part | {"content": _standard_content(inner, unknown if kind == "user-prompt" else None)}]
+    if (readable := _text_or_medium(part, kind)) is None:
+        unknown.append(f"{f'of the type {kind!r:.60} ' * bool(kind)}with the fields {str(list(given))[1:-1]:.200}")
+    return [] if readable is None else [readable]
+
+
+def _text_or_medium(part: dict[str, Any], kind: str) -> dict[str, Any] | None:
+    is_empty = part.keys() <= {"type", "part_kind"}
+    if _MEDIUM.fullmatch(kind):
+        return part | {"data": ""} if is_empty or part.keys() & {*_PAYLOADS, "url", "value", "content", kind} else None
+    if isinstance(text := plain(part.get("text")), Mapping) and "value" in text:  # OpenAI's assistants.
+        part = part | {"text": text["value"]}
+    if kind in _TEXT_KINDS and (is_empty or isinstance(part.get("value"), str)):
+        part = part | {"text": part.get("value", "")}
+    return part if _is_part(part) or (not kind and "text" in part) else None
+
+
+def _written_calls(value: Any) -> list[Any]:
+    """Fine-tuning files hold a call, or a list of them, as JSON text. Reasoning may come before it."""
+    thought = None
+    if isinstance(value, str) and (written := _WRITTEN_CALL.fullmatch(value)):
+        thought, value = written[1], load_json(written[2] or written[3] or "", "A tool call")
+    calls = value if isinstance(value, list) else [value]
+    if not all(isinstance(call, Mapping) and call.keys() & {"name", "function"} for call in calls):
+        raise InputError("A tool call must be an object with a name.")
+    return [
+        *([{"type": "reasoning", "text": thought.strip()}] if thought else []),
+        *({"arguments": call.get("parameters"), **call, "type": "tool_call"} for call in calls),
+    ]
+
+
+def _events(message: Mapping[str, Any], number: int) -> Iterator[Event]:
+    if (speaker := _SPEAKERS.get(_role(message))) is None:
         if "role" in message or not _kind(message):
             raise InputError(f"Message {number} has no role that we know, such as user, assistant or tool.")
-        yield from _from_part(message, "system")  # A response item stands alone. Those of other kinds say nothing.
+        yield from _from_part(message, "system")  # A response item stands alone.
         return
     content = _first(message, "parts", "content", "refusal")
     if speaker == "result" and "parts" not in message:

@@ -21,7 +21,7 @@ def as_steps(fields: dict[str, Any]) -> dict[str, Any]:
         return fields
     if not (is_mini or any("agent" in message and "action" in message for message in messages)):
         return fields
-    said = events([m for m in messages if not m.get("is_demo") and m.get("role") != "exit"])
+    said = events([m for m in messages if not m.get("is_demo") and m.get("role") != "exit"], strict=True)
     start = next((number for number, event in enumerate(said) if event.kind not in ("system", "user")), 0)
     work = [Event("result", event.text) if event.kind == "user" else event for event in said[start:]]
     attempt = attempt_of([*said[:start], *work])

@@ -5,6 +5,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import count, groupby
 from pathlib import Path
 from typing import Any, TextIO
@@ -17,6 +18,15 @@ from expel.tasks.traces import Traces, is_telemetry
 
 Entry = tuple[int, Any]
 """A line's number, and the record that starts there or the `InputError` that it gave."""
+
+
+@dataclass(frozen=True)
+class FromFile:
+    """A record from one of a folder's files, which an error about it must name."""
+
+    path: Path
+    record: Any
+
 
 _TRAJECTORY_FILE = re.compile(r"(.+)\.traj(?:\.json)?")
 _LIST_A_LINE = re.compile(r"\s*\[\s*\{.*\][ \t]*\r?\n\s*\[")
@@ -36,7 +46,7 @@ def read_log(path: Path) -> Iterator[Entry]:
         raise InputError(f"{path} is a folder, and holds no .traj or .traj.json file. Name a log file.")
     for file in files:
         for line, value in read_log(file):
-            yield line, InputError(f"{file}: {value}") if isinstance(value, InputError) else value
+            yield line, InputError(f"{file}: {value}") if isinstance(value, InputError) else FromFile(file, value)
 
 
 def _records(path: Path) -> Iterator[Entry]:

@@ -16,6 +16,7 @@ from expel.core.message_formats import events, history, text_of
 from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
 from expel.core.text import digest
 from expel.tasks.log_fields import LogFields
+from expel.tasks.log_files import FromFile
 
 _OURS = ("reflection", "given", "usage", "created", "retired")
 _TIME = TypeAdapter(datetime)
@@ -30,6 +31,11 @@ def read_record(record: object, log_fields: LogFields) -> tuple[Trajectory, bool
 
     Its id comes from its content, so that the same record is stored once.
     """
+    if isinstance(record, FromFile):
+        try:
+            return read_record(record.record, log_fields)
+        except InputError as error:
+            raise InputError(f"{record.path}: {error}") from error
     try:
         fields = log_fields.of(record)
         instruction, attempt = _from_messages(fields, log_fields) if "messages" in fields else _from_steps(fields)
@@ -96,7 +102,7 @@ def _from_messages(fields: Mapping[str, Any], log_fields: LogFields) -> tuple[st
     if not (listed := history(fields["messages"])):
         raise InputError("messages must be a list of chat messages.")
     named = "task" in log_fields.named
-    asked, attempt = task_and_attempt(events(listed), whole=named or "task_id" in fields)
+    asked, attempt = task_and_attempt(events(listed, strict=True), whole=named or "task_id" in fields)
     if not (instruction := _instruction(fields) if named or not asked else asked):
         raise InputError("No message is the user's, so there is no task.")
     return instruction, attempt

@@ -146,7 +146,7 @@ def _histories(span: _Span) -> list[str]:
 
     An agent's span may hold only the task and the answer, so a model's call with the same two continues it.
     """
-    said = events(span.messages())
+    said = events(span.messages(), strict=True)
     if not (utterances := comparable(said)):
         return []
     scope = span.attributes.get("gen_ai.conversation.id") or span.trace
