@@ -14,6 +14,7 @@ from expel.settings.schema import ACTORS, Settings
 from expel.tasks.benchmarks.catalogue import benchmark_rows, locate
 from expel.tasks.columns import Columns
 from expel.tasks.files import TaskReader, TaskSource
+from expel.tasks.splits import rows_of_split
 from expel.tasks.suites import is_suite, read_suite
 
 T = TypeVar("T")
@@ -53,10 +54,8 @@ def sample(items: Sequence[T], settings: Settings) -> list[T]:
 def _from_path(path: Path, reader: TaskReader, settings: Settings) -> list[Task]:
     listed, name = read_suite(path, settings.data).tasks if is_suite(path) else path, settings.benchmark
     if isinstance(listed, list):
-        return reader.from_rows(listed, path)
+        return reader.from_rows(rows_of_split(listed, settings.split, path, reader.columns.known), path)
     if name:
         file = listed or locate(name, settings.split, settings.data)
         return reader.from_rows(benchmark_rows(name, file, settings.data, settings.context_column), file, quiet=True)
-    if settings.split:
-        raise InputError("Only a benchmark has a --split.")
-    return reader.read(listed or path)
+    return reader.read(listed or path, settings.split)

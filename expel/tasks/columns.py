@@ -8,9 +8,9 @@ from typing import Any
 from expel.core.columns import COLUMNS, column_key
 from expel.core.errors import InputError
 from expel.core.text import some
-from expel.tasks.shapes import ASSERTIONS, MISSING, at_path
+from expel.tasks.shapes import ASSERTIONS, MISSING, at_path, is_blank
 
-_OPTION = re.compile(r"(?:option|choice)?([a-j])|(?:option|choice)(\d)")
+_OPTION = re.compile(r"(?:option|choice)?([a-j])|(?:option|choice|ending)(\d\d?)")
 _ROLES = {"id": "the id", "instruction": "the instruction", "context": "context", "choices": "the choices"}
 
 
@@ -45,7 +45,10 @@ class Columns:
         by_key = {column_key(column): column for column in row}
         if path := self.named.get(name):
             found = by_key.get(ASSERTIONS if path.startswith("__expected") else column_key(path), path.strip())
-            return [found] if at_path(row, str(found)) is not MISSING else []
+            if at_path(row, str(found)) is not MISSING:
+                return [found]
+            head = by_key.get(column_key(path.partition(".")[0]))
+            return [head] if name == "expected" and head is not None and is_blank(row[head]) else []
         picked = {column_key(one) for paths in self.named.values() for one in (paths or "").split(",")}
         picked |= {*map(column_key, self.outranked)}
         return [by_key[key] for key in COLUMNS[name] if key in by_key and key not in picked]
@@ -124,18 +127,20 @@ def _expected_within(row: Mapping[Any, Any], taken: Mapping[str, Sequence[Any]])
 
 
 def _option_columns(row: Mapping[Any, Any], taken: Mapping[str, Sequence[Any]]) -> list[Any]:
-    """A list under `options`, or one column for each choice, from A or from 1. The answer must point to one."""
+    """A list under `options`, or one column for each choice, from A, 0 or 1.
+
+    Where the names alone could mean something else, the answer must point to one.
+    """
     answer = str(at_path(row, str(taken["expected"][0]))).strip() if "expected" in taken else ""
     for column, value in row.items():
         if column_key(column) == "options" and isinstance(value, list | Mapping) and value:
             listed = value.values() if isinstance(value, Mapping) else value
             return [column] if answer in map(str, listed) or re.fullmatch(r"\(?[A-Z]\)?|\d", answer) else []
     options = {(found[1] or found[2]): column for column in row if (found := _OPTION.fullmatch(column_key(column)))}
-    in_order = "".join(sorted(options)) in ("abcdefghij"[: len(options)], "123456789"[: len(options)])
-    by_letter = (
-        re.fullmatch(r"\(?[A-J]\)?", answer) or "option" in str(options).lower() or "choice" in str(options).lower()
-    )
-    return [options[key] for key in sorted(options)] if answer and len(options) > 1 and in_order and by_letter else []
+    labels, count = sorted(options, key=lambda label: (len(label), label)), len(options)
+    in_order = labels in ([*"abcdefghij"[:count]], *([str(n + first) for n in range(count)] for first in (0, 1)))
+    meant = re.fullmatch(r"\(?[A-J]\)?", answer) or any(len(column_key(column)) > 1 for column in options.values())
+    return [options[label] for label in labels] if count > 1 and in_order and meant else []
 
 
 def _is_nested(column: object, used: set[str]) -> bool:

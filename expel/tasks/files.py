@@ -1,6 +1,7 @@
 """Tasks from a file, or from dicts and strings."""
 
 import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from expel.io.rows import TABLES, Row, kind_of, read_rows
 from expel.tasks import shapes
 from expel.tasks.choices import Labelled, read_choices, with_choices
 from expel.tasks.columns import Columns, Reading
+from expel.tasks.splits import rows_of_split
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +41,10 @@ class TaskReader:
     world_columns: Sequence[str] = ()
     """Those that the world reads from a task's metadata."""
 
-    def read(self, source: TaskSource) -> list[Task]:
+    def read(self, source: TaskSource, split: str | None = None) -> list[Task]:
         if isinstance(source, str | PathLike):
-            return self.from_rows(list(read_rows(Path(source), self.columns.known)), Path(source))
+            rows = list(read_rows(path := Path(source), self.columns.known))
+            return self.from_rows(rows_of_split(rows, split, path, self.columns.known), path)
         if isinstance(source, Task | Mapping) or hasattr(source, "columns") or not isinstance(source, Iterable):
             raise InputError(f"Tasks are a path, or a list of Tasks, dicts or strings; not {type(source).__name__}.")
         return self.from_rows([(f"Task {number}", row) for number, row in enumerate(source, 1)], None)
@@ -75,14 +78,17 @@ class TaskReader:
             return _Read(where, row, row.id != Task(instruction=row.instruction).id, read_choices(row.choices))
         if isinstance(row, str):
             row, reading = {self.columns.named.get("instruction") or "instruction": row}, Reading()
+        if isinstance(row, list | tuple) and len(row) == 2 and isinstance(row[0], str):
+            row = {"text": row[0], "label": row[1]}
+        if isinstance(row, list) and shapes.is_conversation(row):
+            row = {"messages": row}
         if not isinstance(row, Mapping):
-            raise InputError(f"{where}: a task is an object or a string, not {row!r:.40}.")
+            raise InputError(f"{where}: a task is an object or a string, or a pair [text, label]; not {row!r:.40}.")
         try:
             limits.check_size(sum(len(v) for v in row.values() if isinstance(v, str)), limits.RECORD_BYTES, "the task")
             taken = self.columns.of(shaped := shapes.reshaped(row))
             fields, choices = self._fields(shaped, taken, in_cells)
-            rivals = [name for name in self.columns.candidates("expected", shaped) if name not in taken["expected"]]
-            reading.add(shaped, taken, rivals)
+            reading.add(shaped, taken, self.columns.candidates("expected", shaped)[1:])
             task = Task.model_validate({**fields, "metadata": _metadata(row, taken)})
         except InputError as error:
             raise InputError(f"{where}: {error}") from error
@@ -116,6 +122,8 @@ class TaskReader:
         [given_id], options = values.get("id", [None]), values.get("choices", [None])
         expected = shapes.answer_of(answer, in_a_cell=in_cells)
         fields = {"id": shapes.scalar_text(given_id), "instruction": instruction, "expected": expected}
+        if options[1:] and column_key(taken["choices"][0])[-1] == "0" and re.fullmatch(r"\d+", str(expected)):
+            return fields, read_choices(dict(enumerate(options)))
         return fields, read_choices(options if options[1:] else options[0])
 
     def _may_end_with_the_answer(self, taken: Mapping[str, Sequence[Any]], answer: object) -> bool:

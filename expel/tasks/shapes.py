@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeGuard
 
 from expel.core import limits
 from expel.core.columns import COLUMNS, column_key
@@ -36,7 +36,9 @@ def reshaped(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
         rest = {name: value for name, value in row.items() if name not in (*inputs, *asserted)}
         return {"vars": inputs, ASSERTIONS: [_assertion(str(row[name])) for name in asserted if row[name]], **rest}
     if keys & {"expectedoutput", "outputs"}:  # Langfuse and LangSmith, whose tables hold JSON.
-        return {name: _decoded(value, starts='{["') for name, value in row.items()}
+        decoded = {name: _decoded(value, starts='{["') for name, value in row.items()}
+        empty = ({}, "null") if decoded != row else ({},)  # Beside plain text, null is a word.
+        return {name: None if row[name] in empty or value == {} else value for name, value in decoded.items()}
     if isinstance(question := row.get("question"), Mapping) and question.keys() == {"stem", "choices"}:  # ARC.
         return {**row, "question": question["stem"], "choices": question["choices"]}
     if keys.isdisjoint(COLUMNS["instruction"]):
@@ -86,17 +88,27 @@ def input_text(value: object, column: str) -> str | None:
     return text or None
 
 
+def is_conversation(value: object) -> TypeGuard[list[Any]]:
+    """Response items, which have only a type, may stand among the messages."""
+    if not (isinstance(value, list) and all(isinstance(one, Mapping) for one in value)):
+        return False
+    speakers = ("human", "ai", "system", "tool")
+    spoken = ["role" in one or {"from", "value"} <= one.keys() or one.get("type") in speakers for one in value]
+    return any(spoken) and all(is_spoken or "type" in one for is_spoken, one in zip(spoken, value, strict=True))
+
+
 def chat_turns(value: object) -> list[tuple[str, str]] | None:
-    """Who said what, if the value is a list of chat messages or an object with only that."""
+    """Who said what, if the value is a list of chat messages or an object with only that.
+
+    Reasoning is left out, since it would give the answer away.
+    """
     value = _decoded(value)
     if isinstance(value, Mapping) and list(value) == ["messages"]:
         value = value["messages"]
-    if not (isinstance(value, list) and value and all(isinstance(one, Mapping) for one in value)):
+    if not is_conversation(value):
         return None
-    messages = [_from_sharegpt(one) if {"from", "value"} <= one.keys() else one for one in value]
-    if not all("role" in one or one.get("type") in ("human", "ai", "system", "tool") for one in messages):
-        return None
-    return [(e.kind, f"{e.tool}[{e.text}]" if e.tool else e.text.strip()) for e in events(messages) if e.text or e.tool]
+    said = (e for e in events(value, strict=True) if e.kind != "thought" and (e.text or e.tool))
+    return [(e.kind, f"{e.tool}[{e.text}]" if e.tool else e.text.strip()) for e in said]
 
 
 def conversation_text(turns: list[tuple[str, str]]) -> str:
@@ -152,7 +164,10 @@ def _nested(row: Mapping[Any, Any]) -> dict[Any, Any]:
         if (parts := _FLATTENED.fullmatch(str(name))) and isinstance(value, str):
             group = nested.get(key := f"{parts[1].lower()}s")
             nested[key] = {**(group if isinstance(group, dict) else {}), parts[2]: value}
-    return nested
+    outputs = nested.get("outputs")
+    return nested | (
+        {"outputs": None} if isinstance(outputs, dict) and not any(map(scalar_text, outputs.values())) else {}
+    )
 
 
 def _is_message(value: object) -> bool:
@@ -160,8 +175,8 @@ def _is_message(value: object) -> bool:
     return speaker in ("assistant", "ai") and isinstance(value, Mapping) and bool(value.keys() & {"content", "data"})
 
 
-def _from_sharegpt(message: Mapping[str, Any]) -> dict[str, Any]:
-    return {"role": "assistant" if message["from"] == "gpt" else message["from"], "content": message["value"]}
+def is_blank(value: object) -> bool:
+    return value == {} or (not isinstance(value, Mapping | list) and scalar_text(value) is None)
 
 
 def _decoded(value: Any, starts: str = "{[") -> Any:

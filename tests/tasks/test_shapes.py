@@ -226,3 +226,60 @@ def test_several_answers_survive_an_export_of_trajectories(experience):
     with Experience("copy") as copy:
         copy.trajectories.import_file("log.jsonl")
         assert [trajectory.task.expected for trajectory in copy.trajectories] == [("yes", "aye")]
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize("empty", [None, {}, {"answer": None}])
+@pytest.mark.parametrize(("asked", "answered"), [("inputs", "outputs"), ("input", "expectedOutput")])
+def test_only_the_row_without_outputs_lacks_an_answer(asked, answered, empty, named):
+    outputs = [empty, {"answer": "Oslo"}, {"answer": "Rome"}]
+    rows = [{asked: {"question": f"Where is {n}?"}, answered: one} for n, one in enumerate(outputs)]
+    options = {"expected_column": f"{answered}.answer"} if named else {}
+    assert [task.expected for task in read(rows, **options)] == [None, "Oslo", "Rome"]
+
+
+@pytest.mark.parametrize(
+    ("table", "expected"),
+    [
+        ('input,expectedOutput\n"{""q"": 1}",null\n"{""q"": 2}","{""answer"": 7}"', [None, "7"]),
+        ('input,expectedOutput\n"{""q"": 1}",\n"{""q"": 2}","{""output"": 7}"', [None, "7"]),
+        ("input_q,output_a,output_b\nOne,,\nTwo,7,8", [None, '{"a": "7", "b": "8"}']),
+        ("input,expected_output\nWhat is JSON's None?,null", ["null"]),
+    ],
+)
+def test_an_empty_answer_in_an_exported_table(table, expected):
+    assert [task.expected for task in read(table, "t.csv")] == expected
+
+
+SPLITS = {"train": [["Pay.", "billing"], ["Ship.", "post"]], "test": [{"text": "Bill.", "label": "billing"}], "v": 1}
+
+
+def test_a_split_is_chosen_by_name():
+    text = json.dumps(SPLITS, indent=1)
+    assert [[t.instruction, t.expected] for t in read(text, "t.json", split="train")] == SPLITS["train"]
+    assert [t.instruction for t in read(text, "t.json", split="test")] == ["Bill."]
+    assert len(read(json.dumps({"train": SPLITS["train"]}), "t.json")) == 2
+    assert [t.expected for t in read("text,label,split\nA,a,train\nB,b,test", "t.csv", split="test")] == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("content", "split", "message"),
+    [
+        (SPLITS, None, "several splits. Choose with --split: train, test"),
+        (SPLITS, "dev", "no split 'dev'. Choose with --split: train, test"),
+        ([{"text": "Pay."}], "train", "has no splits"),
+        ({"train": [["Pay.", "billing"], ["a", "b", "c"]]}, "train", "train, entry 2: a task is"),
+    ],
+)
+def test_a_split_is_never_guessed(content, split, message):
+    with pytest.raises(InputError, match=message):
+        read(json.dumps(content), "t.json", split=split)
+
+
+@pytest.mark.parametrize(("name", "first", "count"), [("choice", 0, 5), ("ending", 0, 4), ("Option ", 1, 12)])
+def test_numbered_columns_are_choices(name, first, count):
+    choices = {f"{name}{n}": f"Town {n}" for n in range(first, first + count)}
+    label = first + count - 1 if first else 2
+    [task] = read([{"question": "Where?", **choices, "label": label}])
+    assert (task.choices, task.expected) == (tuple(choices.values()), f"Town {label}")
+    assert read([{"question": "Where?", **choices}])[0].choices == task.choices
