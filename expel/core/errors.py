@@ -23,6 +23,10 @@ class StaleError(InputError):
     """A change was made with an older list in view, and would overwrite a newer one."""
 
 
+class UnknownScale(InputError):
+    """A score is above 1 and there is no pass score. No other score from its source can be trusted either."""
+
+
 class ModelError(ExpelError):
     """One model call gave no reply. Its task stays pending and the others go on."""
 

@@ -88,7 +88,8 @@ _NUMBER = re.compile(
     _START
     + f"(?: (?P<no> {_DATE_OR_DECIMAL} )"
     + r"""
-      | (?P<card> (?<!\b\d{4}[ ]) \d{4} (?P<gap>[ .-]) (?: \d{4} (?P=gap) \d{4} (?P=gap) \d{4} | \d{6} (?P=gap) \d{4,5} ) )
+      | (?P<card> (?<!\b\d{4}[ ]) \d{4} (?P<gap>[ .-])
+          (?: \d{4} (?P=gap) \d{4} (?P=gap) \d{4} | \d{6} (?P=gap) \d{4,5} ) )
       | (?P<identity> (?!000|666) \d{3} - \d\d - \d{4}                   # United States
           | \d{3} \. \d{3} \. \d{3} - \d\d                               # Brazil
           | \d\d [01]\d [0-3]\d - [1-4]\d{6}                             # South Korea
@@ -110,7 +111,7 @@ _NUMBER = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _ANY_GROUPS = re.compile(
-    rf"{_START} (?: (?P<no> {_DATE_OR_DECIMAL} ) | \+\d+ | [+(]? \d++ (?: [ .()/-]{{1,3}} \d++ ){{1,5}} ) {_END}",
+    rf"{_START} (?: (?P<no> {_DATE_OR_DECIMAL} ) | [+(]? \d++ (?: [ .()/-]{{1,3}} \d++ ){{1,5}} | \+\d+ ) {_END}",
     re.VERBOSE | re.ASCII,
 )
 _ISSUED = re.compile(r"(?:4|5[1-5]|2[2-7]|35|6[0245])\d{14,15}|3[47]\d{13}|3[0689]\d{12}|(?:4\d|62)\d{17}")

@@ -1,20 +1,24 @@
-"""Exact match, as HotpotQA scores it, but for Chinese and Japanese punctuation, which goes too."""
+"""Exact match, as HotpotQA scores it, extended to the punctuation and digits of other scripts."""
 
 import re
 import string
+import unicodedata
 
 from expel.core.records import Attempt, Task, Verdict
 from expel.core.text import one_line
+from expel.evaluators.characters import in_usual_characters
 from expel.evaluators.match import match
 
-_PUNCTUATION = str.maketrans(
-    "", "", string.punctuation + "\u3001\u3002\u300a\u300b\u300c\u300d\uff01\uff0c\uff1a\uff1b\uff1f"
-)
+_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_BEYOND_LATIN = re.compile(r"[^\w\x00-\u036f\u2000-\u206f]")
+"""The published rule keeps the dashes and curly quotes of English text."""
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
 
 
 def normalise(answer: str) -> str:
-    return one_line(_ARTICLES.sub(" ", answer.lower().translate(_PUNCTUATION)))
+    text = in_usual_characters(answer).lower().translate(_PUNCTUATION)
+    text = _BEYOND_LATIN.sub(lambda sign: "" if unicodedata.category(sign[0])[0] == "P" else sign[0], text)
+    return one_line(_ARTICLES.sub(" ", text))
 
 
 def matches(answer: str, expected: str) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from expel.core.chat import CHOICE_FIELD
@@ -12,23 +13,23 @@ from expel.core.errors import InputError
 from expel.core.message_formats import as_text
 from expel.core.records import Attempt, Task, Verdict
 from expel.core.text import listed_texts
-from expel.evaluators.presentation import layers, spellings, without_markup
+from expel.evaluators.presentation import alike, layers, without_markup
 
 _SEPARATORS = (re.compile(r"[,;\n\u3001]|\s(?:and|&)\s"), re.compile(r",(?!\d{3}\b)|[;\n\u3001]|\s(?:and|&)\s"))
 """The second leaves the comma in 1,000."""
 _BULLET = re.compile(r"^\s*(?:[-*\u2022]|\d{1,2}[.)])\s+", re.MULTILINE)
 
 
-def same_answer(answer: str, expected: str) -> bool:
+def same_answer(answer: str, expected: str, asked: str = "") -> bool:
     """An object or a list is compared as JSON, by value. For an object with one field, that field's value will do."""
-    if (wanted := _structure(expected)) is None:
-        accepted = spellings(without_markup(expected))
-        return any(spellings(layer) & accepted for layer in layers(_only_field(answer).get(CHOICE_FIELD, answer)))
-    bare = any(same_answer(answer, value) for value in _only_field(expected).values())
-    return bare or any(_structure(layer) == wanted for layer in layers(answer))
+    if (wanted := structure(expected)) is None:
+        accepted = without_markup(expected)
+        return any(alike(layer, accepted, asked) for layer in layers(_only_field(answer).get(CHOICE_FIELD, answer)))
+    bare = any(same_answer(answer, value, f"{name} {asked}") for name, value in _only_field(expected).items())
+    return bare or any(structure(layer) == wanted for layer in layers(answer))
 
 
-def match(task: Task, attempt: Attempt, *, same: Callable[[str, str], bool] = same_answer) -> Verdict:
+def match(task: Task, attempt: Attempt, *, same: Callable[[str, str], bool] | None = None) -> Verdict:
     """Any one of several expected answers is right, and so is the whole list."""
     if task.expected is None:
         raise InputError(f"Task {task.id} has no expected answer to match.")
@@ -37,7 +38,8 @@ def match(task: Task, attempt: Attempt, *, same: Callable[[str, str], bool] = sa
     if answer in task.choices and {*task.answers} <= {*task.choices}:  # Two choices may differ only in presentation.
         success = answer in task.answers
     else:
-        success = any(same(answer, expected) for expected in task.answers) or _is_the_list(answer, task.expected)
+        same = same or partial(same_answer, asked=task.instruction)
+        success = any(same(answer, expected) for expected in task.answers) or _is_the_list(answer, task)
     return Verdict(success=success, feedback="" if success else "The answer is wrong.")
 
 
@@ -47,8 +49,8 @@ def same_set(task: Task, attempt: Attempt) -> Verdict:
     def score(answer: str, separator: re.Pattern[str]) -> float:
         given = _items(answer, separator)
         wanted = [item for expected in task.answers for item in _items(expected, separator)]
-        found = sum(any(same_answer(item, one) for item in given) for one in wanted)
-        extra = sum(not any(same_answer(item, one) for one in wanted) for item in given)
+        found = sum(any(same_answer(item, one, task.instruction) for item in given) for one in wanted)
+        extra = sum(not any(same_answer(item, one, task.instruction) for one in wanted) for item in given)
         return found / (len(wanted) + extra) if wanted or extra else 1
 
     if attempt.answer is None:
@@ -61,27 +63,28 @@ def same_set(task: Task, attempt: Attempt) -> Verdict:
 def _items(text: str, separator: re.Pattern[str]) -> list[str]:
     """Both sides are split alike, so an item may itself hold a comma."""
     parts = _listed(text) or [_BULLET.sub("", re.sub(r"^\[([^\[\]]*)\]$", r"\1", text))]
-    pieces = (piece for part in parts for piece in ([part] if _structure(part) else separator.split(part)))
+    pieces = (piece for part in parts for piece in ([part] if structure(part) else separator.split(part)))
     return [piece.strip() for piece in pieces if piece.strip()]
 
 
-def _is_the_list(answer: str, expected: str | tuple[str, ...]) -> bool:
-    lists = map(_listed, layers(answer)) if isinstance(expected, tuple) else ()
-    return any(len(items) == len(expected) and all(map(same_answer, items, expected)) for items in lists)
+def _is_the_list(answer: str, task: Task) -> bool:
+    lists = map(_listed, layers(answer)) if isinstance(task.expected, tuple) else ()
+    same = partial(same_answer, asked=task.instruction)
+    return any(len(items) == len(task.answers) and all(map(same, items, task.answers)) for items in lists)
 
 
 def _listed(text: str) -> list[str]:
-    value = json.loads(text) if _structure(text) else None
+    value = json.loads(text) if structure(text) else None
     return list(map(as_text, value)) if isinstance(value, list) else listed_texts(text)
 
 
 def _only_field(text: str) -> dict[str, str]:
     """Empty unless the text is a JSON object with one field."""
-    value = json.loads(text) if _structure(text) else None
+    value = json.loads(text) if structure(text) else None
     return {name: as_text(item) for name, item in value.items()} if isinstance(value, dict) and len(value) == 1 else {}
 
 
-def _structure(text: str) -> object:
+def structure(text: str) -> object:
     """A JSON object or list in a form that compares by value, or None."""
     with suppress(ValueError, RecursionError, ArithmeticError):
         if text.lstrip().startswith(("{", "[")):

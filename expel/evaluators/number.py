@@ -4,6 +4,7 @@ import re
 from fractions import Fraction
 
 from expel.core.records import Attempt, Task, Verdict
+from expel.evaluators.characters import in_usual_characters
 
 _NUMBER = re.compile(
     r"""
@@ -21,7 +22,7 @@ _LONGEST = 1000
 
 def last_number(text: str) -> Fraction | None:
     """Reads 1,200.50, -$3, 1 3/4 and 1e3. Units and a percent sign are ignored."""
-    text = _LATEX_FRACTION.sub(r"\1/\2", _POWER_OF_A_UNIT.sub("", text).replace("{,}", ","))
+    text = _LATEX_FRACTION.sub(r"\1/\2", _POWER_OF_A_UNIT.sub("", in_usual_characters(text)).replace("{,}", ","))
     text = _MIXED.sub(lambda n: f"{int(n[1]) * int(n[3]) + int(n[2])}/{n[3]}", text)
     *_, found = [None, *_NUMBER.finditer(text)]
     if found is None or len(found[0]) > _LONGEST:

@@ -4,6 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import product
+
+from expel.evaluators.characters import FULL_STOPS, UNSPACED, in_usual_characters
+from expel.evaluators.forms import case_matters, zero_matters
 
 _MARKUP = (
     r"```[\w+-]*[ \t]*\n(.*)```",
@@ -17,12 +21,12 @@ _WRAPPERS = (
     r"`+([^`]+)`+",
     r"\*([^*]+)\*",
     r"_([^_]+)_",
-    r"[\u00ab\u300c](.+)[\u00bb\u300d]",
+    r"[\u00ab\u300c\u300e\u201e](.+)[\u00bb\u300d\u300f\"]",
     r"([\"'])(?P<inner>.+)\1",
     r"<(answer|final_answer|b|i|em|strong|code|p)>(?P<inner>.+)</\1>",
     r"(?i:[#* ]*(?:(?:so|thus|therefore),? )?(?:the |my )?(?:final |correct )?answer\**(?: is\b:?|:))"
     r"(?:\*\*(?=\s))?(.+)",
-    r"(.*[^.\s])[.\u3002]",
+    rf"(.*[^.\s])(?:\.|\s?[{FULL_STOPS[1:]}])",
     r"(?s:(?:(?!```).)*)(```(?:(?!```).)+```)(?:(?!```).)*",
 )
 """These may be part of an expected answer, so they are taken off the reply alone, one at a time."""
@@ -35,10 +39,7 @@ _QUALIFIED = re.compile(
     r"(?:[-\u2212\d]\$?|(?:\bnot|\bor|n't|^\w,) \$?)\\(?:boxed|fbox)"
     r"|\}[$\s,;.]*(?:(?:is|was) (?:wrong|not|incorrect)|or|but)\b"
 )
-_CHARACTERS = {
-    **{code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)},  # Full-width forms. NFKC would make 102 of 10 squared.
-    **str.maketrans("\u2212\u2013\u2010\u2011\u2018\u2019\u201c\u201d", "----''\"\"", "\u200b\ufeff\u00ad"),
-}
+_TYPOGRAPHY = str.maketrans("\u2212\u2013\u2010\u2011\u2018\u2019\u201c\u201d", "----''\"\"")
 _WITHIN = (
     (re.compile(r"\\(?:text(?:bf|it|rm)?|math(?:bf|rm))\s*\{([^{}]*)\}"), r"\1"),
     (re.compile(r"\\(?:left|right)(?![a-z])|\\[!,;]"), ""),
@@ -49,8 +50,9 @@ _WITHIN = (
 )
 _OPTION = re.compile(r"\(?([A-Za-j])\)")
 _THOUSANDS = re.compile(r"(?<![\d.,])(?:[1-9]\d{0,2}([, '])\d{3}(?:\1\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3})(?!,?\d)")
+_TUPLE = re.compile(r"([(\[{][-\d., ]+[)\]}])")
 _DECIMAL = re.compile(r"(-?[$\u20ac\u00a3]?)((?:0|[1-9]\d*|)\.\d+|[1-9](?:\.\d+)?e[-+]\d{1,3})(%?)")
-_LETTER = r"[^\W\d\u3040-\u30ff\u4e00-\u9fff]"
+_LETTER = rf"[^\W\d{UNSPACED}]"
 _IDLE_SPACE = re.compile(rf"(?<={_LETTER}) (?={_LETTER})|(?<=[\d.]) (?=\.?\d)|(?P<idle> )")
 """A space counts between two words and between two numbers."""
 
@@ -67,20 +69,36 @@ def without_markup(expected: str) -> str:
     return bare
 
 
-def spellings(text: str) -> set[str]:
-    """Two answers are the same if they share one. A comma between digits is read both ways, as in 100,200."""
+def alike(given: str, expected: str, asked: str) -> bool:
+    """Whether they are two ways to write one answer to the task that was `asked`."""
+    return any(
+        _folded(one) == _folded(other) and not (zero_matters(one, other, asked) or case_matters(one, other, asked))
+        for one, other in product(_spellings(given), _spellings(expected))
+    )
+
+
+def _spellings(text: str) -> set[str]:
+    """A comma between digits is read both ways, as in 100,200. In brackets it only separates, as in (1,200)."""
     for pattern, replacement in _WITHIN:
         text = pattern.sub(replacement, text)
-    text = re.sub(r"(?<=[^. ])[.\u3002]$", "", " ".join(text.split()))
-    text = (option[1] if (option := _OPTION.fullmatch(text)) else text).casefold()
-    joined = _THOUSANDS.sub(lambda number: re.sub(r"\D", "", number[0]), text)
-    return {_by_value(_IDLE_SPACE.sub(lambda space: "" if space["idle"] else " ", one)) for one in (text, joined)}
+    text = re.sub(rf"(?<=[^. ])(?:\.| ?[{FULL_STOPS[1:]}])$", "", " ".join(text.split()))
+    text = option[1] if (option := _OPTION.fullmatch(text)) else text
+    joined = "".join(
+        part if place % 2 else _THOUSANDS.sub(lambda number: re.sub(r"\D", "", number[0]), part)
+        for place, part in enumerate(_TUPLE.split(text))
+    )
+    return {text, joined}
+
+
+def _folded(text: str) -> str:
+    text = text.casefold().replace("i\u0307", "i")  # What the Turkish capital dotted I folds to.
+    return _by_value(_IDLE_SPACE.sub(lambda space: "" if space["idle"] else " ", text))
 
 
 def _plain(text: str) -> str:
     """JSON keeps its characters, since a quote in it matters."""
     text = unicodedata.normalize("NFC", text).strip()
-    return text if re.search(r'[\[{]\s*"', text) else text.translate(_CHARACTERS).strip()
+    return text if re.search(r'[\[{]\s*"', text) else in_usual_characters(text).translate(_TYPOGRAPHY).strip()
 
 
 def _unwrapped(text: str, wrappers: list[re.Pattern[str]]) -> Iterator[str]:

@@ -43,6 +43,27 @@ def test_f1(answer, expected, score):
     assert overlap(answer, expected) == pytest.approx(score)
 
 
+@pytest.mark.parametrize(
+    ("expected", "one_word_changed", "unrelated", "dressed"),
+    [
+        ("私は東京に住んでいます", "私は大阪に住んでいます", "猫が好きだ", "私は 東京に、住んでいます。"),
+        ("我今天想去北京看朋友", "我今天想去上海看朋友", "这本书很贵", "我今天想去\u201c北京\u201d看朋友。"),
+        ("ฉันชอบกินข้าวผัดมาก", "ฉันชอบกินต้มยำมาก", "รถไฟออกเวลาเจ็ดโมง", "ฉันชอบกิน ข้าวผัด มาก"),
+        ("भारत की राजधानी दिल्ली है", "भारत की राजधानी मुंबई है", "मुझे चाय पसंद", "भारत की राजधानी दिल्ली है।"),
+        ("عندي 42 كتابا جديدا", "عندي 43 كتابا جديدا", "الجو جميل", "عندي ٤٢ كتابا، جديدا"),
+    ],
+)
+def test_f1_in_other_scripts_is_as_in_english(expected, one_word_changed, unrelated, dressed):
+    assert 0.6 < overlap(one_word_changed, expected) < 0.9
+    assert overlap(unrelated, expected) < 0.25
+    assert overlap(dressed, expected) == 1
+
+
+def test_f1_tells_words_of_the_same_characters_apart():
+    assert overlap("社会", "会社") < 1
+    assert overlap("不是", "是") == 0
+
+
 def test_f1_passes_from_the_pass_score(verdict):
     assert not verdict("Indiana", "Indiana University", evaluator="f1").success
     assert verdict("Indiana", "Indiana University", evaluator="f1", pass_score=0.5).success
@@ -61,6 +82,7 @@ def test_f1_passes_from_the_pass_score(verdict):
         ("1,2,3", "3"),
         ("12,3456", "3456"),
         ("25%", "25"),
+        ("\u0661\u066c\u0662\u0660\u0660\u066b\u0665", "1200.5"),
         ("5/0", "0"),
         (r"\boxed{1{,}200} m^2", "1200"),
         ("\N{EN DASH}1 1/2", "-3/2"),

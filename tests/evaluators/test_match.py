@@ -48,6 +48,18 @@ TRIP = '{"city": "Oslo", "nights": 2}'
         ("10%", "10.0%"),
         ("B", "(b)."),
         ("New York", "**New** **York**"),
+        *[("-1200.5", "-1,200.50"), ("billing", "BILLING"), ("2.5", "2.50"), ("3", "3.0"), ("0.25", "0.250")],
+        *[("3 pm", "3 PM"), ("5 ml", "5 mL"), ("iPhone", "IPHONE"), ("2 kWh", "2 KWH"), ("No", "NO"), ("8 GB", "8gb")],
+        *[("(1, 200)", "(1,200)"), ("($1200)", "($1,200)"), ("Oslo (1200 km)", "Oslo (1,200 km)"), ("MS", "ms")],
+        *[("दिल्ली", "दिल्ली।"), ("दिल्ली", "**दिल्ली** ।"), ("لاہور", "لاہور\u06d4"), ("istanbul", "İSTANBUL")],
+        *[
+            ("42", "٤٢"),
+            ("۴۲", "42"),
+            ("42", "४२"),
+            ("42", "๔๒"),
+            ("1234.5", "\u200f\u0661\u066c\u0662\u0663\u0664\u066b\u0665\u0660"),
+            ("ガス", "ｶﾞｽ"),
+        ],
         ("\u6771\u4eac", "\u300c\u6771\u4eac\u300d"),
     ],
 )
@@ -67,6 +79,11 @@ def test_presentation_is_forgiven(expected, reply):
         ("B", r"It is not \boxed{B}"),
         ("B", r"\boxed{B} is wrong; the answer is C"),
         ("5", r"-\boxed{5}"),
+        *[("3.10", "3.1"), ("3.1", "3.10"), ("1.20", "**1.2**"), ("v3.10", "v3.1"), ("42", "٤٣"), ("काल", "कल")],
+        *[("MW", "mW"), ("5 mW", "5MW"), ("MW", "mw"), ("100 Mb", "100 MB"), ("5 mm", "5 mM"), ("3M", "3m")],
+        *[("CO", "Co"), ("getUser", "getuser"), ("ls -R", "ls -r"), ("dQw4w9", "dqw4w9"), ("2 MPa", "2 mPa")],
+        *[("(1,200)", "(1200)"), ("(1200)", "(1,200)"), ("[0,100)", "[0100)"), ("f(2,500)", "f(2500)")],
+        *[("{1,200}", "{1200}"), ("(1 200)", "(1200)")],
         ("git add .", "git add"),
         ("2**3**2", "232"),
         (r"2\frac{1}{2}", "21/2"),
@@ -81,6 +98,24 @@ def test_presentation_is_forgiven(expected, reply):
 )
 def test_meaning_is_not(expected, reply):
     assert not same_answer(reply, expected)
+
+
+@pytest.mark.parametrize(
+    ("instruction", "expected", "reply", "right"),
+    [
+        ("How much is the fare?", "3.10", "3.1", True),
+        ("What is 6.2 / 2?", "3.1", "3.10", True),
+        ("Which section covers refunds?", "3.10", "3.1", False),
+        ("Which version of Rust costs least to build?", "1.50", "1.5", False),
+        ("Which version?", "1.100", "1.1", False),
+        ("Write oslo in upper case.", "OSLO", "oslo", False),
+        ("Give the chemical symbol of hafnium.", "Hf", "HF", False),
+        ("Name the capital of Norway, in lower case.", "Oslo", "oslo", True),
+    ],
+)
+def test_the_task_settles_whether_a_form_carries_meaning(instruction, expected, reply, right):
+    task, attempt = Task(instruction=instruction, expected=expected), Attempt(answer=reply)
+    assert (match(task, attempt).success, same_set(task, attempt).success) == (right, right)
 
 
 PIECES = [
