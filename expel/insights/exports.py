@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from expel.core.errors import InputError
+from expel.insights.markdown import as_item
 from expel.insights.status import InsightStatus
 from expel.io.writing import atomic_write
 
@@ -16,12 +17,8 @@ Format = Literal["json", "csv", "markdown", "block"]
 
 _BEGIN, _END = "<!-- expel:begin -->", "<!-- expel:end -->"
 _BY_SUFFIX: dict[str, Format] = {".json": "json", ".csv": "csv", ".md": "markdown"}
-_AGENT_FILES = ("agents.md", "claude.md", "claude.local.md")
+AGENT_FILES = ("agents.md", "claude.md", "claude.local.md")
 _FORMULA = r"'*[=+\-@\t\r\uff1d\uff0b\uff0d\uff20]"
-_ACTIVE = r"<(?=[A-Za-z/!?])|\[(?=[^\]]*\]\()|(?<![^\s\\])@"
-"""In Markdown: a tag or comment, a link or image, and the @ with which an instruction file pulls in another."""
-_ESCAPABLE = re.compile(rf"(?P<slashes>\\*)(?P<active>{_ACTIVE})|\\[\\`]|(?P<ticks>`++).*?(?<!`)(?P=ticks)(?!`)|`+")
-"""It steps over code spans, in which nothing is active and a backslash would be part of the code."""
 _FENCED = re.compile(r"(?ms)^ {0,3}(```|~~~).*?^ {0,3}\1")
 
 
@@ -32,7 +29,7 @@ def render(insights: Sequence[InsightStatus], form: Format) -> str:
     insights = [insight.replace(text=insight.text.replace("\0", "")) for insight in insights]
     if form == "csv":
         return _table(insights)
-    items = "".join(f"- {_as_markdown(i.text)}\n" for i in insights if form == "markdown" or not i.left_out)
+    items = "".join(f"{as_item(i.text)}\n" for i in insights if form == "markdown" or not i.left_out)
     if form == "markdown":
         return items
     notice = "<!-- `expel insights export` rewrites this block. Change the list with `expel insights`. -->"
@@ -70,21 +67,8 @@ def from_cell(cell: str) -> str:
     return re.sub(rf"^'(?={_FORMULA})", "", cell)
 
 
-def from_markdown(item: str) -> str:
-    return _ESCAPABLE.sub(
-        lambda m: (
-            m["slashes"][: len(m["slashes"]) // 2] + m["active"] if m["active"] and len(m["slashes"]) % 2 else m[0]
-        ),
-        item,
-    )
-
-
 def _as_cell(text: str) -> str:
     return f"'{text}" if re.match(_FORMULA, text) else text
-
-
-def _as_markdown(text: str) -> str:
-    return _ESCAPABLE.sub(lambda m: f"{m['slashes'] * 2}\\{m['active']}" if m["active"] else m[0], text)
 
 
 def _table(insights: Sequence[InsightStatus]) -> str:
@@ -102,7 +86,7 @@ def _table(insights: Sequence[InsightStatus]) -> str:
 
 
 def _form_of(path: Path, old: bytes | None) -> Format:
-    if path.name.lower() in _AGENT_FILES or re.search(f"(?m)^{_BEGIN}".encode(), old or b""):
+    if path.name.lower() in AGENT_FILES or re.search(f"(?m)^{_BEGIN}".encode(), old or b""):
         return "block"
     if path.suffix.lower() not in _BY_SUFFIX:
         raise InputError(f"{path}: the name must end in .json, .csv or .md. Or give --format.")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from expel.core.errors import InputError
 from expel.core.insights import Insight
-from expel.core.text import canonical, one_line
-from expel.insights.exports import from_cell, from_markdown, marked_block
-from expel.insights.proposals import list_items
+from expel.core.text import canonical, cut, one_line, plural
+from expel.insights.exports import AGENT_FILES, from_cell, marked_block
+from expel.insights.markdown import passages
 from expel.insights.votes import NEW_COUNT
 from expel.io.rows import TABLES, Row, kind_of, parse_json, read_rows
 from expel.io.text import read_text
@@ -37,15 +37,27 @@ def _table(path: Path) -> list[Row]:
 
 
 def _document(path: Path) -> list[Row]:
-    """Of a Markdown file with our marked block, only the block is read."""
     text = read_text(path)
-    if path.suffix.lower() == ".json" or re.match(r'\s*\[\s*["{\]]', text):
-        entries = parse_json(text, path)
-    elif not (entries := list(map(from_markdown, list_items(text[marked_block(text, path) or slice(None)])))):
-        raise InputError(f"{path} holds no list. Start each insight's line with '- '.")
-    if not isinstance(entries, list):
+    if path.suffix.lower() != ".json" and not re.match(r'\s*\[\s*["{\]]', text):
+        return _rules(text, path)
+    if not isinstance(entries := parse_json(text, path), list):
         raise InputError(f'{path} should hold a list, such as [{{"text": "Check units.", "count": 3}}].')
     return [(f"{path}, entry {number}", entry) for number, entry in enumerate(entries, 1)]
+
+
+def _rules(text: str, path: Path) -> list[Row]:
+    """Of a file with our marked block, only the block is read."""
+    if block := marked_block(text, path):
+        if (text[: block.start] + text[block.stop :]).strip():
+            log.warning("%s: only the block that expel wrote is read, and the text around it is skipped.", path)
+        text = "\n" * text.count("\n", 0, block.start) + text[block]
+    found = passages(text, for_an_agent=not block and path.name.lower() in AGENT_FILES)
+    if skipped := [f"  line {one.line}: {cut(one.text, 70)}" for one in found if not one.is_rule]:
+        count = plural(len(skipped), "passage")
+        log.warning("%s: skipped %s that cannot stand alone as a rule:\n%s", path, count, "\n".join(skipped))
+    if not (rules := [(f"{path}, line {one.line}", one.text) for one in found if one.is_rule]):
+        raise InputError(f"{path} holds no list of rules. Start each insight's line with '- '.")
+    return rules
 
 
 def _insight(entry: object, where: str) -> Insight:

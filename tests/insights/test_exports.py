@@ -59,7 +59,7 @@ def test_stored_text_is_inert_in_csv_and_markdown(hostile):
     hostile.insights.export_file("list.md")
     with Path("list.csv").open(encoding="utf-8-sig") as file:
         assert [row["text"][:2] for row in csv.DictReader(file)][:2] == ["'=", "''"]
-    assert r"- \<!-- expel:end --> \<img src=x> \[a](b) \@~/.ssh/key" in Path("list.md").read_text(encoding="utf-8")
+    assert f"- `` {HOSTILE[2]} ``" in Path("list.md").read_text(encoding="utf-8")
     assert "`List<T> @x`" in Path("list.md").read_text(encoding="utf-8")
 
 
