@@ -1,4 +1,4 @@
-"""What ten times the trials, skills and insights cost in time, and what 1,000 scopes cost one server in memory.
+"""What ten times the size costs in time, and what 1,000 scopes cost one server in memory.
 
     python scripts/growth.py [--scopes 1000]
 
@@ -16,9 +16,11 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import httpx2
+import numpy as np
 from serving import serving
 
-from expel import Experience
+from expel import Attempt, Experience, Task, Trajectory, Verdict
+from expel.learning.grouping import Neighbours
 
 _dice = random.Random(0)
 _VOCABULARY = ["".join(_dice.choices("aeioubdklmnprst", k=_dice.randint(3, 8))) for _ in range(5000)]
@@ -65,9 +67,25 @@ def list_page(experience: Experience, insights: int) -> float:
     return median(times)
 
 
+def columns(experience: Experience, count: int) -> float:
+    header = ["question", "answer", *(f"column {number}" for number in range(count))]
+    rows = [header, *([words(5), *["1"] * (count + 1)] for _ in range(5))]
+    (file := experience.folder.parent / "wide.csv").write_text("\n".join(map(",".join, rows)))
+    return seconds(lambda: experience.read_tasks(file))
+
+
+def grouping(experience: Experience, count: int) -> float:
+    """The slower case: no failure is like another, so each is compared with all that are in reach."""
+    tasks = [Task(instruction=words(12)) for _ in range(count)]
+    vectors = np.random.default_rng(0).normal(0, 384**-0.5, (count, 384)).astype(np.float32)
+    verdict = Verdict(success=False, feedback="The answer is wrong.")
+    failures = [Trajectory(id=task.key, task=task, attempt=Attempt(), verdict=verdict) for task in tasks]
+    return seconds(lambda: Neighbours(tasks, vectors, {}).groups(failures))
+
+
 def growth() -> None:
     print("| | Size | Time | Ten times the size | Ratio |\n|---|---|---|---|---|")
-    for measure, size in ((status, 500), (adding_skills, 40), (list_page, 100)):
+    for measure, size in ((status, 500), (adding_skills, 40), (list_page, 100), (columns, 2000), (grouping, 2250)):
         times = []
         for count in (size, size, 10 * size):  # The first run only warms the process up.
             with TemporaryDirectory() as folder, Experience(Path(folder, "store")) as experience:

@@ -1,10 +1,13 @@
 """Which training tasks are alike: the failures that one rule might fix, and the successes that it might break."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
 
 from expel.core.choices import find_choice
 from expel.core.protocols import Vectors
@@ -15,6 +18,9 @@ GROUP_SIZE = 4
 _ALIKE = 0.5
 _ALIKE_IF_RELATED = 0.25
 """Cosines, for failures in general and for those of one class or with the same kind of feedback."""
+_REACH = 1024
+"""A failure is compared with about so many of the next in its class, so that the work grows in step with them."""
+_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
@@ -26,16 +32,18 @@ class Neighbours:
 
     def groups(self, failures: Sequence[Trajectory]) -> list[list[Trajectory]]:
         """The largest first. A failure that is like no other is a group of its own."""
-        left, groups, telling = list(failures), [], _telling_feedback(failures)
-        while left:
-            first = left.pop(0)
-            alike = sorted(
-                (one for one in left if self._alike(first, one, telling)),
-                key=lambda one: -self._cosine(first.task, one.task),
-            )
-            groups.append([first, *alike[: GROUP_SIZE - 1]])
-            left = [one for one in left if one not in groups[-1]]
-        return sorted(groups, key=lambda group: -len(group))
+        kinds = list(map(_kind_of_feedback, failures))
+        telling = {kind: number for number, kind in enumerate(_telling(kinds), 1)}
+        by_class: dict[str | None, list[int]] = defaultdict(list)
+        for number, failure in enumerate(failures):
+            by_class[self.class_of(failure.task)].append(number)
+        groups = []
+        for name, numbers in by_class.items():
+            vectors = self.vectors[[self._rows[failures[number].task.key] for number in numbers]]
+            relations = np.array([1 if name else telling.get(kinds[number], 0) for number in numbers])
+            groups += [[numbers[row] for row in group] for group in _alike(vectors, relations)]
+        groups.sort(key=lambda group: (-len(group), group[0]))
+        return [[failures[number] for number in group] for group in groups]
 
     def nearest(self, group: Sequence[Task], others: Iterable[Task], count: int) -> list[Task]:
         """The others that a rule for this group is likeliest to have touched."""
@@ -62,18 +70,33 @@ class Neighbours:
     def _cosine(self, one: Task, other: Task) -> float:
         return round(float(self.vectors[self._rows[one.key]] @ self.vectors[self._rows[other.key]]), 4)
 
-    def _alike(self, one: Trajectory, other: Trajectory, telling: Collection[str]) -> bool:
-        """One class may hold several topics, and a rule that is written from a mix of them describes none."""
-        if self.class_of(one.task) != self.class_of(other.task):
-            return False
-        related = self.class_of(one.task) or _kind_of_feedback(one) == _kind_of_feedback(other) in telling
-        return self._cosine(one.task, other.task) >= (_ALIKE_IF_RELATED if related else _ALIKE)
+
+def _alike(vectors: Vectors, relations: NDArray[np.int64]) -> Iterator[list[int]]:
+    """Each row that is still free, with the nearest free ones. Rows are related if they share a number other than 0.
+
+    One class may hold several topics, and a rule that is written from a mix of them describes none.
+    """
+    free = np.ones(len(vectors), dtype=bool)
+    for start in range(0, len(vectors), _AT_ONCE):
+        ahead, rows = slice(start, start + _REACH), start + np.flatnonzero(free[start : start + _AT_ONCE])
+        for row, cosines in zip(rows.tolist(), (vectors[rows] @ vectors[ahead].T).round(4), strict=True):
+            if not free[row]:
+                continue
+            free[row], alike = False, cosines >= _ALIKE
+            if relations[row]:
+                alike |= (relations[ahead] == relations[row]) & (cosines >= _ALIKE_IF_RELATED)
+            found = np.flatnonzero(alike & free[ahead])
+            group = [row]
+            for _ in range(min(len(found), GROUP_SIZE - 1)):
+                cosines[nearest := found[cosines[found].argmax()]] = -1
+                group.append(start + int(nearest))
+            free[group] = False
+            yield group
 
 
-def _telling_feedback(failures: Sequence[Trajectory]) -> set[str]:
+def _telling(kinds: Sequence[str]) -> list[str]:
     """What most failures are told, such as "The answer is wrong", says nothing about their cause."""
-    counts = Counter(map(_kind_of_feedback, failures))
-    return {kind for kind, count in counts.items() if kind and count <= max(GROUP_SIZE, len(failures) / 2)}
+    return [kind for kind, count in Counter(kinds).items() if kind and count <= max(GROUP_SIZE, len(kinds) / 2)]
 
 
 def _kind_of_feedback(trial: Trajectory) -> str:

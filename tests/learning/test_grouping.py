@@ -27,3 +27,10 @@ def sizes(*feedback):
 )
 def test_feedback_groups_distant_failures_unless_most_failures_get_it(feedback, expected):
     assert sizes(*feedback) == expected
+
+
+def test_like_failures_find_each_other_across_a_long_list():
+    tasks = [Task(instruction=f"Question {number}") for number in range(600)]
+    failures = [Trajectory(id=task.key, task=task, attempt=Attempt(), verdict=Verdict(success=False)) for task in tasks]
+    groups = Neighbours(tasks, np.tile(np.eye(120), (5, 1)), {}).groups(failures)
+    assert groups == [failures[n:480:120] for n in range(120)] + [[failure] for failure in failures[480:]]
