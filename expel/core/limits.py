@@ -2,7 +2,6 @@
 
 import json
 import re
-from itertools import accumulate
 from typing import Any
 
 from expel.core.errors import InputError
@@ -12,9 +11,13 @@ FILE_BYTES = 256 * MEGABYTE
 """For a file that is read whole. A log in JSON Lines is streamed, and may have any size."""
 RECORD_BYTES = 16 * MEGABYTE
 REQUEST_BYTES = 32 * MEGABYTE
+LINE_BYTES = 4 * RECORD_BYTES
+"""For a line that holds one record, which escapes can make longer."""
+VALUES = 20_000_000
+"""In a file that is read whole. Once parsed, even an empty one takes dozens of bytes."""
 DEPTH = 100
 
-_ALL_BUT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]+', re.DOTALL)
+_TO_A_BRACKET = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++)*+(?:([\[{])|([\]}])|\Z)', re.DOTALL)
 
 
 def check_size(size: int, limit: int, what: str) -> None:
@@ -22,11 +25,16 @@ def check_size(size: int, limit: int, what: str) -> None:
         raise InputError(f"{what} is over the limit of {limit // MEGABYTE} MB.")
 
 
+def check_values(count: int, what: str) -> None:
+    if count > VALUES:
+        raise InputError(f"{what} is over the limit of {VALUES:,} lines and values. Split it.")
+
+
 def check_depth(text: str, what: str) -> None:
     """Reads JSON's brackets alone, so that no parser has to recurse into it."""
-    if text.count("[") + text.count("{") > DEPTH:
-        depths = accumulate(1 if bracket in "[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub("", text))
-        if any(depth > DEPTH for depth in depths):
+    depth = 0
+    for found in _TO_A_BRACKET.finditer(text) if text.count("[") + text.count("{") > DEPTH else ():
+        if (depth := depth + (1 if found[1] else -1)) > DEPTH:
             raise InputError(f"{what} is nested too deeply: the limit is {DEPTH} levels.")
 
 

@@ -29,6 +29,7 @@ _LONG_KEY = re.compile(
 )
 """In TOML. The parser's memory grows with the square of a key's parts."""
 _ALIAS_GROWTH = 50
+_LONGEST_LINE = {".json": limits.FILE_BYTES, ".yaml": limits.RECORD_BYTES, ".yml": limits.RECORD_BYTES}
 
 
 def kind_of(path: Path) -> str:
@@ -44,7 +45,7 @@ def read_rows(path: Path, known_columns: KnownColumns) -> Iterator[Row]:
         raise InputError(
             f"{path}: the name must end in .jsonl, .json, .csv, .tsv, .xlsx, .parquet, .yaml or, for a suite, .toml."
         )
-    text = read_text(path)
+    text = read_text(path, line=_LONGEST_LINE.get(kind, limits.LINE_BYTES))
     if kind in (".csv", ".tsv"):
         return csv_rows(text, path, known_columns)
     if kind in (".yaml", ".yml"):

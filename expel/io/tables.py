@@ -4,6 +4,7 @@ import csv
 import io
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -15,6 +16,7 @@ from expel.core.errors import InputError
 from expel.core.extras import require_extra
 from expel.core.text import one_line, some
 from expel.io.text import read_bytes
+from expel.io.workbooks import without_gaps
 
 log = logging.getLogger(__name__)
 
@@ -24,10 +26,11 @@ KnownColumns = Callable[[Sequence[str]], int]
 """How many of a line's cells name a column that is sought. It is 0 if the line cannot be the header."""
 
 _TITLE_LINES = 20
+_PARQUET_ROWS = 16
 
 
 def csv_rows(text: str, path: Path, known_columns: KnownColumns) -> Iterator[Row]:
-    lines, delimiters = text.split("\n"), "\t,;" if ".tsv" in path.name.lower() else ",;\t"
+    lines, delimiters = text.split("\n", _TITLE_LINES), "\t,;" if ".tsv" in path.name.lower() else ",;\t"
     splits = [
         max(
             ((next(csv.reader([line[:10_000]], delimiter=one), []), one) for one in delimiters), key=lambda s: len(s[0])
@@ -55,18 +58,23 @@ def spreadsheet_rows(path: Path, known_columns: KnownColumns) -> Iterator[Row]:
     """Of the first sheet that has the header. A cell gives its value, and not the format that it is shown in."""
     from python_calamine import CalamineError, CalamineWorkbook
 
+    data, row_numbers = without_gaps(read_bytes(path), path)
+
+    def lines(sheet: str, at_most: int | None = None) -> list[list[str]]:
+        grid = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False, nrows=at_most)
+        return [list(map(_cell, row)) if row.count("") < len(row) else [] for row in grid]
+
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
-        grids = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        tops = {name: top for name in book.sheet_names if (top := lines(name, _TITLE_LINES))}
+        headers = {name: _find_header(top, known_columns) for name, top in tops.items()}
+        if not (name := min(headers, key=lambda name: headers[name] is None, default=None)):
+            return iter(())
+        rows = [(f"{path}, row {row_numbers.get(n, n)}", cells) for n, cells in enumerate(lines(name), 1)]
     except CalamineError as error:
         raise InputError(f"{path} cannot be read as a spreadsheet: {error}. Save it again, or as CSV.") from error
-    sheets = {name: [list(map(_cell, row)) for row in grid] for name, grid in grids.items() if grid}
-    headers = {name: _find_header(grid[:_TITLE_LINES], known_columns) for name, grid in sheets.items()}
-    if not (name := min(headers, key=lambda name: headers[name] is None, default=None)):
-        return iter(())
-    if others := [other for other in sheets if other != name]:
+    if others := [other for other in tops if other != name]:
         log.warning("%s: only the sheet %r is read, and not %s.", path, name, some(list(map(repr, others)), 5))
-    rows = [(f"{path}, row {number}", cells) for number, cells in enumerate(sheets[name], 1)]
     return _under_the_header(rows[headers[name] or 0 :])
 
 
@@ -78,7 +86,12 @@ def parquet_rows(path: Path) -> Iterator[Row]:
         file = pyarrow.parquet.ParquetFile(io.BytesIO(read_bytes(path)))
         size = sum(file.metadata.row_group(number).total_byte_size for number in range(file.num_row_groups))
         limits.check_size(size, limits.FILE_BYTES, f"{path}, once unpacked,")
-        table = file.read()
+        limits.check_values(file.metadata.num_rows * file.metadata.num_columns, str(path))
+        batches, size = [], 0
+        for batch in file.iter_batches(_PARQUET_ROWS):  # A value that repeats is stored once, and counted once above.
+            limits.check_size(size := size + batch.nbytes, limits.FILE_BYTES, f"{path}, once unpacked,")
+            batches.append(batch)
+        table = pyarrow.Table.from_batches(batches, file.schema_arrow)
         as_written = [one.with_type(pyarrow.string()) if one.type == pyarrow.float32() else one for one in table.schema]
         rows = table.cast(pyarrow.schema(as_written)).to_pylist()  # Widened, a 0.1 would gain digits.
     except (pyarrow.ArrowException, OSError) as error:
@@ -102,7 +115,8 @@ def _under_the_header(lines: Iterable[tuple[str, Sequence[str]]], advice: str = 
     lines = iter(lines)
     where, cells = next(lines, ("", []))
     header = [name.strip() for name in cells]
-    if repeated := [name for name in header if name and header.count(name) > 1]:
+    counts = Counter(header)
+    if repeated := [name for name in header if name and counts[name] > 1]:
         raise InputError(f"{where}: two columns are named {repeated[0]!r}.")
     for where, cells in lines:
         if any(cell.strip() for cell in cells[len(header) :]):

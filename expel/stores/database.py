@@ -23,6 +23,8 @@ from expel.stores.migrations import MIGRATIONS
 
 _REFERENCE = re.compile(r'"\\u0001([0-9a-f]{16})"')
 _SHARED = re.compile(r'("(?:system|tools|lessons)":)("(?:[^"\\]|\\.){100,}+")')
+_OLDEST_SQLITE = (3, 35)
+"""For RETURNING and MATERIALIZED."""
 _WAIT_SECONDS = 60
 _ADVICE = {
     **dict.fromkeys(("FULL", "IOERR"), "The disk is full or failing. All that was saved before is whole."),
@@ -141,6 +143,7 @@ class Database:
     @property
     def _connection(self) -> sqlite3.Connection:
         if self._opened is None:
+            check_sqlite()
             try:
                 self._opened = self._connect()
                 for name, function in _FUNCTIONS.items():
@@ -211,6 +214,15 @@ class MemoryDatabase(Database):
 
     def _upgrade(self) -> None:
         self._migrate()
+
+
+def check_sqlite() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise InputError(
+            f"expel needs SQLite {'.'.join(map(str, _OLDEST_SQLITE))} or newer, and this Python has "
+            f"{'.'.join(map(str, sqlite3.sqlite_version_info))}. "
+            "Use a Python that brings its own, such as one from uv, conda or python.org."
+        )
 
 
 @cache

@@ -14,11 +14,12 @@ from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any, TextIO
 
+from expel.core import limits
 from expel.core.errors import ExpelError, InputError
 from expel.core.insights import Batch, Revision
 from expel.core.records import Record, Trajectory
 from expel.core.skills import Skill
-from expel.io.text import stream_text
+from expel.io.text import check_file, stream_text
 from expel.io.writing import atomic_write, scratch_folder, sweep
 from expel.stores.database import Database
 from expel.stores.migrations import MIGRATIONS
@@ -33,6 +34,8 @@ _RECORDS: dict[str, type[Record]] = {
     "skills": Skill,
 }
 _ROWS_PER_READ = 1000
+_HEADER_CHARACTERS = 200
+_BLANK_LINES = 1000
 
 
 def export(db: Database, path: Path, *, replace: bool) -> dict[str, int]:
@@ -87,7 +90,9 @@ def _line(value: object) -> bytes:
 
 
 def _build(draft: Path, stream: TextIO, path: Path) -> dict[str, int]:
-    with closing(Database(draft, _format(stream.readline(), path))) as db, db.transaction():
+    version = _format(stream.readline(_HEADER_CHARACTERS), path)
+    check_file(path, size=None)
+    with closing(Database(draft, version)) as db, db.transaction():
         counts = _insert(db, stream, path)
         # A copy must not share a collection with its original on a Chroma server.
         new_generation(db)
@@ -102,7 +107,7 @@ def _build(draft: Path, stream: TextIO, path: Path) -> dict[str, int]:
 def _format(header: str, path: Path) -> int:
     try:
         version = int(json.loads(header)["expel_store"])
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError) as error:
         raise InputError(
             f"{path} is not a file of `expel export`. For a list of insights, use `expel insights import`."
         ) from error
@@ -117,7 +122,9 @@ def _insert(db: Database, stream: TextIO, path: Path) -> dict[str, int]:
     promised = None
     for number, line in enumerate(stream, 2):
         try:
-            entry: Any = json.loads(line) if line.strip() else {"end": promised}
+            if line.isspace() and number - counts.total() < _BLANK_LINES:
+                continue
+            entry = limits.load_json(line, "it")
             if "end" in entry:
                 promised = entry["end"]
                 continue
@@ -125,7 +132,7 @@ def _insert(db: Database, stream: TextIO, path: Path) -> dict[str, int]:
             cells = [entry["row"][name] for name in columns[table]]
             values = [base64.b64decode(cell["base64"]) if isinstance(cell, dict) else cell for cell in cells]
             db.query(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values))})", *values)
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError, ExpelError) as error:
+        except (ValueError, KeyError, TypeError, OverflowError, ExpelError) as error:
             raise InputError(f"{path}, line {number}: not a row of a store ({error.__cause__ or error}).") from error
         counts[table] += 1
     if promised != counts:

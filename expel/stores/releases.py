@@ -4,17 +4,23 @@ It is read into memory, so that it serves from a read-only folder, and is migrat
 """
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from expel.core import limits
 from expel.core.errors import ExpelError, InputError
 from expel.core.records import Trajectory
 from expel.core.releases import FORMAT, Manifest
-from expel.stores.database import Database, MemoryDatabase
+from expel.stores.database import Database, MemoryDatabase, check_sqlite
 
 _SQLITE = b"SQLite format 3\0"
 _APPLICATION = b"ExRl"
 """SQLite keeps four bytes of its header, from the 68th, for the name of a file's kind."""
+_HEADER_BYTES = 100
+"""They also hold the size of a page, from the 16th, and the number of pages, from the 28th."""
+_LARGEST = 2048 * limits.MEGABYTE
+"""SQLite loads no more from memory."""
 
 
 def frozen(source: Database, manifest: Manifest, examples: Mapping[str, Trajectory]) -> bytes:
@@ -33,23 +39,30 @@ def frozen(source: Database, manifest: Manifest, examples: Mapping[str, Trajecto
 
 
 def opened(path: Path) -> tuple[Database, Manifest]:
-    try:
-        contents = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read the release {path}: {error.strerror}.") from error
-    if not contents.startswith(_SQLITE) or contents[68:72] != _APPLICATION:
-        raise InputError(f"{path} is not a file of `expel release`.")
+    check_sqlite()
     damaged = InputError(f"The release {path} is cut short or damaged. Copy it again.")
     try:
+        with path.open("rb") as file:
+            header = file.read(_HEADER_BYTES)
+            if not header.startswith(_SQLITE) or header[68:72] != _APPLICATION:
+                raise InputError(f"{path} is not a file of `expel release`.")
+            if (size := file.seek(0, os.SEEK_END)) != int.from_bytes(header[16:18]) * int.from_bytes(header[28:32]):
+                raise damaged
+            limits.check_size(size, _LARGEST, f"The release {path}")
+            file.seek(0)
+            contents = file.read(size)
+    except OSError as error:
+        raise InputError(f"Cannot read the release {path}: {error.strerror}.") from error
+    try:
         db = MemoryDatabase(path, contents)
-        sound, manifest = db.value("PRAGMA quick_check(1)") == "ok", json.loads(db.meta("release") or "")
+        sound, manifest = db.value("PRAGMA quick_check(1)") == "ok", limits.load_json(db.meta("release") or "", "It")
         if manifest["format"] > FORMAT:
             raise InputError(
                 f"{path} has format {manifest['format']}, and this expel reads up to {FORMAT}; upgrade expel"
             )
         if sound:
             return db, Manifest.model_validate(manifest)
-    except (ExpelError, ValueError, LookupError) as error:
+    except (ExpelError, ValueError, LookupError, TypeError) as error:
         raise error if "upgrade expel" in str(error) else damaged from None
     raise damaged
 
