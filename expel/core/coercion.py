@@ -12,18 +12,24 @@ from expel.core.errors import InputError
 from expel.core.guidance import without_guidance
 from expel.core.message_formats import Event, as_text, events, history, plain, text_of
 from expel.core.records import Attempt, Step, Verdict, is_plain_json
+from expel.core.scores import by_score, reaches
 from expel.core.text import one_line
 
 _STEP_TEXTS = ("thought", "action", "observation")
 
 
-def as_verdict(result: Any) -> Verdict:
+def as_verdict(result: Any, pass_score: float | None = None) -> Verdict:
+    """A `pass_score` decides wherever there is a score. A bool has none, nor has a Verdict that leaves it out."""
     if isinstance(result, Verdict):
-        return result
+        if pass_score is None or "score" not in result.model_fields_set:
+            return result
+        return result.replace(success=reaches(result.score, pass_score))
     if hasattr(result, "item"):  # A numpy scalar.
         result = result.item()
+    if isinstance(result, bool):
+        return Verdict(success=result)
     if isinstance(result, Real):
-        return Verdict(success=float(result) >= 1, score=float(result))
+        return by_score(float(result), pass_score)
     raise InputError(f"An evaluator must return a bool, a score or a Verdict, not {type(result).__name__}.")
 
 

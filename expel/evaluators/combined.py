@@ -25,6 +25,18 @@ async def _combined(evaluators: Sequence[Evaluator], task: Task, attempt: Attemp
     )
 
 
+async def with_pass_score(evaluator: Evaluator, pass_score: float, task: Task, attempt: Attempt) -> Verdict:
+    return as_verdict(await call(evaluator, task, attempt), pass_score)
+
+
+async def with_shared_pass_score(evaluator: Evaluator, pass_score: float, task: Task, attempt: Attempt) -> Verdict:
+    """It may be meant for another evaluator, so it overrules no failed Verdict, and lets no other scale through."""
+    result = await call(evaluator, task, attempt)
+    if pass_score < 1:
+        as_verdict(result)
+    return result if isinstance(result, Verdict) and not result.success else as_verdict(result, pass_score)
+
+
 def all_of(evaluators: Sequence[Evaluator]) -> Evaluator:
     return partial(_combined, evaluators, one_is_enough=False) if evaluators[1:] else evaluators[0]
 

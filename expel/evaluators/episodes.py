@@ -3,17 +3,18 @@
 from expel.core.environments import longest_repeat
 from expel.core.errors import InputError
 from expel.core.records import Attempt, Task, Verdict
+from expel.core.scores import by_score
 
 _PAPER_REPEATS = 3
 
 
-def reward(task: Task, attempt: Attempt, *, pass_score: float) -> Verdict:
+def reward(task: Task, attempt: Attempt, *, pass_score: float | None) -> Verdict:
     """The end of an episode is no win: only its reward is."""
     if attempt.reward is None:
         raise InputError("The attempt has no reward. Use an --environment that gives one, or return Attempt(reward=).")
-    success = attempt.reward >= pass_score
-    feedback = f"The reward was {attempt.reward:g}, and a success needs {pass_score:g}."
-    return Verdict(success=success, score=attempt.reward, feedback="" if success else feedback)
+    verdict = by_score(attempt.reward, pass_score, "An attempt got a reward")
+    feedback = f"The reward was {attempt.reward:g}, and a success needs {pass_score or 1:g}."
+    return verdict if verdict.success else verdict.replace(feedback=feedback)
 
 
 def heuristics(task: Task, attempt: Attempt, *, max_steps: int, max_repeats: int | None) -> Verdict:

@@ -10,6 +10,7 @@ from typing import Any
 from expel.core.calling import call
 from expel.core.chat import Request, ask
 from expel.core.coercion import as_verdict
+from expel.core.errors import Stop, UnknownScale
 from expel.core.message_formats import as_text
 from expel.core.programs import Sandbox, code_in, code_of_action
 from expel.core.protocols import Agent, ChatModel, Evaluator, Prompts
@@ -86,7 +87,10 @@ class Critiques:
         """The tool reads the answer. If it gives a score or a verdict in place of text, that is the critique."""
         result = await call(tool, str(attempt))
         if isinstance(result, Verdict | Real):
-            verdict = as_verdict(result)
+            try:
+                verdict = as_verdict(result)
+            except UnknownScale as error:
+                raise Stop(f"The --critic-tool gave {result}. Return a score from 0 to 1, or a Verdict.") from error
             return verdict.replace(feedback=verdict.feedback or f"A tool scored it {verdict.score:g}.")
         return await self._critique(task, attempt, as_text(result), "A tool")
 

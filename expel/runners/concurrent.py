@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from expel.core.errors import Stop, describe
+from expel.core.errors import Stop, UnknownScale, describe
 from expel.core.protocols import R
 from expel.core.reports import Problem
 from expel.runners.prefetch import Prefetcher
@@ -38,9 +38,12 @@ class Runner:
     on_progress: Callable[[int, int], None] = lambda done, total: None
 
     async def __call__(self, items: Sequence[T], work: Callable[[T], Awaitable[object]]) -> Outcome[T]:
-        """One item's error leaves the others alone. After `Stop` nothing starts, but calls in flight land."""
+        """One item's error leaves the others alone. After `Stop` nothing starts, but calls in flight land.
+
+        `UnknownScale` stops the work too, and is then raised, since it puts the other items' verdicts in doubt.
+        """
         outcome: Outcome[T] = Outcome()
-        queue, done = iter(range(len(items))), 0
+        queue, done, unscaled = iter(range(len(items))), 0, list[UnknownScale]()
 
         async def worker() -> None:
             nonlocal done
@@ -49,7 +52,8 @@ class Runner:
                     return
                 try:
                     await work(items[index])
-                except Stop as stop:
+                except (Stop, UnknownScale) as stop:
+                    unscaled.extend([stop] if isinstance(stop, UnknownScale) else [])
                     outcome.stopped = outcome.stopped or str(stop)
                     return
                 except Exception as error:
@@ -65,6 +69,8 @@ class Runner:
                 for _ in range(min(self.concurrency, len(items))):
                     group.create_task(worker())
                     await asyncio.sleep(0)  # Calls that set out all at once would keep waiting for each other.
+        if unscaled:
+            raise unscaled[0]
         return outcome
 
 

@@ -12,9 +12,11 @@ from typing import Any
 from expel.core.errors import InputError
 from expel.core.limits import load_json
 from expel.core.message_formats import comparable, events
+from expel.core.scores import reaches
 from expel.core.text import digest
 
 _SIGNALS = (("resourceSpans", "scopeSpans", "spans"), ("resourceLogs", "scopeLogs", "logRecords"))
+_SCORE = "gen_ai.evaluation.score.value"
 _LABELS = {
     **dict.fromkeys(["pass", "passed", "correct", "success", "true", "yes"], True),
     **dict.fromkeys(["fail", "failed", "incorrect", "failure", "false", "no"], False),
@@ -99,10 +101,12 @@ class Traces:
             if history not in self._continued_by:
                 self.lines.setdefault(line, set()).add(history)
         used = self._damaged | {trace for trace in self._first_lines if f"trace {trace}" in self._named}
+        rated = {_name(one.attributes) for one in self._evaluations if _is_above_one(one.attributes.get(_SCORE))}
         for evaluation in self._evaluations:
+            unscaled = {_SCORE: None} if _name(evaluation.attributes) in rated else {}
             named = next((self._named[name] for name in evaluation.names if name in self._named), set())
             if len(ends := set(map(self._end_of, named))) == 1 and evaluation.trace not in self._damaged:
-                self._verdicts.setdefault(ends.pop(), []).append(evaluation.attributes)
+                self._verdicts.setdefault(ends.pop(), []).append({**evaluation.attributes, **unscaled})
                 used.add(evaluation.trace)
         return [
             (line, InputError(_NO_MESSAGES.format(trace[:32] or "without an id")))
@@ -185,8 +189,16 @@ def _any_value(value: Mapping[str, Any]) -> Any:
     return int(value["intValue"]) if "intValue" in value else next(iter(value.values()), None)
 
 
+def _name(evaluation: Mapping[str, Any]) -> str:
+    return str(evaluation["gen_ai.evaluation.name"])
+
+
+def _is_above_one(score: object) -> bool:
+    return isinstance(score, int | float) and not reaches(1, score)
+
+
 def _verdict(evaluations: list[Mapping[str, Any]]) -> dict[str, Any]:
-    """A success passes every evaluation that says pass or fail. A bare score says so only if it is 0 or 1."""
+    """A success passes every evaluation that says pass or fail. A bare 0 or 1 does, unless the scale goes higher."""
     outcomes = []
     for evaluation in evaluations:
         label, score = (evaluation.get(f"gen_ai.evaluation.score.{name}") for name in ("label", "value"))
