@@ -25,7 +25,7 @@ _BY_SHAPE = re.compile(
 _SHAPE_CUES = ("-", "_", ":aa", "akia", "asia", "aiza", "ya29", "eyj", "sg.", "hvs.", "atatt", "dapi")
 
 _PASSWORD = (
-    r"(?=[aklmprsc])(?:pass(?:word|wd|phrase|code|wort)|(?:(?<![a-z])|store|key|require)pass|(?<![a-z])(?:pwd|pw|psk)"
+    r"(?=[aklmprsc])(?:pass(?:word|wd|phrase|code|wort)|(?:(?<![a-z])|store|key|require)pass|(?<![a-z])(?:pwd(?!=/)|pw|psk)"
     r"|secret(?:[_.-]?(?:key(?:[_-]?base)?|string|value))?"
     r"|(?:api|access|private|account|shared|license|master)[ _.-]?key|contrase\u00f1a|mot de passe|senha)"
 )
@@ -36,9 +36,13 @@ _QUOTED = (
     r"""(?:\\"(?P<a>(?:[^"\\\n]|\\\\\\?.){1,999}+)(?=\\")"""  # Within JSON text.
     r"""|"(?P<b>(?:[^"\\\n]|\\.){1,999}+)(?=")|(?P<q>['`])(?P<c>[^\n]{1,999}?)(?=(?P=q)))"""
 )
-_BARE = r"""(?P<d>(?:(?!\\[nr]|&&|&\w+=|;[\w ]+=|</)[^\s"'`]){1,999}+)"""
+_COLOUR = r"(?:\x1b|\\u001b)\[[\d;]{0,20}m"
+_BARE = rf"""(?:{_COLOUR}){{0,4}}+(?P<d>(?:(?!\\[nr]|&&|&\w+=|;[\w ]+=|</|{_COLOUR})[^\s"'`]){{1,999}}+)"""
 _VALUE = rf"(?:{_QUOTED}|{_BARE})"
-_IS = r"""(?:\\?["'`]|\*\*|\])?(?:: ?&?(?:str|string)(?= =))?[ \t]{0,20}(?::=|=>|[:=\uff1a])(?:\*\*)?[ \t]{0,20}"""
+_IS = (
+    r"""(?:\\?["'`]|\*\*|\])?(?:: ?&?(?:str|string)(?= =))?[ \t]{0,20}"""
+    r"(?::=|=>|:(?!:)|=(?!=)|\uff1a)(?:\*\*)?[ \t]{0,20}"
+)
 _RANDOM_TEXT = r"(?P<d>[\w+/=.~%:-]{12,2000}+)"
 
 _NO_VALUE = re.compile(
@@ -54,6 +58,19 @@ _CODE = re.compile(
 )
 _WORDS = re.compile(r"(?:[A-Za-z][a-z]*|[A-Z]+)(?:[/-][A-Za-z][a-z]*)*|\d{1,4}(?:[-/.:]\d{1,4})*|\d+-?[a-z]+")
 
+_SOURCE_FILE = (
+    r"[\w@./\\-]+\.(?:[cm]?[jt]sx?|vue|py|go|rs|java|kt|scala|rb|php|cs|swift|exs?|c|cc|cpp|sh|bats|robot|feature)"
+    r"(?::\S*)?"
+)
+_FROM_A_TOOL = re.compile(
+    rf"""(?x) {_SOURCE_FILE} | \(?\d{{1,5}}(?:\.\d+)?(?:[mn]?s|%) | \([\d.\#]+ | \d+->.*   # times, shares and lines
+    | v?\d{{1,3}}(?:\.\d{{1,3}}){{2}}(?:-[a-z]+[.\d]*)?                                    # a version
+    | \([a-z]\w*(?:\.\w+)+ | [a-z]+(?:/[a-z][a-z-]*)+(?:-\d+)?                             # a module or a branch"""
+)
+_PASS = re.compile(r"(?<![\w-])pass(?![\w-])", re.IGNORECASE)
+_TEST = re.compile(r"(?:[Tt]est|Example|Benchmark|Fuzz)[A-Z_][\w/#.=-]*")
+_PATH = re.compile(r"@?[\w.-]*[/\\_.-][\w/\\.:#-]*")
+
 
 def _given(value: str) -> bool:
     """Anything but a placeholder or a reference."""
@@ -61,9 +78,10 @@ def _given(value: str) -> bool:
 
 
 def _unusual(value: str) -> bool:
-    """Not the next word of a sentence, nor an expression in code."""
-    bare = value.rstrip(".,;:!?)")
-    return _given(bare) and len(bare) > 4 and not (_CODE.fullmatch(bare) or _WORDS.fullmatch(bare) or _is_name(bare))
+    """Not the next word of a sentence, an expression in code, or a figure or a file in a tool's output."""
+    bare = value.rstrip(".,;:!?)}")
+    usual = _is_name(bare) or any(kind.fullmatch(bare) for kind in (_CODE, _WORDS, _FROM_A_TOOL))
+    return _given(bare) and len(bare) > 4 and not usual
 
 
 def _with_a_digit(value: str) -> bool:
@@ -89,7 +107,18 @@ def _random(value: str) -> bool:
 
 def _long_random(value: str) -> bool:
     """Away from its name, a UUID or an object's id, such as `req_8Xk2`, is more likely no credential."""
-    return _random(value) and not re.match(r"[0-9a-f]{8}-[0-9a-f]{4}-|[a-z]{2,8}_|sha\d", value)
+    of_words = sum(map(len, re.findall(r"[A-Z][a-z]{2,}|_", value))) > 0.7 * len(value) or _TEST.fullmatch(value)
+    return _random(value) and not (of_words or re.match(r"[0-9a-f]{8}-[0-9a-f]{4}-|[a-z]{2,8}_|sha\d", value))
+
+
+def _is_a_result(found: re.Match[str], value: str) -> bool:
+    """Whether the name is the word "pass" as test runners print it: before a test, a file or a count."""
+    if not (word := _PASS.match(found.string, found.start())):
+        return False
+    if value.rstrip(",}").isdigit():
+        return bool(re.search(r"(?i)fail|skip|total", found.string[max(0, found.start() - 80) : found.end() + 80]))
+    is_test = _TEST.fullmatch(value) or (_PATH.fullmatch(value) and not _long_random(value))
+    return word[0] == "PASS" and "=" not in found[0].removesuffix(value) and bool(is_test)
 
 
 def _is_name(value: str) -> bool:
@@ -176,13 +205,15 @@ def find(text: str) -> Iterator[tuple[int, int]]:
             continue
         for found in pattern.finditer(text):
             value = found[group := str(found.lastgroup)]
-            if (place.bare if group == "d" else place.quoted)(value):
+            if (place.bare if group == "d" else place.quoted)(value) and not _is_a_result(found, value):
                 yield found.start(group), found.start(group) + len(value.rstrip(".,;") if group == "d" else value)
 
 
 def is_credential(field: str, value: object) -> bool:
     """For a value of structured data, under the name of its field."""
     if isinstance(value, bool) or value is None:
+        return False
+    if _PASS.fullmatch(field) and re.fullmatch(rf"\d{{1,4}}(?:\.\d+)?|{_SOURCE_FILE}", str(value)):
         return False
     return bool(_PASSWORD_FIELD.search(field) and _quoted_value(str(value))) or bool(
         _TOKEN_FIELD.search(field) and _random(str(value))
