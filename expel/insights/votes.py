@@ -18,6 +18,7 @@ NO_CHOICE = "it asks for an answer that is none of the choices"
 DUPLICATE = "the list already says this"
 VETOED = "a person removed or rejected this text"
 CHANGED = "the insight changed meanwhile"
+UNTESTED = "the insight is verified, and this vote was not tested"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Voting:
     """Whether every operation waits for a person."""
     at_most: int = MAX_OPERATIONS
     """In one reply."""
+    tested: bool = False
+    """Whether operations are tried on tasks before they count. Only then may they change a verified insight."""
 
     def downvote(self, length: int) -> int:
         return -3 if length >= self.cap + 5 and not self.constant_downvote else -1
@@ -60,14 +63,15 @@ def judge(
         operation = Operation(verb=verb, insight=target.id if target else None, text=proposal.text)
         fault = _malformed(operation, target, accepted, voting.at_most, labels)
         fault = fault or (NO_CHOICE if verb in WORDING and asks_for_no_choice(proposal.text, choices) else None)
-        if reason := fault or objection(operation, target, state):
+        if reason := fault or objection(operation, target, state, tested=voting.tested):
             operations.append(rejected(operation, reason, state))
             continue
         if reason := _repeated(operation, accepted, state):
             operations.append(operation.replace(rejected=reason))
             continue
         delta = {"ADD": NEW_COUNT, "DOWNVOTE": voting.downvote(len(state.insights))}.get(verb, 1)
-        held = _doubt(operation, state, leaked_task) or ("review is on" if voting.review else None)
+        held = _doubt(operation, state, leaked_task) or (None if voting.tested else _overruling(operation, state))
+        held = held or ("review is on" if voting.review else None)
         insight = operation.insight or (None if held else next(new_ids))
         accepted.append(operation.replace(insight=insight, delta=delta, held=held))
         operations.append(accepted[-1])
@@ -98,12 +102,13 @@ def reconciled(
     return merged
 
 
-def objection(operation: Operation, target: Insight | None, state: State) -> str | None:
+def objection(operation: Operation, target: Insight | None, state: State, *, tested: bool = True) -> str | None:
     """Why the list as it stands cannot take an operation that was written against `target`."""
     live, writes = state.find(operation.insight), operation.verb in WORDING
     objections = {
         CHANGED: target and (live is None or live.text != target.text),
         "the insight is pinned": live and live.pinned and operation.verb != "UPVOTE",
+        UNTESTED: live and not tested and state.learner_owns(live),
         DUPLICATE: writes and state.duplicate_of(operation.text, other_than=live),
         VETOED: writes and any(same(veto.text, operation.text) for veto in state.active_vetoes),
     }
@@ -152,6 +157,14 @@ def _repeated(operation: Operation, accepted: Sequence[Operation], state: State)
     for reason, others in earlier.items() if operation.verb in WORDING else ():
         if any(other.verb in WORDING and same(other.text, operation.text) for other in others):
             return reason
+    return None
+
+
+def _overruling(operation: Operation, state: State) -> str | None:
+    """To contradict a verified insight would undo it as surely as an edit."""
+    for insight in state.insights if operation.verb in WORDING else ():
+        if state.learner_owns(insight) and relation(insight.text, operation.text) == "conflict":
+            return f"it is untested, and contradicts the verified insight {insight.id}"
     return None
 
 

@@ -86,7 +86,7 @@ class Screening:
             proposal = replace(proposals[0], text=without_copied_examples(proposals[0].text, failures))
             if await self._edits_an_unrelated_insight(proposal):
                 proposal = Proposal("ADD", text=proposal.text)
-            [operation] = judge([proposal], self.shown, self.state, Voting(), leaks, labels_of(failures))
+            [operation] = judge([proposal], self.shown, self.state, Voting(tested=True), leaks, labels_of(failures))
             draft.operation = operation if operation.rejected else self._as_change(operation)
 
     async def _edits_an_unrelated_insight(self, proposal: Proposal) -> bool:

@@ -82,7 +82,7 @@ class VerifiedLearner:
         def decide(operation: Operation, state: State) -> list[Operation]:
             if operation.rejected:
                 return [operation]
-            if reason := objection(operation, seen.find(operation.insight), state):
+            if reason := objection(operation, seen.find(operation.insight), state, tested=self.gate):
                 return [operation.replace(rejected=reason, delta=0)]
             if held := operation.held or ("review is on" if self.review else None):
                 return [operation.replace(held=held)]
