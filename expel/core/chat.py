@@ -57,6 +57,8 @@ class Request(Record):
     """A JSON schema that the reply is held to where the server can. The caller must accept plain text too."""
     may_shorten: bool = Field(True, exclude=True)
     """False if the caller knows better what to leave out of a prompt that is too long."""
+    cut: bool = Field(False, exclude=True)
+    """Whether the caller left out a part of the records that it shows. The user is told."""
 
     def showing(self, image: str) -> "Request":
         """With a picture in its last message, if there is one."""

@@ -1,4 +1,4 @@
-"""Pure functions on text: identity, size, quoting and shortening."""
+"""Pure functions on text: identity, size and quoting."""
 
 import ast
 import hashlib
@@ -93,22 +93,6 @@ def verdict_in(reply: str, *words: str) -> tuple[str | None, str]:
 
 def cut(text: str, width: int) -> str:
     return text if len(text) <= width else text[:width] + _CUT
-
-
-def shorten(text: str, tokens: int) -> str:
-    """Fits text into a budget by cutting its longest lines first, and then lines from its middle."""
-    if estimate_tokens(text) <= tokens:
-        return text
-    lines = text.splitlines()
-    width = max(map(len, lines))
-    while estimate_tokens(text) > tokens and lines:
-        if width > 80:
-            width = width * 3 // 4
-        else:
-            keep = len(lines) * 3 // 8
-            lines = [*lines[:keep], _CUT.strip(), *lines[-keep:]] if len(lines) > 3 else lines[:-1]
-        text = "\n".join(cut(line, width) for line in lines)
-    return text
 
 
 def differing(one: str, other: str, characters: int) -> tuple[str, str]:

@@ -7,9 +7,8 @@ from expel.core.errors import ModelError, Undecided
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Attempt, Task, Trajectory, Verdict
 from expel.core.text import verdict_in
-from expel.core.transcripts import for_a_reader
+from expel.core.transcripts import reading
 
-_TRANSCRIPT_TOKENS = 12_000
 _TRIES = 2
 
 
@@ -24,9 +23,10 @@ class Judge:
     """Then it always gives its reason."""
 
     async def __call__(self, task: Task, attempt: Attempt) -> Verdict:
-        transcript = for_a_reader(Trajectory(id="", task=task, attempt=attempt, verdict=None), _TRANSCRIPT_TOKENS)
+        read = reading([Trajectory(id="", task=task, attempt=attempt, verdict=None)])
         system = self.prompts("judge_system", rubric=self.rubric)
-        request = ask(system, self.prompts("judge", transcript=transcript, expected=task.expected_text), tokens=200)
+        user = self.prompts("judge", transcript=read.transcripts[0], expected=task.expected_text)
+        request = ask(system, user, tokens=200).replace(cut=read.cut)
         for _ in range(_TRIES):
             reply = await self.model.reply(request)
             word, reason = verdict_in(reply.text, "success", "failure", "unclear")

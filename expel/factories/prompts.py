@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from expel.core.errors import InputError, Stop, describe
+from expel.core.excerpts import shorten
 from expel.core.protocols import Prompts
 from expel.core.text import quote
 
@@ -22,7 +23,7 @@ def load_prompts(folder: Path | None, instructions: str) -> Prompts:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.filters["quote"] = quote
+    environment.filters |= {"quote": quote, "shorten": shorten}
     environment.globals["instructions"] = instructions.strip()
 
     if folder and not folder.is_dir():

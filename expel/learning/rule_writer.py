@@ -6,15 +6,14 @@ from typing import Literal
 
 from expel.core.chat import ask, dialogue
 from expel.core.choices import find_choice
+from expel.core.excerpts import shorten_all
 from expel.core.insights import Insight
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Trajectory
-from expel.core.text import cut, shorten
-from expel.core.transcripts import briefings, shortened
+from expel.core.transcripts import READ_TOKENS, reading
 from expel.insights.proposals import WRITES, Proposal, declines, operation_schema, parse
 from expel.insights.similarity import Relation
 
-_PROMPT_TOKENS = 8000
 _RULE_TOKENS = 150
 Judgement = Literal[Relation, "different"]
 _JUDGEMENTS: tuple[Judgement, ...] = ("duplicate", "conflict", "different")
@@ -38,14 +37,12 @@ class RuleWriter:
 
         `rejected` has earlier texts, each with the reason. `broken` has the tasks that the last of them broke.
         """
-        tokens = _PROMPT_TOKENS // (len(failures) + len(broken))
-        shown = [*failures, *broken]
-        cases = [told + self._case(t, tokens) for told, t in zip(briefings(shown, _PROMPT_TOKENS), shown, strict=True)]
+        cases, cut = self._cases([*failures, *broken])
         request = ask(
             self.prompts("rule_system", insights=listed, choosing=bool(failures[0].task.choices)),
             self.prompts("rule", rejected=rejected, failures=cases[: len(failures)], broken=cases[len(failures) :]),
             tokens=_RULE_TOKENS,
-        )
+        ).replace(cut=cut)
         choices = {self._right_choice(failure) for failure in failures}
         then = [] if None in choices else [f"answer {choice}" for choice in sorted(map(str, choices))]
         reply = await self.model.reply(request.replace(reply_schema=operation_schema(WRITES, len(listed), then)))
@@ -64,13 +61,20 @@ class RuleWriter:
         solution = self.solutions.get(failure.task.key)
         return find_choice(solution.answer, failure.task.choices) if solution else None
 
-    def _case(self, failure: Trajectory, tokens: int) -> str:
-        solution, feedback = self.solutions.get(failure.task.key), failure.verdict and failure.verdict.feedback
-        lines = [shortened(failure, tokens * 2 // 3).replace("\nAnswer: ", "\nWrong answer: ")]
-        lines += [f"Feedback: {cut(feedback, tokens)}"] if feedback else []
-        if solution and any(step.observation for step in solution.steps):
-            work = shortened(solution.replace(task=solution.task.replace(instruction="")), tokens // 3)
-            lines += ["An attempt that succeeded:", work]
-        elif solution:
-            lines += [f"Right answer: {shorten(str(solution.attempt), tokens // 3)}"]
-        return "\n".join(lines)
+    def _cases(self, failures: Sequence[Trajectory]) -> tuple[list[str], bool]:
+        """Each failure with its feedback and its solution, and whether any was cut."""
+        solutions = [self.solutions.get(failure.task.key) for failure in failures]
+        worked = {n: one for n, one in enumerate(solutions) if one and any(step.observation for step in one.steps)}
+        read = reading([*failures, *(one.replace(task=one.task.replace(instruction="")) for one in worked.values())])
+        works = dict(zip(worked, read.transcripts[len(failures) :], strict=True))
+        answers = [str(one.attempt) if one and n not in worked else "" for n, one in enumerate(solutions)]
+        cases, short = [], shorten_all(answers, READ_TOKENS // 3)
+        for n, failure in enumerate(read.trajectories[: len(failures)]):
+            lines = [read.transcripts[n].replace("\nAnswer: ", "\nWrong answer: ")]
+            lines += [f"Feedback: {failure.verdict.feedback}"] if failure.verdict and failure.verdict.feedback else []
+            if n in works:
+                lines += ["An attempt that succeeded:", works[n]]
+            elif solutions[n]:
+                lines += [f"Right answer: {short[n]}"]
+            cases.append("\n".join(lines))
+        return cases, read.cut or short != answers

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 from expel.core.chat import Reply, ask, object_schema
 from expel.core.choices import find_choice
+from expel.core.excerpts import shorten
 from expel.core.guidance import Guidance
 from expel.core.insights import Batch, Insight
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Trajectory, Usage
-from expel.core.text import canonical, one_line, shorten
-from expel.core.transcripts import briefings, shortened
+from expel.core.text import canonical, one_line
+from expel.core.transcripts import READ_TOKENS, reading
 from expel.insights.proposals import VOTES, WRITES, is_placeholder, operation_schema
 from expel.insights.votes import MAX_OPERATIONS, Voting
 
-_BATCH_TOKENS, _BRIEFING_TOKENS = 12_000, 8000
 _TOPICS_PER_CHOICE = 4
 _TOPIC_TOKENS = 12
 
@@ -37,23 +37,26 @@ class OpenWriter:
         return self.model.name
 
     async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Guidance) -> Reply:
-        briefed = zip(briefings(trajectories, _BRIEFING_TOKENS), trajectories, strict=True)
-        attempts = [(told + self._record(t, _BATCH_TOKENS // len(trajectories)), t.verdict) for told, t in briefed]
+        read, notes = reading(trajectories, drafts=True), list(map(self._notes, trajectories))
+        short = [shorten(note, READ_TOKENS // len(notes)) for note in notes]
+        records = zip(read.transcripts, short, read.trajectories, strict=True)
+        attempts = [(transcript + note, trial.verdict) for transcript, note, trial in records]
         system = self.prompts("extract_system", max_operations=MAX_OPERATIONS)
         choices = list(dict.fromkeys(choice for t in trajectories for choice in t.task.choices))
         insights = shown.insights
         full = len(insights) >= self.voting.cap or bool(insights and shown.left_out)
-        user = self.prompts("extract", batch=batch, attempts=attempts, choices=choices, insights=insights, full=full)
+        told = {"choices": choices, "full": full, "labelled": self.labels and bool(trajectories[0].task.expected)}
+        user = self.prompts("extract", batch=batch, attempts=attempts, insights=insights, **told)
         kinds = [operation_schema(WRITES, len(insights)), *[operation_schema(VOTES, len(insights))] * bool(insights)]
         schema = object_schema(operations={"type": "array", "items": {"anyOf": kinds}, "maxItems": MAX_OPERATIONS})
-        return await self.model.reply(ask(system, user).replace(reply_schema=schema))
+        return await self.model.reply(ask(system, user).replace(reply_schema=schema, cut=read.cut or short != notes))
 
-    def _record(self, trial: Trajectory, tokens: int) -> str:
+    def _notes(self, trial: Trajectory) -> str:
         noted = f"\nReflection: {trial.reflection}" if self.reads_reflections and trial.reflection else ""
         label = f"\nThe right answer: {trial.task.expected_text}" * bool(
             self.labels and trial.task.expected and not trial.success
         )
-        return shortened(trial, tokens, drafts=True) + shorten(label + noted, tokens)
+        return label + noted
 
 
 @dataclass(frozen=True)

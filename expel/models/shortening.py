@@ -1,7 +1,8 @@
 """Makes a prompt fit a window whose size we do not know."""
 
 from expel.core.chat import Message, Request
-from expel.core.text import estimate_tokens, shorten
+from expel.core.excerpts import shorten
+from expel.core.text import estimate_tokens
 
 _KEPT = 0.6
 _SHORTEST_MESSAGE = 64

@@ -7,9 +7,8 @@ from expel.core.chat import ask
 from expel.core.guidance import Guidance
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Trajectory
-from expel.core.transcripts import for_a_reader
+from expel.core.transcripts import reading
 
-_TRANSCRIPT_TOKENS = 12_000
 _REFLECTION_TOKENS = 40
 
 
@@ -21,11 +20,13 @@ class Reflexion:
     """Failures on other tasks, each with a reflection."""
 
     async def __call__(self, failure: Trajectory, guidance: Guidance) -> str:
-        shown = [text for example in self.examples for text in (self._case(example, Guidance()), example.reflection)]
+        shown = [text for one in self.examples for text in (self._case(one, Guidance())[0], one.reflection)]
         system = self.prompts("reflect_system", failure=failure)
-        request = ask(system, *map(str, shown), self._case(failure, guidance), tokens=_REFLECTION_TOKENS)
+        case, cut = self._case(failure, guidance)
+        request = ask(system, *map(str, shown), case, tokens=_REFLECTION_TOKENS).replace(cut=cut)
         return (await self.model.reply(request)).text
 
-    def _case(self, failure: Trajectory, guidance: Guidance) -> str:
-        transcript = for_a_reader(failure, _TRANSCRIPT_TOKENS, drafts=True)
-        return self.prompts("reflect", failure=failure, transcript=transcript, guidance=guidance)
+    def _case(self, failure: Trajectory, guidance: Guidance) -> tuple[str, bool]:
+        read = reading([failure], drafts=True)
+        [shown], [transcript] = read.trajectories, read.transcripts
+        return self.prompts("reflect", failure=shown, transcript=transcript, guidance=guidance), read.cut

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from expel.core.errors import InputError
+from expel.core.excerpts import shorten
 from expel.core.records import Step
 from expel.core.skills import Skill
-from expel.core.text import cut
 from expel.core.worlds import Interpreted, Interpreter, Tab
 from expel.skills.code import check_arguments, main_function, needs_a_page
 from expel.skills.linking import USED, link
@@ -37,7 +37,7 @@ class Outcome:
             f"Returned: {self.value}" if self.value else "",
             self.error and f"Error: {self.error}",
         ]
-        return "\n".join(cut(line, 2000) for line in said if line)
+        return "\n".join(shorten(line, 500) for line in said if line)
 
 
 def call_of(skill: Skill, arguments: Mapping[str, Any]) -> str:

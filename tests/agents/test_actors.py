@@ -7,7 +7,8 @@ from support.loopback import completion
 
 from expel import Attempt, InputError, Task
 from expel.agents.replies import parse_answer, parse_command, parse_turn
-from expel.core.text import estimate_tokens, shorten
+from expel.core.excerpts import shorten
+from expel.core.text import estimate_tokens
 from expel.evaluators.exact import exact_match
 
 
