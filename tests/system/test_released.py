@@ -15,6 +15,8 @@ from support.files import FIXTURES, ROOT
 from support.released_runs import CALLS, TASKS, UNFINISHED
 
 from expel import Experience
+from expel.factories.stores import with_learner
+from expel.settings import options
 from expel.settings.schema import Settings
 
 RELEASED = json.loads((FIXTURES / "released_surface.json").read_text(encoding="utf-8"))
@@ -41,7 +43,9 @@ def test_every_report_keeps_its_fields():
 
 
 def test_every_setting_keeps_its_name_and_default():
-    defaults = {name: re.sub(r"\w+Path", "Path", repr(field.default)) for name, field in Settings.model_fields.items()}
+    settings = with_learner(Settings(), options.LEARN)
+    in_a_new_store = dict(settings) | {"store": settings.store_folder}
+    defaults = {name: re.sub(r"\w+Path", "Path", repr(value)) for name, value in in_a_new_store.items()}
     assert RELEASED["settings"].items() <= defaults.items()
 
 
