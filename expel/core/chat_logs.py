@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import dropwhile, pairwise, takewhile
+from dataclasses import replace
+from itertools import chain, dropwhile, islice, pairwise, takewhile
 from typing import Any
 
 from expel.core.errors import InputError
@@ -31,7 +32,7 @@ def task_and_attempt(conversation: Sequence[Event], *, whole: bool = False) -> t
     """The user's first turn is a step too, if there are further ones or the conversation is wanted `whole`."""
     attempt, opening = attempt_of(_from_the_user_on(conversation)), opening_of(conversation)
     steps = [*opening, *attempt.steps] if whole or opening[1:] or attempt.users_words else attempt.steps
-    return asked_in(conversation), attempt.replace(steps=steps, system=_system_prompt(conversation))
+    return asked_in(conversation), attempt.replace(steps=steps, **_briefing(conversation))
 
 
 def attempt_of(conversation: Sequence[Event]) -> Attempt:
@@ -59,36 +60,53 @@ def attempt_of(conversation: Sequence[Event]) -> Attempt:
         raise InputError("The chat messages hold no turn with the role 'assistant'.")
     if answer is not None and steps[-1].get("action") == answer and "observation" not in steps[-1]:
         steps[-1:] = [{"thought": steps[-1]["thought"]}] if steps[-1]["thought"] else []
-    return Attempt(answer=answer, steps=tuple(Step(**step) for step in steps), system=_system_prompt(conversation))
+    return Attempt(answer=answer, steps=tuple(Step(**step) for step in steps), **_briefing(conversation))
 
 
-def events_of(trajectory: Trajectory, open_calls: Sequence[str]) -> Iterator[Event]:
-    """For a client that does not send its history again. `open_calls` are the ids of the last tool calls."""
-    attempt = trajectory.attempt
-    calls = [number for number, step in enumerate(attempt.steps) if step.kind == "call"]
+def briefed(attempt: Attempt, system: Any, tools: Any) -> Attempt:
+    """With the system prompt and the tools that were given beside its messages, before any that were among them."""
+    given = without_guidance(text_of(system))
+    both = attempt.system if given in attempt.system else f"{given}\n\n{attempt.system}".strip()
+    return attempt.replace(system=both if attempt.system else given, tools=tools_of(tools, attempt.tools))
+
+
+def events_of(trajectory: Trajectory, open_calls: Sequence[str] = (), length: int | None = None) -> list[Event]:
+    """The first so many, for a client that does not send its history again. `open_calls` are its last calls' ids."""
+    found = list(islice(_events_of(trajectory), length))
+    calls = [number for number, event in enumerate(found) if event.kind == "call"]
     ids = dict(zip(reversed(calls), reversed(open_calls), strict=False))
+    return [replace(event, call_id=ids.get(number, "")) for number, event in enumerate(found)]
+
+
+def tools_of(*listed: Any) -> str:
+    """One a line, from any number of lists of definitions, or of such lines."""
+    lines = (_tool_lines(one) if isinstance(one, list | tuple) else [text_of(one)] for one in listed)
+    return "\n".join(dict.fromkeys(filter(None, chain.from_iterable(lines))))
+
+
+def _tool_lines(definitions: Iterable[Any]) -> Iterator[str]:
+    """Only what a model would read of each is kept: a hosted tool's entry may hold its credentials."""
+    read = ("name", "server_label", "description", "parameters", "input_schema")
+    for one in map(plain, definitions):
+        if not isinstance(one := one.get("function", one.get("custom", one)) if isinstance(one, dict) else one, dict):
+            yield as_text(one)
+        elif one.get("type") == "namespace" and isinstance(one.get("tools"), list):
+            yield from _tool_lines(one["tools"])
+        else:
+            yield as_text({name: one[name] for name in read if name in one} or one.get("type"))
+
+
+def _events_of(trajectory: Trajectory) -> Iterator[Event]:
+    attempt = trajectory.attempt
     yield from [] if attempt.users_words else [Event("user", trajectory.task.instruction)]
-    for number, step in enumerate(attempt.steps):
+    for step in attempt.steps:
         tool, _, arguments = step.action.removesuffix("]").partition("[")
-        call_id = ids.get(number, "")
         yield from [Event("thought", step.thought)] * bool(step.thought)
         if step.action:
-            yield Event("call", arguments, tool, call_id) if step.kind == "call" else Event("assistant", step.action)
+            yield Event("call", arguments, tool) if step.kind == "call" else Event("assistant", step.action)
         if step.observation:
-            yield Event("user" if step.kind == "chat" else "result", step.observation, call_id=call_id)
+            yield Event("user" if step.kind == "chat" else "result", step.observation)
     yield from [] if attempt.answer is None else [Event("assistant", attempt.answer)]
-
-
-def tools_of(definitions: Any) -> str:
-    """One a line. Only what a model would read of each is kept: a hosted tool's entry may hold its credentials."""
-    if not isinstance(definitions, list | tuple):
-        return text_of(definitions)
-    read = ("name", "server_label", "description", "parameters", "input_schema")
-    listed = (one.get("function", one) if isinstance(one, dict) else one for one in map(plain, definitions))
-    return "\n".join(
-        as_text({name: one[name] for name in read if name in one} or one.get("type") if isinstance(one, dict) else one)
-        for one in listed
-    )
 
 
 def _answered_by(event: Event, steps: list[dict[str, Any]], by_call: dict[str, dict[str, Any]]) -> dict[str, Any]:
@@ -113,6 +131,8 @@ def _users_words(event: Event) -> str:
     return without_guidance(event.text).strip() if event.kind == "user" and not _FROM_A_TOOL.match(event.text) else ""
 
 
-def _system_prompt(conversation: Iterable[Event]) -> str:
+def _briefing(conversation: Sequence[Event]) -> dict[str, Any]:
+    """An attempt's system prompt and tools."""
     texts = (without_guidance(event.text).strip() for event in conversation if event.kind == "system")
-    return "\n\n".join(dict.fromkeys(filter(None, texts)))
+    tools = tools_of(*(event.definitions for event in conversation if event.definitions))
+    return {"system": "\n\n".join(dict.fromkeys(filter(None, texts))), "tools": tools}

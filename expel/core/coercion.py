@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from expel.core.chat_logs import attempt_of, opening_of, tools_of
+from expel.core.chat_logs import attempt_of, briefed, opening_of
 from expel.core.errors import InputError
 from expel.core.guidance import without_guidance
 from expel.core.message_formats import Event, as_text, events, history, plain, text_of
@@ -66,12 +66,8 @@ def _with_extras(attempt: Attempt, result: Any) -> Attempt:
     """The state is copied, since the agent may go on to change it."""
     if not isinstance(fields := plain(result), Mapping):
         return attempt
-    state, system = fields.get("state"), without_guidance(text_of(fields.get("system")))
-    return attempt.replace(
-        state=deepcopy(state) if is_plain_json(state) else state,
-        system=system or attempt.system,
-        tools=tools_of(fields.get("tools")),
-    )
+    attempt, state = briefed(attempt, fields.get("system"), fields.get("tools")), fields.get("state")
+    return attempt.replace(state=deepcopy(state) if is_plain_json(state) else state)
 
 
 def _with_final_output(conversation: Sequence[Event], result: Any) -> Attempt:

@@ -9,12 +9,13 @@ import json
 import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from expel.core import boilerplate
 from expel.core.errors import InputError
 from expel.core.limits import load_json
 
@@ -28,6 +29,8 @@ class Event:
     """For a call, its arguments."""
     tool: str = ""
     call_id: str = ""
+    definitions: Sequence[Any] = ()
+    """Of the tools that a system event offers."""
 
 
 _SPEAKERS: dict[str, Literal["system", "user", "assistant", "result"]] = {
@@ -85,7 +88,7 @@ def events(messages: Sequence[Any], *, strict: bool = False) -> list[Event]:
     found: list[Event] = []
     for number, message in enumerate(messages, 1):
         unknown: list[str] = []
-        found += (event for one in _standard(message, number, unknown) for event in _events(one, number))
+        found += (event for one in _standard(message, number, unknown) for event in _by_author(one, number))
         for part in unknown:
             if strict:
                 raise InputError(
@@ -186,6 +189,18 @@ def _unwrapped(message: Any, number: int) -> Mapping[str, Any]:
     return dict(inner if isinstance(inner, Mapping) else message)
 
 
+def _by_author(message: Mapping[str, Any], number: int) -> Iterator[Event]:
+    """What a coding agent puts among the messages on its own account is the system's."""
+    if _kind(message) == "additional_tools" and isinstance(message.get("tools"), list | tuple):
+        yield Event("system", "", definitions=message["tools"])
+        return
+    for event in _events(message, number):
+        blocks, rest = boilerplate.split(event.text) if event.kind in ("user", "result") else ([], event.text)
+        yield from (Event("system", block) for block in blocks)
+        if rest or not blocks or event.kind == "result":
+            yield replace(event, text=rest) if blocks else event
+
+
 def _role(message: Mapping[str, Any]) -> str:
     return str(message.get("role") or _kind(message)).strip().lower()
 
@@ -197,6 +212,8 @@ def _standard(given: Any, number: int, unknown: list[str]) -> Iterator[Mapping[s
     content = message.get(name) if name in message else _first(message, "text", "value", "message")
     if (replied := _replied(message)) is not None:
         yield from (one for item in replied for one in _standard(item, number, unknown))
+    elif _kind(message) == "additional_tools":
+        yield message
     elif message.get("role") and _role(message) in ("function_call", "tool_call"):
         yield {"role": "assistant", "content": _written_calls(content)}
     elif _role(message) not in _SPEAKERS:
