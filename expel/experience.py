@@ -18,7 +18,7 @@ from expel.commands.evaluate import cross_validate, evaluate
 from expel.commands.learn import LearnReport
 from expel.commands.online import keep_learning
 from expel.commands.record import give_verdict, record
-from expel.commands.release import release
+from expel.commands.release import holding, release
 from expel.commands.run import run
 from expel.commands.serving import Serving
 from expel.commands.session import Session, open_session
@@ -47,6 +47,7 @@ from expel.evidence.agreement import Agreement, with_known_verdicts
 from expel.evidence.comparison import Comparison
 from expel.factories.guidance import recall_of, served
 from expel.factories.releases import open_release
+from expel.factories.remembered import with_evaluator
 from expel.factories.stores import records_nothing, scope_folders, store_of, with_learner
 from expel.factories.tasks import read_task, read_tasks
 from expel.factories.writers import voting, writer_of
@@ -123,8 +124,8 @@ class Experience:
         self._settings, self._background, self._folders = settings, ExitStack(), scope_folders(settings)
         self.insights = Insights(log, store.pool, store.runs, voting(settings), settings.insight_tokens)
         """The insight list, with methods to read, edit and roll it back."""
-        own = partial(recall_of, store, log, settings)
-        self.trajectories = Trajectories(store.pool, store.index, log, store.erase, store.exists, own)
+        own, releases = partial(recall_of, store, log, settings), partial(holding, store, settings)
+        self.trajectories = Trajectories(store.pool, store.index, log, store.erase, releases, store.exists, own)
         """The stored attempts, with methods to search, import, export and delete them."""
         self.skills = Skills(Library(store.skills, settings.retire_after), self._session)
         """The skill library, with methods to add, run and learn skills."""
@@ -245,13 +246,14 @@ class Experience:
         async with self._session(options.JUDGE, settings) as session:
             return await judge.judge(session)
 
-    async def aregrade(self, **settings: Unpack[typed.RegradeOptions]) -> RegradeReport:
+    async def aregrade(self, *, overrule: bool = False, **settings: Unpack[typed.RegradeOptions]) -> RegradeReport:
         """Judge the stored attempts again, for example after your evaluator has changed.
 
         A success that now fails is no longer shown as an example, and the insights written from it are flagged.
+        Verdicts that people gave stand, unless you pass `overrule=True`.
         """
         async with self._session(options.REGRADE, settings) as session:
-            return await change.regrade(session)
+            return await change.regrade(session, overrule=overrule)
 
     async def acheck_judge(
         self, log: str | PathLike[str] | None = None, *, blind: bool = False, **settings: Unpack[typed.JudgeOptions]
@@ -339,7 +341,7 @@ class Experience:
         yet, leave out `success`, and give the verdict later with `feedback` or `judge`.
 
         `recall` can show a recorded success at once. By default, a failure is learned from only once the same task has
-        a success too. If a stored success turns out to be wrong, record the same attempt with `success=False`, and
+        a success too. If a stored success turns out to be wrong, record the same answer with `success=False`, and
         `recall` stops showing it.
         """
         task, verdict = read_task(task, self._settings), verdict_of(success, score, feedback)
@@ -437,7 +439,7 @@ class Experience:
         if fixed := Storage.model_fields.keys() & settings.keys():
             raise InputError(f"Give {min(fixed)} to Experience(...), not to one of its methods.")
         chosen = sources.override(self._load(self._given, tasks) if is_suite(tasks) else self._settings, settings)
-        chosen = with_learner(chosen, taken)
+        chosen = with_evaluator(with_learner(chosen, taken), taken)
         self._warn_once(options.unused(settings, taken, lambda: chosen))
         return chosen
 

@@ -29,6 +29,7 @@ def status(call: Call) -> Output:
         f"{plural(status.pending_batches, 'batch', 'batches')} to extract" if status.pending_batches else "",
         f"{plural(status.held_changes, 'change')} to review" if status.held_changes else "",
         f"{plural(status.waiting, 'trajectory', 'trajectories')} without a verdict" if status.waiting else "",
+        f"{plural(status.unapproved, 'conversation')} to approve as examples" if status.unapproved else "",
         f"{plural(status.lone_failures, 'failure')} without a success (see --lone-failures)"
         * bool(status.lone_failures),
     ]

@@ -13,8 +13,9 @@ from expel.cli.command import Call, Output, command
 from expel.cli.render import brief, plain, table
 from expel.core.errors import InputError
 from expel.core.records import Trajectory
-from expel.core.text import plural
+from expel.core.text import plural, some
 from expel.core.transcripts import for_a_reader
+from expel.insights import withdrawals
 from expel.settings.options import INDEX, JUDGE, REGRADE, RELEASE, WRITING
 from expel.tasks.log_fields import NAMEABLE
 
@@ -36,6 +37,9 @@ def list_trajectories(
         typer.Option("--succeeded/--failed", help="List only the successes, or only the failures.", show_default=False),
     ] = None,
     waiting: Annotated[bool, typer.Option("--waiting", help="List only trajectories that have no verdict.")] = False,
+    unapproved: Annotated[
+        bool, typer.Option("--unapproved", help="List only the proxy's successes that wait for approval.")
+    ] = False,
     task: Annotated[str | None, typer.Option(metavar="ID", help="List only the attempts at this task.")] = None,
     limit: Annotated[
         int | None,
@@ -44,7 +48,9 @@ def list_trajectories(
 ) -> Output:
     """List the stored trajectories, grouped by task."""
     wanted = limit or (None if call.as_json else _ROWS_SHOWN + 1)
-    found = call.experience().trajectories.select(success=success, task_id=task, waiting=waiting, limit=wanted)
+    found = call.experience().trajectories.select(
+        success=success, task_id=task, waiting=waiting, unapproved=unapproved, limit=wanted
+    )
     shown = found[: limit or _ROWS_SHOWN]
     more = [f"Showing the first {len(shown):,}. Use --limit for more."] if len(shown) < len(found) else []
     return Output([trajectory.summary() for trajectory in found], [_table(shown), *more])
@@ -58,10 +64,11 @@ def show(call: Call, trajectory_id: _Id) -> Output:
     details = {
         "Verdict": f"{trajectory.outcome}, score {verdict.score:g}" if verdict else "none yet",
         "As an example": {"excluded": "excluded", "redone": "retired: its task was redone"}.get(
-            str(trajectory.retired)
+            str(trajectory.retired), "not approved" * trajectory.unapproved
         ),
         "Judge": verdict and verdict.judge,
         "Feedback": verdict and verdict.feedback,
+        "Earlier verdicts": "\n".join(map(str, trajectory.earlier_verdicts)),
         "Expected": trajectory.task.expected_text,
         "Reflection": trajectory.reflection,
         "Metadata": brief(json.dumps(trajectory.task.metadata, ensure_ascii=False), 400).removeprefix("{}"),
@@ -164,16 +171,22 @@ def judge(call: Call, dry_run: DryRun = False) -> Output:
 
 
 @command(app, "regrade", REGRADE)
-def regrade(call: Call, dry_run: DryRun = False) -> Output:
+def regrade(
+    call: Call,
+    overrule: Annotated[bool, typer.Option("--overrule", help="Also replace the verdicts that people gave.")] = False,
+    dry_run: DryRun = False,
+) -> Output:
     """Judge the stored attempts again after your policy or evaluator has changed. The agent is not run.
 
     A success that now fails is no longer shown as an example, and the insights written from it are flagged. Verdicts
-    that people gave are replaced too.
+    that people gave stand. The store keeps the evaluator for later `gather` and `learn` commands.
 
     Example: `expel trajectories regrade --evaluator policy.py:check`
     """
     experience = call.experience()
-    return estimate_output(experience.estimate("regrade")) if dry_run else Output.of(experience.regrade())
+    return (
+        estimate_output(experience.estimate("regrade")) if dry_run else Output.of(experience.regrade(overrule=overrule))
+    )
 
 
 @command(app, "examples", RELEASE)
@@ -188,21 +201,39 @@ def examples(
     return Output([trajectory.summary() for trajectory in found], [_table(found), *hint * (bool(found) > excluded)])
 
 
+@command(app, "approve")
+def approve(call: Call, trajectory_ids: _Ids) -> Output:
+    """Let conversations that the proxy recorded be examples for other callers.
+
+    `expel trajectories list --unapproved` lists those that wait. Read each first: masking does not hide names.
+    """
+    changed = call.experience().trajectories.approve(*trajectory_ids)
+    return Output({"approved": [one.id for one in changed]}, [f"Approved {_counted(len(changed))} as examples."])
+
+
 @command(app, "exclude")
 def exclude(call: Call, trajectory_ids: _Ids) -> Output:
-    """Stop showing these trajectories as examples in prompts and new releases.
+    """Keep these trajectories' tasks out of examples, new releases and learning, with all their attempts.
 
     They stay in the store. To undo this, use `expel trajectories include`.
     """
-    changed = call.experience().trajectories.exclude(*trajectory_ids)
-    return Output({"excluded": [one.id for one in changed]}, [f"Excluded {_counted(len(changed))} from the examples."])
+    experience = call.experience()
+    before = {insight.id for insight in experience.insights.overview() if insight.suspended}
+    ids = [one.id for one in experience.trajectories.exclude(*trajectory_ids)]
+    releases = experience.trajectories.releases_holding(*ids)
+    suspended = [i.id for i in experience.insights.overview() if i.suspended and i.id not in before]
+    lines = [
+        f"Excluded {_counted(len(ids))}, and every other attempt at the same tasks.",
+        *withdrawals.advice(suspended),
+    ]
+    return Output({"excluded": ids, "suspended": suspended, "releases": releases}, [*lines, *_still_in(releases)])
 
 
 @command(app, "include")
 def include(call: Call, trajectory_ids: _Ids) -> Output:
-    """Let excluded trajectories be shown as examples again."""
-    changed = call.experience().trajectories.include(*trajectory_ids)
-    return Output({"included": [one.id for one in changed]}, [f"No longer excluded: {_counted(len(changed))}."])
+    """Take back an exclusion. With a deleted trajectory's id, let that record and its task come in again."""
+    ids = [one.id for one in call.experience().trajectories.include(*trajectory_ids)] or trajectory_ids
+    return Output({"included": ids}, [f"No longer excluded: {_counted(len(trajectory_ids))}."])
 
 
 @command(app, "delete")
@@ -221,17 +252,23 @@ def delete(
 ) -> Output:
     """Permanently delete trajectories from the database, the saved model replies and the vector index.
 
-    Insights that were learned from them are listed but not removed. Importing the same log again does not bring the
-    trajectories back.
+    They stay out by every way in, and their tasks are excluded, until `expel trajectories include`. The command names
+    what may still hold their text: insights, other attempts and releases.
     """
     if not trajectory_ids and before is None:
         raise InputError("Name the trajectories to delete, or give --before DATE.")
     deletion = call.experience().trajectories.delete(*trajectory_ids or (), before=before, dry_run=dry_run)
     lines = [f"{'Would delete' if dry_run else 'Deleted'} {_counted(len(deletion.deleted))}."]
-    lines += ["These insights were learned from them. They stay until you remove them:"] * bool(deletion.insights)
-    lines += [f"  {i.id}{'' if i.count else ' (removed)'}: {i.text}" for i in deletion.insights]
+    lines += ["These insights were learned from them. Check them:"] * bool(deletion.insights)
+    fates = dict.fromkeys(deletion.suspended, " (kept out of guidance)")
+    lines += [f"  {i.id}{fates.get(i.id, '') if i.count else ' (removed)'}: {i.text}" for i in deletion.insights]
     lines += [f"So were the held changes {', '.join(deletion.changes)}."] * bool(deletion.changes)
-    return Output(deletion, lines)
+    others = f"Other attempts at the same tasks stay stored, and may hold the same text: {some(deletion.others, 50)}."
+    return Output(deletion, [*lines, *[others] * bool(deletion.others), *_still_in(deletion.releases)])
+
+
+def _still_in(releases: Sequence[str]) -> list[str]:
+    return [f"These releases still hold the text, so make new ones: {', '.join(releases)}"] * bool(releases)
 
 
 def _counted(count: int) -> str:

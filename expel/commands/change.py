@@ -11,9 +11,11 @@ from expel.core.records import Task, Trajectory
 from expel.core.reports import GatherReport, RegradeReport
 from expel.core.text import digest
 from expel.factories.evaluators import evaluator, grader
+from expel.factories.remembered import remember_evaluator
 from expel.insights import withdrawals
 from expel.journal import scope
 from expel.learning.regrading import Regrading, outdated, retire_trials
+from expel.learning.withdrawing import without_withdrawn
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +26,14 @@ def gradable(pool: Pool) -> list[Trajectory]:
     return [trial for trial in pool.stream() if trial.verdict and trial.retired != "redone"]
 
 
-async def regrade(session: Session) -> RegradeReport:
+async def regrade(session: Session, *, overrule: bool) -> RegradeReport:
     """By default it matches expected answers if every task has one, and otherwise asks the judge."""
-    settings, trials = session.settings, gradable(session.store.pool)
+    settings, stored = session.settings, gradable(session.store.pool)
+    trials = [trial for trial in stored if overrule or not trial.decided]
     tasks = [trial.task for trial in trials]
     judge = evaluator(session.factory, tasks, recorded=not all(task.expected for task in tasks))
     regrading = Regrading(grader(settings), judge, session.store.pool, session.log)
+    remember_evaluator(session.store, settings)
     with scope.at("regrade", settings.seed):
         runner = session.progress.start("regrade", settings.concurrency)
         outcome = await runner(list(zip(tasks, trials, strict=True)), regrading.regrade)
@@ -37,6 +41,7 @@ async def regrade(session: Session) -> RegradeReport:
         regraded=regrading.judged,
         changed=len(regrading.changed),
         withdrawn=sum(not trial.success for trial in regrading.changed),
+        kept=len(stored) - len(trials),
         flagged=sorted(regrading.flagged),
         notes=regrading.warnings(),
         usage=session.progress.usage,
@@ -49,9 +54,13 @@ async def redoing(
 ) -> R:
     """With `redo`, the old trials are retired once, however often the command is stopped and run again."""
     store, name = session.store, digest(sorted(task.key for task in tasks))
+    tasks, skipped = without_withdrawn(tasks, store.pool) if store.exists() else (tasks, [])
+    for line in skipped:
+        log.warning(line)
+    session.trial_loop(tasks, max_trials=1)  # Bad settings are found before anything changes.
+    remember_evaluator(store, session.settings)
     if not session.settings.redo:
         return await work(tasks, session)
-    session.trial_loop(tasks, max_trials=1)  # Bad settings are found before anything is retired.
     with store.log.transaction():
         if (since := store.redo.began_at(name)) is None:
             store.redo.begin(name, since := session.log.state().version)
@@ -60,7 +69,7 @@ async def redoing(
     if report.complete:
         with store.log.transaction():
             note = "Their tasks were redone, and got other answers."
-            flagged = withdrawals.flag_sources(outdated(tasks, store.pool), store.pool, session.log, note, until=since)
+            flagged = withdrawals.flag_sources(outdated(tasks, store.pool), session.log, note, until=since)
             store.redo.end(name)
         for line in withdrawals.advice(flagged):
             log.warning(line)

@@ -1,14 +1,17 @@
 """record and feedback: an attempt that was made elsewhere, and its verdict."""
 
+import logging
+
 from expel.core.guidance import without_guidance
 from expel.core.protocols import Pool
-from expel.core.records import Task, Trajectory, Verdict
+from expel.core.records import Task, Trajectory, Verdict, now
 from expel.factories.stores import Store
 from expel.factories.tasks import read_task
 from expel.insights.log import InsightLog
-from expel.insights.withdrawals import flag_if_overturned, flag_sources
 from expel.learning import recording
 from expel.settings.schema import Settings
+
+logger = logging.getLogger(__name__)
 
 
 def record(
@@ -17,10 +20,17 @@ def record(
     """Guidance that the caller put into the task's text is no part of the task."""
     if task.instruction != (bare := without_guidance(task.instruction)):
         task = task.replace(instruction=read_task(bare, settings).instruction, id=task.id if task.has_own_id else "")
-    trajectory = recording.recorded(task, attempt, verdict)
+    trajectory = recording.checked(recording.recorded(task, attempt, verdict))
     store.index.adopt_embedder()
-    stored = recording.add(trajectory, store.pool) or trajectory
-    flag_if_overturned(stored, store.pool, log)
+    with log.stored.transaction():
+        deleted = store.pool.is_barred(trajectory)
+        stored = (None if deleted else recording.add(trajectory, store.pool, log)) or trajectory.replace(
+            retired="excluded"
+        )
+    if stored.retired:
+        fate = "was deleted before, so it is not stored" if deleted else "is stored, but its task was withdrawn"
+        cause = store.pool.withdrawn_by(stored.task) or stored.id
+        logger.warning("This attempt %s. To allow it again: expel trajectories include %s", fate, cause[:8])
     return stored
 
 
@@ -30,6 +40,6 @@ def give_verdict(trajectory_id: str, verdict: Verdict, pool: Pool, log: InsightL
         stored = pool.get(trajectory_id)
         if stored.verdict and stored.success == verdict.success and not verdict.feedback:
             verdict = verdict.replace(feedback=stored.verdict.feedback)
-        if stored.verdict and stored.success != verdict.success:
-            flag_sources([stored.id], pool, log, f"The verdict on {stored.id[:8]} was corrected.")
-        return pool.amend(stored.replace(verdict=verdict))
+        note = f"The verdict on {stored.id[:8]} was corrected."
+        recording.change_verdict(stored.replace(verdict=verdict, decided=now()), pool, log, note)
+        return pool.get(stored.id)

@@ -1,8 +1,10 @@
 """release, and how two releases differ."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from expel.core.errors import InputError
+from expel.core.records import Trajectory
 from expel.core.releases import ExampleRef, Made, Manifest, ReleaseDiff
 from expel.core.text import well_formed
 from expel.factories.guidance import offered_skills, recall_of
@@ -60,6 +62,26 @@ def reopened(made: Made, settings: Settings) -> OpenRelease:
     if (found := open_release(Path(made.path), settings)).manifest.created != made.created:
         raise InputError(f"{made.path} has been replaced since it was made from this store.")
     return found
+
+
+def holding(store: Store, settings: Settings, trajectories: Sequence[Trajectory]) -> list[str]:
+    """The store's releases with an example of these tasks. One that has moved may have one, if it is new enough."""
+    ids = {name for one in trajectories for name in (one.id, *store.pool.alike(one.task))}
+    first = min((one.created for one in trajectories), default=None)
+
+    def holds(made: Made) -> bool:
+        try:
+            opened = reopened(made, settings)
+        except InputError:
+            return first is not None and first <= made.created
+        cues = {cue for listed in opened.manifest.cues.values() for cue in listed}
+        return (
+            any(map(opened.recall.pool.has, ids))
+            or any(one.id in ids for one in opened.manifest.fixed_examples)
+            or any(one.task.instruction in cues for one in trajectories)
+        )
+
+    return [made.path for made in store.releases.newest_first() if holds(made)]
 
 
 def _examples(opened: OpenRelease) -> dict[str, ExampleRef]:

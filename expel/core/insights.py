@@ -8,13 +8,16 @@ from pydantic import Field
 from expel.core.records import Record, Text, now
 from expel.core.text import plural
 
-Verb = Literal["ADD", "EDIT", "UPVOTE", "DOWNVOTE", "DELETE", "PIN", "UNPIN", "MERGE", "DISMISS", "RESTORE", "FLAG"]
-"""A model has the first four. FLAG marks an insight whose sources were withdrawn. The others are a person's."""
+Verb = Literal[
+    "ADD", "EDIT", "UPVOTE", "DOWNVOTE", "DELETE", "PIN", "UNPIN", "MERGE", "DISMISS", "RESTORE", "FLAG", "SUSPEND"
+]
+"""A model has the first four, and a person the next six. FLAG marks an insight that has lost some of its sources, and
+SUSPEND one that has lost them all, which keeps it out of guidance."""
 
 WORDING: tuple[Verb, ...] = ("ADD", "EDIT", "RESTORE")
 """The verbs that set an insight's text."""
 
-Source = Literal["model", "file", "person", "import", "audit", "rollback", "regrade"]
+Source = Literal["model", "file", "person", "import", "audit", "rollback", "regrade", "withdrawal"]
 """`file` is operation lines that were applied as if a model had written them."""
 
 VERIFIED = "Verified learner"

@@ -86,21 +86,38 @@ class Pool(Protocol):
         """Replaces a stored conversation that has no verdict with its longer self, whose task may be another."""
 
     def retire(self, trajectory: Trajectory) -> Trajectory:
-        """Saves a stored one's new `retired`."""
+        """Saves a stored one's new `retired` or `unapproved`."""
 
     def next_trial(self, task_key: str) -> int: ...
 
     def has(self, trajectory_id: str) -> bool: ...
 
+    def bar(self, trajectory: Trajectory, *, at_any_date: bool) -> None:
+        """Notes that this record is deleted. Without `at_any_date`, the same work may still come with another date."""
+
+    def is_barred(self, trajectory: Trajectory, *other_ids: str) -> bool: ...
+
     def was_deleted(self, trajectory_id: str) -> bool: ...
 
+    def withdraw(self, trajectory: Trajectory) -> list[str]:
+        """Excludes every attempt at its task, those to come too. Gives the ids of those that are stored."""
+
+    def withdrawn_by(self, task: Task) -> str | None:
+        """The id of the trajectory whose deletion or exclusion covers this task."""
+
+    def restore(self, trajectory_id: str) -> list[str]:
+        """Takes back `withdraw`, and for a deleted one `bar`. Gives the ids of those that are no longer excluded."""
+
     def amend(self, trajectory: Trajectory, grader: str = "") -> Trajectory:
-        """Replaces a stored one's attempt and verdict. A changed outcome is learned from anew."""
+        """Replaces a stored one's attempt and verdict. The old verdict is kept, and a changed one is learned from."""
 
     def find(self, trajectory_id: str) -> Trajectory | None:
         """By the whole id."""
 
     def get(self, trajectory_id: str) -> Trajectory: ...
+
+    def starting(self, start: str) -> list[Trajectory]:
+        """The first two whose id starts so."""
 
     def trials(self, task_key: str) -> list[Trajectory]:
         """Those with a verdict, since the task was last redone."""
@@ -122,6 +139,7 @@ class Pool(Protocol):
         containing: str | None = None,
         waiting: bool = False,
         excluded: bool = False,
+        unapproved: bool = False,
         before: datetime | None = None,
         newest_first: bool = False,
         offset: int = 0,
@@ -129,8 +147,11 @@ class Pool(Protocol):
     ) -> list[Trajectory]:
         """In task and then trial order, unless `newest_first`. A filter that is None lets everything through."""
 
-    def latest_trials(self, task_key: str) -> list[Trajectory]:
-        """The trials of whichever task with this one's instruction was solved last."""
+    def alike(self, task: Task) -> list[str]:
+        """The ids of all trajectories with this task's wording, oldest first."""
+
+    def contenders(self, task: Task | str) -> list[Trajectory]:
+        """For a task or its key, the trials with its wording that decide its example, newest first."""
 
     def graded_otherwise(self, task: Task, grader: str, *, unknown_too: bool) -> list[tuple[str, Trajectory]]:
         """The gathered trials of this instruction whose verdict is not that of `grader`, each with its task's key.
@@ -141,7 +162,7 @@ class Pool(Protocol):
         """
 
     def solved(self) -> list[str]:
-        """The keys of the tasks with a success, in order."""
+        """The keys of the tasks with a success that is neither retired nor unapproved, in order."""
 
     def solved_within(self, characters: int) -> set[str]:
         """The keys of the tasks with a success whose instruction, actions and answer together are no longer."""
@@ -183,7 +204,11 @@ class Log(Protocol):
     def about(self, insight_id: str) -> list[Revision]:
         """Those with an operation on this insight."""
 
-    def citing(self, trajectory_id: str) -> list[Revision]: ...
+    def citing(self, trajectory_ids: Collection[str]) -> list[Revision]:
+        """Those that name any of these."""
+
+    def undone(self) -> set[int]:
+        """The versions that were undone."""
 
 
 class Batches(Protocol):

@@ -251,6 +251,10 @@ class Verdict(Record):
     judge: str | None = None
     """The model that gave it, if one did."""
 
+    def __str__(self) -> str:
+        reason = f": {self.feedback}" * bool(self.feedback)
+        return f"{'solved' if self.success else 'failed'}, score {self.score:g}{reason}"
+
 
 class Usage(Record):
     """What model calls used. `cost` is in US dollars, and None once a price is unknown."""
@@ -310,7 +314,15 @@ class Trajectory(Record):
     usage: Usage = Usage()
     created: datetime = Field(default_factory=now)
     retired: Literal["excluded", "redone"] | None = only_if_given(None)
-    """Why it is never shown as an example: a person excluded it, or its task was tried again with `redo`."""
+    """Why it is neither an example nor learned from: a person withdrew its task, or `redo` tried the task again."""
+    recorded: bool = only_if_given(False)
+    """Whether it came from a log, `record` or the proxy. As an example it is shown with personal data masked."""
+    unapproved: bool = only_if_given(False)
+    """Whether it is one caller's conversation, which is no example for others until a person approves it."""
+    decided: datetime | None = only_if_given(None)
+    """When a person gave the verdict, if one did. No run changes such a verdict."""
+    earlier_verdicts: tuple[Verdict, ...] = only_if_given(())
+    """Those that it had before, with their reasons, oldest first."""
 
     @property
     def success(self) -> bool | None:

@@ -178,6 +178,8 @@ class ImportReport(Record):
     """Those of the imported that have no verdict."""
     deleted: int = 0
     """Those of the duplicates that were deleted from this store. They stay deleted."""
+    excluded: int = 0
+    """Those of the imported whose task a person withdrew. They are neither examples nor learned from."""
     tasks: int = 0
     """How many different tasks the imported belong to."""
     notes: tuple[Text, ...] = ()
@@ -192,6 +194,7 @@ class ImportReport(Record):
         lines += [f"... and {len(self.rejected) - 20:,} more."] if self.rejected[20:] else []
         counts = f"{plural(self.duplicates, 'duplicate')}, {len(self.rejected):,} rejected"
         lines += [f"{self.deleted:,} of the duplicates were deleted before, and stay deleted."] * bool(self.deleted)
+        lines += [f"{self.excluded:,} are excluded, because a person withdrew their task."] * bool(self.excluded)
         verb, tasks = "Would import" if self.dry_run else "Imported", f" They belong to {plural(self.tasks, 'task')}."
         return "\n".join(
             [*lines, *self.notes, f"{verb} {self.imported:,}{waiting}; {counts}.{tasks * bool(self.tasks)}"]
@@ -204,6 +207,8 @@ class RegradeReport(Report):
     """Those of them whose verdict changed."""
     withdrawn: int
     """Those of the changed that had been successes, and are no longer shown as examples."""
+    kept: int = 0
+    """The verdicts that people gave, which were left as they are."""
     flagged: tuple[str, ...] = ()
     """The ids of the insights that were learned from the old verdicts."""
     notes: tuple[Text, ...] = ()
@@ -212,7 +217,8 @@ class RegradeReport(Report):
         changes = f"{plural(self.withdrawn, 'success', 'successes')} now failed"
         changes += f", and {plural(self.changed - self.withdrawn, 'failure')} now passed"
         summary = f"Judged {plural(self.regraded, 'attempt')} again: {changes}. {self.usage}."
-        return "\n".join([summary, *self.notes, *self.troubles()])
+        kept = f"Kept {plural(self.kept, 'verdict')} that people gave. To replace those too, add --overrule."
+        return "\n".join([summary, *[kept] * bool(self.kept), *self.notes, *self.troubles()])
 
 
 class Deletion(Record):
@@ -221,6 +227,12 @@ class Deletion(Record):
     """Those whose wording or votes came from the deleted trajectories. They stay; count 0 means already removed."""
     changes: tuple[str, ...]
     """Ids of the held changes that came from them."""
+    suspended: tuple[str, ...] = ()
+    """Ids of those insights that have no other source, and are kept out of guidance until a person confirms them."""
+    others: tuple[str, ...] = ()
+    """Ids of the other attempts at the same tasks, which stay stored and may hold the same text."""
+    releases: tuple[str, ...] = ()
+    """Paths of the releases made from this store that still hold their text."""
 
 
 class RunReport(Report):
@@ -291,6 +303,8 @@ class Status(Record):
     failures: int
     waiting: int
     """Trajectories without a verdict."""
+    unapproved: int
+    """Successes from the proxy that are no examples until a person approves them."""
     lone_failures: int
     """Failures of tasks never solved, which `extract` takes only with the option of that name."""
     insights: int

@@ -33,7 +33,7 @@ def texts_of(trajectory: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         "Answer": attempt["answer"],
         "Steps": [[step[name] for name in ("thought", "action", "observation")] for step in attempt["steps"]],
         "Drafts": [[one["answer"], one["feedback"], one["reflection"]] for one in attempt.get("drafts", ())],
-        "Feedback": verdict.get("feedback"),
+        "Feedback": [one.get("feedback") for one in (verdict, *trajectory.get("earlier_verdicts", ()))],
         "Reflection": trajectory["reflection"],
         "Expected": task["expected"],
         "Metadata": task["metadata"],

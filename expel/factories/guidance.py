@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def served(store: Store, log: InsightLog, settings: Settings, version: int | Non
 
 def recall_of(store: Store, log: InsightLog, settings: Settings, version: int | None = None) -> Recall:
     """Over the list as it is, or as it was at a `version`. An `insight_file` takes the list's place."""
-    state = log.state() if version is None else log.at(version)
+    state = log.state() if version is None else replace(log.at(version), suspended=log.state().suspended)
     mix = store.mix.chosen if settings.mix == "auto" else settings.mix
     base = open_release(settings.release, settings).recall if settings.release and settings.scope else None
     return Recall(
@@ -91,7 +92,7 @@ def insights_in(source: Path, settings: Settings) -> list[Insight]:
         raise InputError(f"{source} is this command's own store. Name a new one with --store.")
     else:
         with closing(store_of(settings.model_copy(update={"store": source, "scope": None}))) as other:
-            listed = InsightLog(other.log).current() if other.exists() else []
+            listed = InsightLog(other.log).state().served() if other.exists() else []
     if not listed:
         raise InputError(f"{source} holds no insights.")
     return listed

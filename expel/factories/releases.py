@@ -30,7 +30,7 @@ def frozen(store: Store, recall: Recall, skills: list[Skill], settings: Settings
     """The caller holds a transaction, and has caught the index up."""
     k = 0 if recall.mix == "insights" else recall.k
     examples = {key: _as_shown(one, settings.group_by) for key, one in (recall.stored_examples() if k else ())}
-    insights = recall.in_mix(recall.insights)
+    insights = recall.in_mix(recall.selector.state.served(recall.insights))
     cues = {} if settings.insight_k is None else recall.selector.cues
     manifest = Manifest(
         version=recall.selector.state.version,
@@ -39,7 +39,7 @@ def frozen(store: Store, recall: Recall, skills: list[Skill], settings: Settings
         insights=insights,
         examples=len({example.id for example in examples.values()}),
         skills=[skill.replace(tests=(), trajectories=(), note="") for skill in skills],
-        fixed_examples=recall.fixed.solved,
+        fixed_examples=recall.allowed(recall.fixed.solved),
         cues={insight.text: cues[insight.text] for insight in insights if insight.text in cues},
     )
     return manifest, releases.frozen(store.db, manifest, examples)

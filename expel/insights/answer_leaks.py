@@ -16,8 +16,9 @@ _EXAMPLES = re.compile(r" \([^()]*\)(?=, )")
 
 
 def leaked_task(text: str, trajectories: Iterable[Trajectory]) -> str | None:
-    """The id of the first task whose answer the text copies."""
-    return next((t.task.id for t in trajectories if any(_copies(text, t, answer) for answer in _answers(t))), None)
+    """The id of the first task whose answer the text copies, or whose caller it names."""
+    leaked = (t for t in trajectories if _names_caller(text, t) or any(_copies(text, t, one) for one in _answers(t)))
+    return next((trajectory.task.id for trajectory in leaked), None)
 
 
 def without_copied_examples(text: str, trajectories: Sequence[Trajectory]) -> str:
@@ -52,6 +53,12 @@ def _copies(text: str, trajectory: Trajectory, answer: str) -> bool:
     repeated = len(asked & content_words(text)) >= max(4, 0.6 * len(asked))
     dictated = answer in _DICTATED_DECIMAL.findall(text)
     return bool(named or repeated or dictated or _SERIAL.match(answer) or _FULL_NAME.fullmatch(answer))
+
+
+def _names_caller(text: str, trajectory: Trajectory) -> bool:
+    """An insight reaches every caller, so it takes nothing from one whose conversation nobody has approved."""
+    said = particulars(f"so {trajectory.request}") if trajectory.unapproved else []
+    return any((_FULL_NAME.fullmatch(item) or _SERIAL.match(item)) and _mentions(text, item) for item in said)
 
 
 def _mentions(text: str, item: str) -> bool:

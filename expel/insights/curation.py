@@ -1,5 +1,6 @@
 """The insight list, as a person reads and changes it."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 from expel.core.errors import InputError, StaleError
 from expel.core.insights import Change, Difference, Insight, Operation, Revision, Verb
 from expel.core.protocols import Pool, RunLog
-from expel.core.text import canonical, one_line
+from expel.core.text import canonical, one_line, some
 from expel.insights import provenance, review, versions
 from expel.insights.answer_leaks import leaked_task, particulars
 from expel.insights.exports import Format, write_insights
@@ -19,6 +20,8 @@ from expel.insights.proposals import parse
 from expel.insights.state import State
 from expel.insights.status import Flag, InsightStatus, RejectedCandidate, flags, rejected_candidates, statuses
 from expel.insights.votes import DUPLICATE, NEW_COUNT, Voting, duplicate_of, judge
+
+log = logging.getLogger(__name__)
 
 _SUSPECTS = 20
 
@@ -183,7 +186,12 @@ class Insights:
 
         The form `block` updates its part of the file in place. No other replaces a file without `replace`.
         """
-        return write_insights(self.overview(), Path(path), form, replace=replace)
+        listed = self.overview()
+        if suspended := [insight.id for insight in listed if insight.suspended]:
+            log.warning("Not exported, because all their sources were withdrawn: %s.", some(suspended, 12))
+        return write_insights(
+            [insight for insight in listed if not insight.suspended], Path(path), form, replace=replace
+        )
 
     def _change(self, insight_id: str, verb: Verb, delta: int = 0, text: str = "") -> Insight:
         with self._log.stored.transaction():

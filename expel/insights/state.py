@@ -41,6 +41,12 @@ class State:
     """Every operation that the verified learner tried on tasks, whatever came of it."""
     flagged: Mapping[str, int] = field(default_factory=dict)
     """The ids of the insights that rest on withdrawn answers, until a person upvotes, edits or pins them."""
+    suspended: Mapping[str, int] = field(default_factory=dict)
+    """Likewise those that rest on nothing else."""
+
+    def served(self, insights: Sequence[Insight] | None = None) -> list[Insight]:
+        """The list, or the one given, without the insights that are kept out of guidance."""
+        return [i for i in (self.insights if insights is None else insights) if i.id not in self.suspended]
 
     def evidence(self, insight: Insight) -> Evidence | None:
         """For its present text."""
@@ -80,7 +86,13 @@ class State:
         pairs = [self._texts(operation) for operation in applied if operation.verb == "DISMISS"]
         tried = [operation for operation in revision.operations if operation.evidence]
         checked = {o.insight for o in applied if revision.source == "person" and o.verb in ("UPVOTE", "EDIT", "PIN")}
-        still_flagged = {name: version for name, version in self.flagged.items() if name not in checked}
+
+        def marked(earlier: Mapping[str, int], verb: str) -> Mapping[str, int]:
+            kept = {name: version for name, version in earlier.items() if name not in checked}
+            return _decided(
+                kept, [str(o.insight) for o in applied if o.verb == verb and o.insight not in kept], revision
+            )
+
         return replace(
             self,
             version=revision.version,
@@ -93,7 +105,8 @@ class State:
             aliases=_decided(self.aliases, merges, revision),
             dismissed=_decided(self.dismissed, pairs, revision),
             verified=(*self.verified, *tried) if tried else self.verified,
-            flagged=_decided(still_flagged, [str(o.insight) for o in applied if o.verb == "FLAG"], revision),
+            flagged=marked(self.flagged, "FLAG"),
+            suspended=marked(self.suspended, "SUSPEND"),
         )
 
     def _text(self, insight_id: str | None) -> str:

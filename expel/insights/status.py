@@ -11,7 +11,7 @@ from expel.core.text import plural
 from expel.insights.effects import Effect, stored_effects
 from expel.insights.similarity import Relation, related_pairs
 from expel.insights.state import State
-from expel.insights.withdrawals import WITHDRAWN
+from expel.insights.withdrawals import SUSPENDED, WITHDRAWN
 
 _FLAGGED_AS = {"conflict": "likely conflict with", "duplicate": "likely duplicate of"}
 
@@ -72,12 +72,15 @@ class InsightStatus(Insight):
     effect: Effect | None
     left_out: bool
     """Whether the token budget keeps it out of prompts."""
+    suspended: bool
+    """Whether it is kept out of guidance until a person confirms it, because all its sources were withdrawn."""
     flags: tuple[str, ...]
 
 
 def statuses(state: State, pool: Pool, runs: RunLog, insight_tokens: int) -> list[InsightStatus]:
-    effects, left_out = stored_effects(runs, state.insights), {*within_budget(state.insights, insight_tokens).left_out}
-    notes = {insight.id: [WITHDRAWN] * (insight.id in state.flagged) for insight in state.insights}
+    effects, left_out = stored_effects(runs, state.insights), {*within_budget(state.served(), insight_tokens).left_out}
+    doubts = {WITHDRAWN: {*state.flagged, *state.suspended}, SUSPENDED: state.suspended}
+    notes = {insight.id: [words for words, ids in doubts.items() if insight.id in ids] for insight in state.insights}
     for flag in flags(state):
         for one, other in ((flag.first, flag.second), (flag.second, flag.first)):
             notes[one.id].append(f"{_FLAGGED_AS[flag.kind]} {other.id}")
@@ -87,6 +90,7 @@ def statuses(state: State, pool: Pool, runs: RunLog, insight_tokens: int) -> lis
             evidence=EvidenceReport.of(state.evidence(i), pool),
             effect=effects.get(i.id),
             left_out=i in left_out,
+            suspended=i.id in state.suspended,
             flags=tuple(notes[i.id]),
         )
         for i in state.insights

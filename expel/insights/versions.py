@@ -52,7 +52,7 @@ def without_the_model(log: InsightLog, since: int) -> list[Insight]:
     """The list at version `since`, with all that people have done since. A vote does not make a new insight theirs."""
     before, state = log.at(since).insights, log.state()
     done = [o for revision in log.stored.revisions(skip=since) if revision.source != "model" for o in revision.applied]
-    votes = [operation for operation in done if operation.verb in ("UPVOTE", "DOWNVOTE", "DISMISS", "FLAG")]
+    votes = [operation for operation in done if operation.verb in ("UPVOTE", "DOWNVOTE", "DISMISS", "FLAG", "SUSPEND")]
     theirs = {o.insight for o in done if o not in votes} | {veto.insight for veto in state.active_vetoes}
     voted = [i.replace(count=max(1, i.count + sum(o.delta for o in votes if o.insight == i.id))) for i in before]
     return _mixed(voted, state.insights, {insight.id for insight in (*before, *state.insights)} - theirs)

@@ -31,7 +31,9 @@ def lone_batches(batches: Batches, policy: LoneFailures, pool: Pool, index: Inde
     found = []
     for failure in filter(None, map(pool.find, lone_failures(batches, policy))):
         similar = index.nearest(failure.task.instruction) if policy == "nearest" else ()
-        if success := next((trial for key in similar for trial in pool.trials(key) if trial.success), None):
+        if success := next(
+            (trial for key in similar for trial in pool.trials(key) if trial.success and not trial.retired), None
+        ):
             found.append(_batch("neighbours", [success.id, failure.id]))
         elif failure.verdict and failure.verdict.feedback:
             found.append(_batch("failure", [failure.id]))

@@ -24,6 +24,7 @@ from expel.insights.state import State
 from expel.insights.votes import DUPLICATE, FRAGMENT, NO_TEXT, PLACEHOLDER, Voting, judge, reconciled
 from expel.journal import scope
 from expel.learning.batches import new_batches
+from expel.learning.masking import masked_example
 from expel.runners.concurrent import Runner
 
 log = logging.getLogger(__name__)
@@ -79,7 +80,7 @@ class Extraction:
         )
 
     def _shown(self) -> Guidance:
-        return within_budget(self.log.current(), self.insight_tokens)
+        return within_budget(self.log.state().served(), self.insight_tokens)
 
     async def _learn_from(self, wave: Sequence[Batch]) -> str | None:
         """Gives the reason if the run must stop. Then none of the wave is applied; the journal has its replies."""
@@ -100,7 +101,7 @@ class Extraction:
         return None
 
     async def _ask(self, shown: Guidance, replies: dict[Batch, Reply], batch: Batch) -> None:
-        trajectories = [self.pool.get(trajectory_id) for trajectory_id in batch.trajectories]
+        trajectories = [masked_example(self.pool.get(trajectory_id)) for trajectory_id in batch.trajectories]
         with scope.at("extract", batch.id, batch.tries):
             try:
                 replies[batch] = await self.writer(batch, trajectories, shown)

@@ -35,7 +35,8 @@ async def gather(
     async def work(task: Task) -> None:
         save = partial(pool.save, grader=grader.of(task))
         first = max((trial.trial + 1 for trial in pool.of_instruction(task) if trial.retired == "redone"), default=0)
-        await loop.run(task, Guidance(examples=examples.for_task(task)), attempts(task, pool), save, first)
+        shown = [example for example in examples.for_task(task) if not pool.withdrawn_by(example.task)]
+        await loop.run(task, Guidance(examples=shown), attempts(task, pool), save, first)
         pool.mark_done(task)
 
     outcome = await run(pending, work)

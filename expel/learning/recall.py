@@ -7,13 +7,15 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 from itertools import islice
 
+from expel.core import standing
 from expel.core.guidance import Guidance, within_budget
 from expel.core.insights import Insight
 from expel.core.protocols import Index, Pool
-from expel.core.records import Attempt, Step, Task, Trajectory
+from expel.core.records import Step, Task, Trajectory
 from expel.core.shared_text import sentences, without
 from expel.core.skills import Skill
 from expel.core.text import cut, estimate_tokens, wording
+from expel.learning.masking import masked_example
 from expel.learning.selection import InsightSelector
 from expel.tasks.examples import Examples
 
@@ -66,10 +68,15 @@ class Recall:
         shared = self.base._listed(task, self.base.insights).insights if self.base and on_base else ()
         return listed.replace(
             insights=[*(insight.replace(id=f"release-{insight.id}") for insight in shared), *listed.insights],
-            examples=_abridged(examples, task) or [e for one in self._layers for e in one.fixed.for_task(task)],
+            examples=_abridged(examples, task)
+            or self.allowed(e for one in self._layers for e in one.fixed.for_task(task)),
             skills=self.skills(task.instruction) if skills is None else skills,
             notes=[_TOO_LONG] if too_long and len(examples) < self.k else [],
         )
+
+    def allowed(self, examples: Iterable[Trajectory]) -> list[Trajectory]:
+        """Of examples from elsewhere, a file or a release, those whose task no person withdrew here."""
+        return [example for example in examples if not self.pool.withdrawn_by(example.task)]
 
     def in_mix(self, insights: Sequence[Insight]) -> Sequence[Insight]:
         return self.selector.unlearned(insights) if self.mix == "examples" else insights
@@ -98,7 +105,8 @@ class Recall:
     def by_id(self, trajectory_ids: Iterable[str]) -> list[Trajectory]:
         """Examples as they were given before, but for any that was deleted since."""
         found = ((layer, layer.pool.find(name)) for name in trajectory_ids for layer in self._layers)
-        fitted = (_fitted(one, layer.example_tokens) for layer, one in found if one and not one.retired)
+        valid = ((layer, one) for layer, one in found if one and layer._stands(one))
+        fitted = (_fitted(masked_example(one), layer.example_tokens) for layer, one in valid)
         return list({example.id: example for example in fitted if example}.values())
 
     @property
@@ -106,7 +114,10 @@ class Recall:
         return [self, self.base] if self.base else [self]
 
     def _listed(self, task: Task, insights: Sequence[Insight]) -> Guidance:
-        return within_budget(self.selector(task, insights), self.insight_tokens)
+        return within_budget(self.selector(task, self.selector.state.served(insights)), self.insight_tokens)
+
+    def _stands(self, example: Trajectory) -> bool:
+        return example in standing.valid_successes([example, *self.pool.contenders(example.task)])
 
     def _nearest(self, task: Task, too_long: list[str]) -> list[Trajectory]:
         nearest = self._examples(self.index.nearest(task.instruction), too_long)
@@ -117,7 +128,7 @@ class Recall:
     def _merged(self, task: Task, own: list[Trajectory], shared: Sequence[Trajectory] = ()) -> list[Trajectory]:
         """Where both have solved the same task, the scope's own answer stands."""
         known = {wording(example.task.instruction) for example in own}
-        both = [*own, *(example for example in shared if wording(example.task.instruction) not in known)]
+        both = [*own, *(example for example in self.allowed(shared) if wording(example.task.instruction) not in known)]
         if not (own and shared):
             return both[: self.k]
         cosines = self.index.closeness(task.instruction, [[example.request] for example in both])
@@ -150,13 +161,13 @@ class Recall:
 
     @cached_property
     def _shortest_success(self) -> Callable[[str], tuple[Trajectory, Trajectory | None] | None]:
-        """It gives the success as it is stored, and as it fits the budget."""
+        """It gives the success whole, and as it fits the budget."""
         pool, tokens = self.pool, self.example_tokens
 
         @lru_cache(_REMEMBERED)
         def find(task_key: str) -> tuple[Trajectory, Trajectory | None] | None:
-            best = min(_current_successes(pool.latest_trials(task_key)), key=_size, default=None)
-            return (best, _fitted(best, tokens)) if best else None
+            best = standing.example_among(pool.contenders(task_key))
+            return (shown := masked_example(best), _fitted(shown, tokens)) if best else None
 
         return find
 
@@ -169,13 +180,6 @@ def _abridged(examples: Sequence[Trajectory], task: Task) -> Sequence[Trajectory
         e.replace(task=e.task.replace(instruction=without(e.task.instruction, own, _AS_BELOW))) if e.opening() else e
         for e in examples
     ]
-
-
-def _current_successes(trials: Sequence[Trajectory]) -> list[Trajectory]:
-    """Those with the newest success's answer. A success is withdrawn if the very same attempt was later found wrong."""
-    latest: dict[Attempt, Trajectory] = {trial.attempt: trial for trial in trials}
-    valid = sorted((trial for trial in latest.values() if trial.success), key=lambda trial: trial.trial)
-    return [trial for trial in valid if trial.answer == valid[-1].answer and not trial.retired]
 
 
 def _fitted(example: Trajectory, tokens: int) -> Trajectory | None:

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
-from expel.core import limits
+from expel.core import limits, standing
 from expel.core.calling import call
 from expel.core.chat_logs import opening_of, task_and_attempt
 from expel.core.coercion import as_attempt, as_verdict
@@ -15,22 +15,56 @@ from expel.core.errors import InputError, Undecided
 from expel.core.message_formats import events, history
 from expel.core.protocols import Evaluator, Log, Pool
 from expel.core.records import Task, Trajectory, Verdict
-from expel.core.reports import Deletion, ImportReport, JudgeReport, Rejection
+from expel.core.reports import ImportReport, JudgeReport, Rejection
 from expel.core.text import canonical, digest
-from expel.insights import provenance
 from expel.insights.log import InsightLog
+from expel.insights.withdrawals import flag_sources
 from expel.journal import scope
 from expel.runners.concurrent import Runner
 from expel.tasks.log_fields import LogFields
 from expel.tasks.log_files import Entry
-from expel.tasks.logs import read_record
+from expel.tasks.logs import read_record, unjudged_id
 
 _PER_COMMIT = 200
 
 
-def add(trajectory: Trajectory, pool: Pool, *, renumber: bool = True) -> Trajectory | None:
+def add(trajectory: Trajectory, pool: Pool, log: InsightLog, *, renumber: bool = True) -> Trajectory | None:
+    """None if it is stored already. A failure that gives a reason or corrects a success is a person's verdict."""
+    if trajectory.verdict is None or trajectory.verdict.success or not trajectory.recorded:
+        return pool.add(trajectory, renumber=renumber)
+    with log.stored.transaction():
+        valid = standing.valid_successes(pool.contenders(trajectory.task))
+        corrected = [success for success in valid if standing.corrects(trajectory, success)]
+        if corrected or trajectory.verdict.feedback:
+            trajectory = trajectory.replace(decided=trajectory.decided or trajectory.created)
+        if (stored := pool.add(trajectory, renumber=renumber)) and corrected:
+            note = f"A success was recorded again as the failure {stored.id[:8]}."
+            flag_sources(_overturned(valid, stored.task, pool), log, note)
+        return stored
+
+
+def change_verdict(judged: Trajectory, pool: Pool, log: InsightLog, note: str, grader: str = "") -> list[str]:
+    """Saves a stored trajectory's new verdict, and gives the ids of the insights that rested on the old one."""
+    with log.stored.transaction():
+        before, valid = pool.get(judged.id), standing.valid_successes(pool.contenders(judged.task))
+        pool.amend(judged, grader)
+        changed = [judged.id] if before.verdict and before.success != judged.success else []
+        withdrawn = [*changed, *_overturned(valid, judged.task, pool)]
+        return flag_sources(withdrawn, log, note) if withdrawn else []
+
+
+def _overturned(valid_before: Sequence[Trajectory], task: Task, pool: Pool) -> list[str]:
+    """The ids of the successes that are no longer valid. If their answer is gone, those of all the task's attempts."""
+    valid = standing.valid_successes(pool.contenders(task))
+    lost = [one for one in valid_before if one.id not in {success.id for success in valid}]
+    answer_is_gone = {one.answer for one in lost} - {success.answer for success in valid}
+    kept = {success.id for success in valid}
+    return [name for name in pool.alike(task) if name not in kept] if answer_is_gone else [one.id for one in lost]
+
+
+def checked(trajectory: Trajectory) -> Trajectory:
     limits.check_size(len(trajectory.model_dump_json()), limits.RECORD_BYTES, "The trajectory")
-    return pool.add(trajectory, renumber=renumber)
+    return trajectory
 
 
 def recorded(task: Task, work: object, verdict: Verdict | None) -> Trajectory:
@@ -41,10 +75,10 @@ def recorded(task: Task, work: object, verdict: Verdict | None) -> Trajectory:
         asked, whole = task_and_attempt(conversation)
         task = task.replace(instruction=asked, id=task.id if task.has_own_id else "")
         attempt = attempt.replace(steps=whole.steps)
-    return Trajectory(id=digest(uuid4().hex), task=task, attempt=attempt, verdict=verdict)
+    return Trajectory(id=digest(uuid4().hex), task=task, attempt=attempt, verdict=verdict, recorded=True)
 
 
-def import_log(entries: Iterable[Entry], fields: LogFields, pool: Pool | None, log: Log | None) -> ImportReport:
+def import_log(entries: Iterable[Entry], fields: LogFields, pool: Pool | None, log: InsightLog | None) -> ImportReport:
     """Commits as it goes. What an interrupted import stored counts as duplicates the next time.
 
     Without a `log` nothing is stored, and without a `pool` nothing is known to be there.
@@ -54,26 +88,32 @@ def import_log(entries: Iterable[Entry], fields: LogFields, pool: Pool | None, l
     valid = _valid(entries, fields, rejected)
     while chunk := _next_chunk(valid):
         first = first or chunk[0][0]
-        with log.transaction() if log else nullcontext():
+        with log.stored.transaction() if log else nullcontext():
             for trajectory, numbered in chunk:
-                task, deleted = trajectory.task, bool(pool and pool.was_deleted(trajectory.id))
+                task, deleted = trajectory.task, bool(pool and was_deleted(trajectory, numbered, pool))
                 if deleted or trajectory.id in seen or (pool and pool.has(trajectory.id)):
                     counts.update(duplicates=1, deleted=deleted)
                     continue
                 counts.update(imported=1, waiting=trajectory.verdict is None)
                 tasks.add(task.id if trajectory.attempt.is_conversation else task.key)
                 if pool and log:
-                    pool.add(trajectory, renumber=not numbered)
+                    stored = add(trajectory, pool, log, renumber=not numbered)
+                    counts.update(excluded=bool(stored and stored.retired == "excluded"))
                 else:
                     seen.add(trajectory.id)
     return ImportReport(
-        **{name: counts[name] for name in ("imported", "duplicates", "waiting", "deleted")},
+        **{name: counts[name] for name in ("imported", "duplicates", "waiting", "deleted", "excluded")},
         rejected=sorted(rejected, key=lambda rejection: rejection.line),
         tasks=len(tasks),
         notes=fields.notes(),
         dry_run=not log,
         first=None if log else first,
     )
+
+
+def was_deleted(trajectory: Trajectory, numbered: bool, pool: Pool) -> bool:
+    """A store of format 5 kept only the id of what it deleted, and a log's line gets another id with its verdict."""
+    return pool.is_barred(trajectory, unjudged_id(trajectory, numbered=numbered)) and not pool.has(trajectory.id)
 
 
 def read_whole(entries: Iterable[Entry], path: Path) -> list[Trajectory]:
@@ -112,17 +152,6 @@ async def judge_waiting(
     outcomes = [verdict and verdict.success for verdict in verdicts]
     report = JudgeReport(succeeded=outcomes.count(True), failed=outcomes.count(False), undecided=outcomes.count(None))
     return outcome.noted_in(report, lambda trajectory: trajectory.id)
-
-
-def what_came_from(trajectory_ids: Sequence[str], log: InsightLog) -> Deletion:
-    state, stored, ids = log.state(), log.stored, {*trajectory_ids}
-    citing = (revision for revision in stored.revisions() if not ids.isdisjoint(revision.trajectories))
-    touched = [operation.insight for revision in citing for operation in revision.operations]
-    insights = [
-        state.find(name) or provenance.as_removed(name, stored.about(name)) for name in dict.fromkeys(touched) if name
-    ]
-    held = [change.id for change in state.waiting if not ids.isdisjoint(change.trajectories)]
-    return Deletion(deleted=tuple(trajectory_ids), insights=tuple(insights), changes=tuple(held))
 
 
 def _valid(entries: Iterable[Entry], fields: LogFields, rejected: list[Rejection]) -> Iterator[tuple[Trajectory, bool]]:

@@ -12,6 +12,7 @@ from expel.core.text import digest, plural, some
 from expel.insights import withdrawals
 from expel.insights.log import InsightLog
 from expel.journal import scope
+from expel.learning.recording import change_verdict
 from expel.runners.concurrent import Outcome, Runner
 
 
@@ -80,21 +81,20 @@ class Regrading:
         with scope.at(task.key, trial.trial, trial.id):
             verdict = as_verdict(await call(self.evaluator, task, trial.attempt))
         with self.log.stored.transaction():
-            if now := self.pool.find(trial.id):  # It may have been excluded or deleted meanwhile.
+            if (now := self.pool.find(trial.id)) and now.decided == trial.decided:  # Unless a person acted meanwhile.
                 self._save(now, verdict, task, "an expected answer" if relabelled else "the evaluator")
 
     def _save(self, trial: Trajectory, verdict: Verdict, task: Task, cause: str) -> None:
         old, changed = trial.verdict or verdict, verdict.success != trial.success
         verdict = verdict.replace(judge=LABEL) if old.judge == LABEL else verdict
         verdict = verdict if changed or verdict.feedback else verdict.replace(feedback=old.feedback)
-        judged = trial.replace(verdict=verdict, task=trial.task.replace(expected=task.expected))
-        self.pool.amend(judged, self.grader.of(task))
+        judged = trial.replace(verdict=verdict, decided=None, task=trial.task.replace(expected=task.expected))
+        note = f"The verdict on {trial.id[:8]} changed with {cause}."
+        self.flagged.update(change_verdict(judged, self.pool, self.log, note, self.grader.of(task)))
         self.judged += 1
         if changed:
             self.changed.append(judged)
             self._causes.add(cause)
-            note = f"The verdict on {trial.id[:8]} changed with {cause}."
-            self.flagged.update(withdrawals.flag_sources([trial.id], self.pool, self.log, note))
 
 
 def retire_trials(tasks: Sequence[Task], pool: Pool) -> None:
@@ -106,11 +106,12 @@ def retire_trials(tasks: Sequence[Task], pool: Pool) -> None:
 
 
 def outdated(tasks: Sequence[Task], pool: Pool) -> Iterator[str]:
-    """The ids of the retired successes whose answer no new success gives."""
+    """The ids of the redone trials of each task that had an answer which no new success gives."""
     for task in tasks:
-        trials = [trial for trial in pool.of_instruction(task) if trial.success]
-        answers = {trial.answer for trial in trials if trial.retired != "redone"}
-        yield from (trial.id for trial in trials if trial.answer not in answers)
+        trials = pool.of_instruction(task)
+        answers = {trial.answer for trial in trials if trial.success and trial.retired != "redone"}
+        if any(trial.success and trial.answer not in answers for trial in trials):
+            yield from (trial.id for trial in trials if trial.retired == "redone")
 
 
 def _relabelled(old: Task, new: Task) -> bool:

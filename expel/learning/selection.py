@@ -41,11 +41,10 @@ class InsightSelector:
 
 
 def fixed_tasks(state: State, pool: Pool) -> dict[str, list[str]]:
-    """By an insight's text, the instructions of the tasks that it fixed, but for those that a person excluded."""
+    """By an insight's text, the instructions of the tasks that it fixed, but for those that a person withdrew."""
 
-    def allowed(trajectory_id: str) -> list[str]:
-        trials = pool.siblings(trajectory_id)
-        return [] if any(one.retired == "excluded" for one in trials) else [one.task.instruction for one in trials[:1]]
+    def cues(trajectory_ids: Sequence[str]) -> list[str]:
+        found = filter(None, map(pool.find, trajectory_ids))
+        return [one.task.instruction for one in found if not pool.withdrawn_by(one.task)]
 
-    verified = {insight.text: found for insight in state.insights if (found := state.evidence(insight))}
-    return {text: [cue for name in evidence.fixed for cue in allowed(name)] for text, evidence in verified.items()}
+    return {insight.text: cues(found.fixed) for insight in state.insights if (found := state.evidence(insight))}

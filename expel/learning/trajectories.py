@@ -14,9 +14,8 @@ from expel.core.protocols import Index, Pool
 from expel.core.records import Trajectory
 from expel.core.reports import Deletion, ImportReport
 from expel.insights.log import InsightLog
-from expel.insights.withdrawals import flag_sources
 from expel.io.writing import atomic_write
-from expel.learning import recording
+from expel.learning import recording, withdrawing
 from expel.learning.recall import Recall
 from expel.tasks.log_fields import LogFields
 from expel.tasks.log_files import read_log
@@ -31,6 +30,7 @@ class Trajectories:
     _index: Index
     _log: InsightLog
     _erase: Callable[[Sequence[str]], None]
+    _releases_holding: Callable[[Sequence[Trajectory]], list[str]]
     _exists: Callable[[], bool]
     _recall: Callable[[], Recall]
 
@@ -53,6 +53,7 @@ class Trajectories:
         containing: str | None = None,
         waiting: bool = False,
         excluded: bool = False,
+        unapproved: bool = False,
         before: datetime | date | str | None = None,
         newest_first: bool = False,
         offset: int = 0,
@@ -60,7 +61,8 @@ class Trajectories:
     ) -> list[Trajectory]:
         """Each word of `containing`, or "quoted phrase", must stand somewhere in one. `waiting` means no verdict.
 
-        `before` is a date or a time, in UTC unless it names a zone.
+        `unapproved` means the proxy's successes that wait for `approve`. `before` is a date or a time,
+        in UTC unless it names a zone.
         """
         return self._pool.select(
             success=success,
@@ -68,6 +70,7 @@ class Trajectories:
             containing=containing,
             waiting=waiting,
             excluded=excluded,
+            unapproved=unapproved,
             before=None if before is None else _moment(before),
             newest_first=newest_first,
             offset=offset,
@@ -90,27 +93,49 @@ class Trajectories:
         examples = _distinct(example for _, example in self._recall().stored_examples())
         return list(islice(examples, offset, None if limit is None else offset + limit))
 
+    def approve(self, *trajectory_ids: str) -> list[Trajectory]:
+        """Lets conversations that the proxy recorded be examples for other callers, with personal data masked."""
+        with self._log.stored.transaction():
+            found = list(map(self.get, trajectory_ids))
+            if unsolved := next((one for one in found if not one.success), None):
+                raise InputError(f"Trajectory {unsolved.id[:8]} is no success, so it cannot be an example.")
+            return [self._pool.retire(one.replace(unapproved=False)) for one in found]
+
     def exclude(self, *trajectory_ids: str) -> list[Trajectory]:
-        """Keeps them out of prompts and releases. They stay stored, and the insight writer still reads them."""
-        return self._retire(trajectory_ids, None, "excluded")
+        """Keeps their tasks out of examples, new releases and learning: every attempt, those to come too.
+
+        They stay stored. An insight that was learned from nothing else is suspended.
+        """
+        with self._log.stored.transaction():
+            for trajectory in (found := list(map(self.get, trajectory_ids))):
+                withdrawing.exclude(trajectory, self._pool, self._log)
+            return [self.get(trajectory.id) for trajectory in found]
 
     def include(self, *trajectory_ids: str) -> list[Trajectory]:
-        """Takes back `exclude`."""
-        return self._retire(trajectory_ids, "excluded", None)
+        """Takes back `exclude`. Given a deleted trajectory's id, it lets that record and its task come in again."""
+        with self._log.stored.transaction():
+            for trajectory_id in trajectory_ids:
+                withdrawing.include(trajectory_id, self._pool, self._log)
+            return [found for name in trajectory_ids for found in self._pool.starting(name)[:1]]
+
+    def releases_holding(self, *trajectory_ids: str) -> list[str]:
+        """The paths of the releases made from this store that still show these trajectories' tasks."""
+        return self._releases_holding(list(map(self.get, trajectory_ids)))
 
     def clear_verdict(self, trajectory_id: str) -> Trajectory:
         """Takes a verdict back, so that the trajectory waits for one again. Insights that rest on it are flagged."""
         with self._log.stored.transaction():
-            if (stored := self.get(trajectory_id)).verdict:
-                flag_sources([stored.id], self._pool, self._log, f"The verdict on {stored.id[:8]} was taken back.")
-            return self._pool.amend(stored.replace(verdict=None))
+            cleared = self.get(trajectory_id).replace(verdict=None, decided=None)
+            recording.change_verdict(cleared, self._pool, self._log, f"The verdict on {cleared.id[:8]} was taken back.")
+            return self.get(cleared.id)
 
     def add(self, record: Mapping[str, Any]) -> Trajectory:
         """Stores one record of a log. Given the same again, it returns the one that is stored."""
         trajectory, numbered = read_record(record, LogFields())
-        if self._pool.was_deleted(trajectory.id) and not self._pool.has(trajectory.id):
-            raise StaleError("This very record was deleted from the store, so it is not stored again.")
-        return recording.add(trajectory, self._pool, renumber=not numbered) or self.get(trajectory.id)
+        with self._log.stored.transaction():
+            if recording.was_deleted(recording.checked(trajectory), numbered, self._pool):
+                raise StaleError("This very record was deleted from the store, so it is not stored again.")
+            return recording.add(trajectory, self._pool, self._log, renumber=not numbered) or self.get(trajectory.id)
 
     def import_file(
         self, path: str | PathLike[str], *, fields: Mapping[str, str] | None = None, dry_run: bool = False
@@ -119,7 +144,7 @@ class Trajectories:
 
         `fields` gives the dotted path of `messages`, `task`, `task_id`, `success` or `feedback` in an unusual log.
         """
-        pool, log = self._pool if self._exists() or not dry_run else None, None if dry_run else self._log.stored
+        pool, log = self._pool if self._exists() or not dry_run else None, None if dry_run else self._log
         return recording.import_log(read_log(Path(path)), LogFields(fields or {}), pool, log)
 
     def export_file(self, path: str | PathLike[str], *, replace: bool = False) -> int:
@@ -134,22 +159,22 @@ class Trajectories:
     def delete(
         self, *trajectory_ids: str, before: datetime | date | str | None = None, dry_run: bool = False
     ) -> Deletion:
-        """For good: from the database, the journal and the index. Returns what was learned from them, which stays.
+        """For good: from the database, the journal and the index. Returns what is left of them elsewhere.
 
-        `before` deletes all that are older. An import does not bring a deleted record back.
+        Their tasks are excluded, and the records stay out by every way in, until `include`. `before` deletes all that
+        are older. That says nothing against an answer, so it spares the insights, and the tasks with newer attempts.
         """
         if trajectory_ids and before is not None:
             raise InputError("Give ids or a date, not both.")
         chosen = map(self.get, trajectory_ids) if before is None else self.select(before=before)
-        whole = list(dict.fromkeys(trajectory.id for trajectory in chosen))
-        if whole and not dry_run:
-            self._erase(whole)
-        return recording.what_came_from(whole, self._log)
-
-    def _retire(self, trajectory_ids: Sequence[str], old: str | None, new: str | None) -> list[Trajectory]:
-        with self._log.stored.transaction():
-            found = list(map(self.get, trajectory_ids))
-            return [self._pool.retire(one.replace(retired=new)) if one.retired == old else one for one in found]
+        found, aged = list({trajectory.id: trajectory for trajectory in chosen}.values()), before is not None
+        deletion = withdrawing.what_is_left(found, self._pool, self._log).replace(
+            releases=self._releases_holding(found)
+        )
+        if found and not dry_run:
+            withdrawing.bar(found, self._pool, self._log, aged=aged)
+            self._erase(deletion.deleted)
+        return deletion.replace(suspended=[i.id for i in deletion.insights if i.id in self._log.state().suspended])
 
 
 def _distinct(trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:

@@ -26,20 +26,24 @@ def recall(visit: Visit, task: Annotated[str, Form()] = "") -> Response:
 
 
 @router.get("/examples")
-def examples(visit: Visit, excluded: bool = False, page: Number = 1) -> Response:
+def examples(visit: Visit, excluded: bool = False, unapproved: bool = False, page: Number = 1) -> Response:
     pool, start, most = visit.experience.trajectories, offset(page), PER_PAGE + 1
-    found = (
-        pool.select(excluded=True, offset=start, limit=most) if excluded else pool.examples(offset=start, limit=most)
-    )
-    return visit.page("examples", found=Page.of(found, page), excluded=excluded)
+    if excluded or unapproved:
+        found = pool.select(excluded=excluded, unapproved=unapproved, offset=start, limit=most)
+    else:
+        found = pool.examples(offset=start, limit=most)
+    return visit.page("examples", found=Page.of(found, page), excluded=excluded, unapproved=unapproved)
 
 
 @router.post("/examples/{trajectory_id}/{action}")
 def review_example(
-    visit: Visit, trajectory_id: str, action: Literal["exclude", "include"], back: Annotated[str, Form()] = ""
+    visit: Visit,
+    trajectory_id: str,
+    action: Literal["approve", "exclude", "include"],
+    back: Annotated[str, Form()] = "",
 ) -> Response:
     [changed] = getattr(visit.experience.trajectories, action)(trajectory_id)
-    return visit.back_to(back, notice=changed.retired or "included", about=changed.id)
+    return visit.back_to(back, notice=changed.retired or f"{action}d", about=changed.id)
 
 
 @router.get("/releases")

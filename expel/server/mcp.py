@@ -50,7 +50,9 @@ def mcp_server(experience: Experience) -> MCPServer:
     def list_insights() -> list[dict[str, Any]]:
         """List all lessons, the most trusted first, with their measured effects where there are any."""
         with _explained():
-            return [insight.model_dump(mode="json") for insight in experience.insights.overview()]
+            return [
+                insight.model_dump(mode="json") for insight in experience.insights.overview() if not insight.suspended
+            ]
 
     @server.tool(annotations=_READS)
     def list_skills() -> list[dict[str, Any]]:

@@ -13,11 +13,11 @@ from typing import Any
 
 from filelock import FileLock
 
-from expel.core import search
+from expel.core import search, standing
 from expel.core.errors import ExpelError, InputError, Stop
-from expel.core.records import Record
+from expel.core.records import Record, Trajectory
 from expel.core.redaction import Redact
-from expel.core.text import digest
+from expel.core.text import digest, wording
 from expel.stores import forking
 from expel.stores.migrations import MIGRATIONS
 
@@ -251,5 +251,8 @@ _FUNCTIONS: dict[str, Callable[[str], str]] = {
     "searchable": _searchable,
     "folded": search.folded,
     "words": _words,
+    "wording": wording,
+    "answer_mark": standing.answer_mark,
+    "task_marks": lambda record: json.dumps(standing.task_marks(Trajectory.model_validate_json(record))),
     "shared_ids": lambda record: " ".join(_REFERENCE.findall(record)),
 }

@@ -31,8 +31,11 @@ class _Traces:
 
 
 def erase(db: Database, trajectory_ids: Sequence[str]) -> None:
+    """The caller has left the marks that keep them from coming back."""
     traces = _Traces()
     with db.transaction():
+        batches = f"SELECT batches.id FROM batches, json_each(record, '$.trajectories') WHERE value {_AMONG}"
+        traces.places.update(db.column(batches, json.dumps(trajectory_ids)))
         for trajectory_id in trajectory_ids:
             _erase_one(db, trajectory_id, traces)
         if traces.unindexed:
@@ -49,10 +52,8 @@ def erase(db: Database, trajectory_ids: Sequence[str]) -> None:
 
 def _erase_one(db: Database, trajectory_id: str, traces: _Traces) -> None:
     [(position, task, trial)] = db.query("SELECT position, task, trial FROM trajectories WHERE id = ?", trajectory_id)
-    batches = db.column("SELECT batch FROM batch_members WHERE trajectory = ?", trajectory_id)
-    traces.places |= {trajectory_id, *batches, (task, trial)}
+    traces.places |= {trajectory_id, (task, trial)}
     unbatch(db, trajectory_id)
-    db.query("INSERT OR IGNORE INTO deleted VALUES (?)", trajectory_id)
     db.query("DELETE FROM turns WHERE trajectory = ?", trajectory_id)
     db.query("DELETE FROM texts WHERE position = ?", position)
     [record] = db.column("DELETE FROM trajectories WHERE position = ? RETURNING record", position)
@@ -63,7 +64,8 @@ def _erase_one(db: Database, trajectory_id: str, traces: _Traces) -> None:
         if db.query("DELETE FROM vectors WHERE task = ? RETURNING 1", task):
             traces.unindexed += db.column("SELECT position FROM tasks WHERE key = ?", task)
     if left := db.value("SELECT json_extract(record, '$.task.instruction') FROM trajectories WHERE task = ?", task):
-        db.query("UPDATE tasks SET instruction = ?, text_digest = ? WHERE key = ?", left, digest(canonical(left)), task)
+        sql = "UPDATE tasks SET instruction = ?1, text_digest = ?2, wording = wording(?1) WHERE key = ?3"
+        db.query(sql, left, digest(canonical(left)), task)
         return
     db.query(
         """UPDATE runs SET report = json_set(report, '$.problems', json_array()) WHERE command = 'gather'

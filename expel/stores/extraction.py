@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 _FIRST_SUCCESSES = """
     WITH won AS MATERIALIZED (
         SELECT tasks.position, key, trajectories.id, min(trajectories.position)
-        FROM tasks JOIN trajectories ON task = key WHERE success = 1 AND retired IS NOT 'redone' GROUP BY key
+        FROM tasks JOIN trajectories ON task = key WHERE success = 1 AND retired IS NULL GROUP BY key
     )
 """
 
@@ -38,8 +38,13 @@ class SqlLog:
     def about(self, insight_id: str) -> list[Revision]:
         return self._read("instr(record, ?) ORDER BY number", f'"insight":{json.dumps(insight_id)}')
 
-    def citing(self, trajectory_id: str) -> list[Revision]:
-        return self._read("instr(record, ?) ORDER BY number", json.dumps(trajectory_id))
+    def citing(self, trajectory_ids: Collection[str]) -> list[Revision]:
+        cited = "SELECT 1 FROM json_each(record, '$.trajectories') WHERE value IN (SELECT value FROM json_each(?))"
+        return self._read(f"EXISTS ({cited}) ORDER BY number", json.dumps([*trajectory_ids]))
+
+    def undone(self) -> set[int]:
+        sql = """SELECT json_extract(record, '$.undoes') FROM revisions WHERE NOT instr(record, '"undoes":null')"""
+        return set(self.db.column(sql))
 
     def _read(self, clauses: str, *parameters: object) -> list[Revision]:
         records = self.db.column(f"SELECT record FROM revisions WHERE {clauses}", *parameters)
@@ -54,7 +59,7 @@ class SqlBatches:
         return self.db.query(
             f"""{_FIRST_SUCCESSES} SELECT won.id, lost.id FROM won
             CROSS JOIN trajectories AS lost ON lost.task = won.key AND lost.success = 0
-            WHERE lost.retired IS NOT 'redone'
+            WHERE lost.retired IS NULL
             AND NOT EXISTS (SELECT 1 FROM batch_members WHERE trajectory = lost.id AND kind = 'pair')
             ORDER BY won.position, lost.trial, lost.position"""
         )
@@ -69,8 +74,8 @@ class SqlBatches:
     def unbatched_failures(self, *, with_feedback: bool) -> list[str]:
         return self.db.column(
             """SELECT lost.id FROM trajectories AS lost JOIN tasks ON key = lost.task
-            WHERE lost.success = 0 AND NOT pending AND lost.retired IS NOT 'redone'
-            AND key NOT IN (SELECT task FROM trajectories WHERE success = 1 AND retired IS NOT 'redone')
+            WHERE lost.success = 0 AND NOT pending AND lost.retired IS NULL
+            AND key NOT IN (SELECT task FROM trajectories WHERE success = 1 AND retired IS NULL)
             AND NOT EXISTS (SELECT 1 FROM batch_members WHERE trajectory = lost.id)
             AND (NOT ? OR json_extract(record, '$.verdict.feedback') != '') ORDER BY lost.position""",
             with_feedback,
@@ -101,10 +106,13 @@ class SqlBatches:
         )
 
 
-def unbatch(db: Database, trajectory_id: str) -> None:
-    """Withdraws the trajectory's unread batches, whose other members are then dealt anew."""
+def unbatch(db: Database, trajectory_id: str, *, read_too: bool = True) -> None:
+    """Withdraws the trajectory's unread batches, whose other members are then dealt anew.
+
+    With `read_too` it counts as never learned from.
+    """
     unread = "SELECT batch FROM batch_members JOIN batches ON id = batch WHERE trajectory = ? AND NOT done"
     for batch_id in db.column(unread, trajectory_id):
         db.query("DELETE FROM batch_members WHERE batch = ?", batch_id)
         db.query("DELETE FROM batches WHERE id = ?", batch_id)
-    db.query("DELETE FROM batch_members WHERE trajectory = ?", trajectory_id)
+    db.query("DELETE FROM batch_members WHERE trajectory = ? AND ?", trajectory_id, read_too)

@@ -142,11 +142,40 @@ MIGRATIONS: tuple[str, ...] = (
     """,
     # Trajectories gain their origin and their earlier verdicts too, which a reader of format 5 would refuse.
     """
-    CREATE TABLE withdrawn (
-        mark TEXT NOT NULL,
-        trajectory TEXT NOT NULL,
-        reason TEXT NOT NULL,
-        PRIMARY KEY (mark, trajectory)
-    ) WITHOUT ROWID
+    CREATE TABLE withdrawn (mark TEXT NOT NULL, trajectory TEXT NOT NULL, PRIMARY KEY (mark, trajectory)) WITHOUT ROWID;
+    INSERT INTO withdrawn SELECT id, id FROM deleted;
+    DROP TABLE deleted;
+    INSERT OR IGNORE INTO withdrawn SELECT value, trajectories.id
+    FROM trajectories, json_each(task_marks(record)) WHERE retired = 'excluded';
+
+    ALTER TABLE tasks ADD COLUMN wording TEXT;
+    UPDATE tasks SET wording = wording(instruction);
+    CREATE INDEX tasks_by_wording ON tasks (wording);
+    ALTER TABLE trajectories ADD COLUMN created REAL;
+    ALTER TABLE trajectories ADD COLUMN answer TEXT;
+    ALTER TABLE trajectories ADD COLUMN unapproved INTEGER NOT NULL DEFAULT 0;
+    UPDATE trajectories SET
+        created = julianday(json_extract(record, '$.created')),
+        answer = answer_mark(json_extract(record, '$.attempt.answer')),
+        unapproved = id IN (SELECT trajectory FROM turns);
+    CREATE INDEX trajectories_unapproved ON trajectories (success) WHERE unapproved;
+    UPDATE trajectories SET record = json_set(record, '$.unapproved', json('true')) WHERE unapproved;
+    UPDATE trajectories SET record = json_set(record, '$.decided', json_extract(record, '$.created'))
+    WHERE grader = '' AND success IS NOT NULL AND json_extract(record, '$.verdict.judge') IS NULL AND (
+        unapproved OR json_extract(record, '$.usage.calls')
+        OR (NOT success AND json_extract(record, '$.verdict.feedback') != '')
+    );
+    UPDATE trajectories SET record = json_set(record, '$.recorded', json('true'))
+    WHERE coalesce(grader, '') = '' AND NOT json_extract(record, '$.usage.calls');
+    UPDATE trajectories SET retired = 'excluded', record = json_set(record, '$.retired', 'excluded')
+    WHERE retired IS NULL AND task IN (
+        SELECT key FROM tasks WHERE wording IN (SELECT mark FROM withdrawn)
+        UNION SELECT task FROM trajectories WHERE retired = 'excluded'
+    );
+    UPDATE meta SET value = lower(hex(randomblob(8)))
+    WHERE name = 'generation' AND EXISTS (SELECT 1 FROM trajectories WHERE unapproved AND success);
+    DELETE FROM vectors
+    WHERE task IN (SELECT task FROM trajectories WHERE success GROUP BY task HAVING min(unapproved));
+    UPDATE revisions SET record = replace(record, '"verb":"FLAG"', '"verb":"SUSPEND"') WHERE instr(record, '"FLAG"')
     """,
 )

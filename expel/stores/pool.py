@@ -5,19 +5,23 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from expel.core import search
+from expel.core import search, standing
 from expel.core.errors import NotFound
 from expel.core.protocols import Purpose
 from expel.core.records import Task, Trajectory
-from expel.core.text import canonical, digest, well_formed
+from expel.core.text import canonical, digest, well_formed, wording
 from expel.stores.database import Database
 from expel.stores.extraction import unbatch
+from expel.stores.withdrawn import Marks
 
 _IN_ORDER = "ORDER BY tasks.position, trial, trajectories.position"
 _HOLDS = "instr((SELECT text FROM texts WHERE position = trajectories.position), ?)"
 _BRIEFED_BY = "EXISTS (SELECT 1 FROM json_each(?) WHERE instr(record, value))"
 _SOLVES = "success AND retired IS NOT 'redone'"
+_OFFERED = "success AND retired IS NULL AND NOT unapproved"
 _SIBLINGS = 50
+_NEWEST = "ORDER BY created DESC, trajectories.position DESC"
+_COLUMNS, _VALUES = "success, record, retired, unapproved, answer, created", "?, ?, ?, ?, ?, julianday(?)"
 _WITH_TASKS = "trajectories JOIN tasks ON tasks.key = task"
 
 
@@ -38,10 +42,11 @@ class SqlPool:
     def save(self, trajectory: Trajectory, grader: str = "") -> None:
         with self.db.transaction():
             stored = self.find(trajectory.id)
-            if stored is None:
+            if stored is None and not self.was_deleted(trajectory.id):
                 self._insert(trajectory.task.key, trajectory.redacted(self.db.redact), grader)
-            elif stored.success == trajectory.success and stored.reflection is None:
-                self._update(trajectory.redacted(self.db.redact))
+            elif stored and stored.success == trajectory.success and stored.reflection is None:
+                reflected = stored.replace(reflection=trajectory.reflection, usage=trajectory.usage)
+                self._update(reflected.redacted(self.db.redact))
 
     def add(self, trajectory: Trajectory, *, renumber: bool, grader: str = "") -> Trajectory | None:
         with self.db.transaction():
@@ -52,7 +57,7 @@ class SqlPool:
                 first = "SELECT key FROM tasks WHERE id = ? AND conversation ORDER BY position"
                 key = self.db.value(first, clean.task.id) or key
             clean = clean.replace(trial=self.next_trial(key)) if renumber else clean
-            self._insert(key, clean, grader)
+            clean = self._insert(key, clean, grader)
             if by_id:
                 self.db.query("UPDATE tasks SET conversation = 1 WHERE key = ?", key)
         return clean
@@ -64,7 +69,42 @@ class SqlPool:
         return bool(self.db.value("SELECT 1 FROM trajectories WHERE id = ?", trajectory_id))
 
     def was_deleted(self, trajectory_id: str) -> bool:
-        return bool(self.db.value("SELECT 1 FROM deleted WHERE id = ?", trajectory_id))
+        return bool(self._marks.cause([trajectory_id]))
+
+    def is_barred(self, trajectory: Trajectory, *other_ids: str) -> bool:
+        marks = self._marks and standing.record_marks(trajectory.redacted(self.db.redact))
+        return bool(marks and self._marks.cause([trajectory.id, *other_ids, *marks]))
+
+    def bar(self, trajectory: Trajectory, *, at_any_date: bool) -> None:
+        always, dated = standing.record_marks(trajectory)
+        self._marks.add([trajectory.id, always if at_any_date else dated], trajectory.id)
+
+    def withdrawn_by(self, task: Task) -> str | None:
+        return self._marks.cause([standing.task_mark(task.redacted(self.db.redact))]) if self._marks else None
+
+    def withdraw(self, trajectory: Trajectory) -> list[str]:
+        with self.db.transaction():
+            marks = standing.task_marks(trajectory)
+            self._marks.add(marks, trajectory.id)
+            key = "SELECT task FROM trajectories WHERE id = ?"
+            longer = "instr(instruction, ? || char(10)) = 1" if trajectory.attempt.is_conversation else "? IS NULL"
+            alike = f"SELECT key FROM tasks WHERE wording = ? OR key = ({key}) OR {longer}"
+            found = self._read(f"WHERE task IN ({alike})", marks[0], trajectory.id, trajectory.request)
+            covered = [one for one in found if not {*marks}.isdisjoint(standing.covering_marks(one))]
+            for one in covered:
+                if not one.retired:
+                    self.retire(one.replace(retired="excluded"))
+        return [one.id for one in covered]
+
+    def restore(self, trajectory_id: str) -> list[str]:
+        with self.db.transaction():
+            gone = [name for name in self._marks.causes_starting(well_formed(trajectory_id)) if not self.has(name)]
+            if len(gone) == 1 and not self.starting(trajectory_id):
+                self._marks.lift_all_of(gone[0])
+            else:
+                self._marks.lift(standing.covering_marks(self.get(trajectory_id)))
+            free = [one for one in self.select(excluded=True) if not self._marks.cause(standing.covering_marks(one))]
+            return [self.retire(one.replace(retired=None)).id for one in free]
 
     def extend(self, trajectory: Trajectory) -> None:
         with self.db.transaction():
@@ -77,19 +117,22 @@ class SqlPool:
                 unused = "NOT EXISTS (SELECT 1 FROM {} WHERE task = key)".format
                 sql = f"DELETE FROM tasks WHERE key = ? AND {unused('trajectories')} AND {unused('vectors')}"
                 self.db.query(sql, old)
-            self._update(clean)
+            self._update(self._screened(clean))
 
     def retire(self, trajectory: Trajectory) -> Trajectory:
         with self.db.transaction():
-            if trajectory.retired == "redone":
-                unbatch(self.db, trajectory.id)
+            if trajectory.retired:
+                unbatch(self.db, trajectory.id, read_too=trajectory.retired == "redone")
             self._update(trajectory)
         return trajectory
 
     def amend(self, trajectory: Trajectory, grader: str = "") -> Trajectory:
         clean = trajectory.redacted(self.db.redact)
         with self.db.transaction():
-            if self.get(clean.id).success != clean.success:
+            stored = self.get(clean.id)
+            if stored.verdict and stored.verdict != clean.verdict:
+                clean = clean.replace(earlier_verdicts=[*stored.earlier_verdicts, stored.verdict])
+            if stored.success != clean.success:
                 unbatch(self.db, clean.id)
                 if clean.verdict:
                     self._count_verdict()
@@ -102,12 +145,14 @@ class SqlPool:
 
     def get(self, trajectory_id: str) -> Trajectory:
         """The start of an id is enough, if no other shares it."""
-        start = well_formed(trajectory_id)
-        found = self._read("WHERE trajectories.id BETWEEN ? AND ? LIMIT 2", start, start + "~") if start else []
-        if len(found) != 1:
+        if len(found := self.starting(trajectory_id)) != 1:
             problem = "Several trajectories have" if found else "No trajectory has"
             raise NotFound(f"{problem} an id that starts with {trajectory_id!r:.80}. See `expel trajectories list`.")
         return found[0]
+
+    def starting(self, start: str) -> list[Trajectory]:
+        start = well_formed(start)
+        return self._read("WHERE trajectories.id BETWEEN ? AND ? LIMIT 2", start, start + "~") if start else []
 
     def trials(self, task_key: str) -> list[Trajectory]:
         return self._read(f"WHERE task = ? AND success IS NOT NULL AND retired IS NOT 'redone' {_IN_ORDER}", task_key)
@@ -126,13 +171,22 @@ class SqlPool:
             last = rows[-1][0]
             yield from (self._loaded(record) for _, record in rows)
 
-    def latest_trials(self, task_key: str) -> list[Trajectory]:
-        latest = self.db.value(
-            f"""SELECT task FROM {_WITH_TASKS} WHERE {_SOLVES}
-            AND text_digest = (SELECT text_digest FROM tasks WHERE key = ?) ORDER BY trajectories.position DESC""",
-            task_key,
+    def alike(self, task: Task) -> list[str]:
+        sql = f"SELECT trajectories.id FROM {_WITH_TASKS} WHERE wording = ? ORDER BY trajectories.position"
+        return self.db.column(sql, wording(self.db.redact(task.instruction)))
+
+    def contenders(self, task: Task | str) -> list[Trajectory]:
+        """The newest successes and the newest failures with their answers: enough for a task with very many."""
+        words = "?1" if isinstance(task, Task) else "(SELECT wording FROM tasks WHERE key = ?1)"
+        own = f"SELECT trajectories.position, answer FROM {_WITH_TASKS} WHERE wording = {words}"
+        records = self.db.column(
+            f"""WITH won AS MATERIALIZED ({own} AND {_OFFERED} {_NEWEST} LIMIT 20), lost AS (
+                {own} AND success = 0 AND answer IN (SELECT answer FROM won) {_NEWEST} LIMIT 100
+            ) SELECT record FROM trajectories
+            WHERE position IN (SELECT position FROM won UNION ALL SELECT position FROM lost) {_NEWEST}""",
+            wording(self.db.redact(task.instruction)) if isinstance(task, Task) else task,
         )
-        return self.trials(latest)
+        return list(map(self._loaded, records))
 
     def select(
         self,
@@ -142,6 +196,7 @@ class SqlPool:
         containing: str | None = None,
         waiting: bool = False,
         excluded: bool = False,
+        unapproved: bool = False,
         before: datetime | None = None,
         newest_first: bool = False,
         offset: int = 0,
@@ -152,7 +207,8 @@ class SqlPool:
             "(success IS NULL) = ?": waiting or None,
             "tasks.id = ?": task_id,
             "retired = ?": "excluded" if excluded else None,
-            "julianday(json_extract(record, '$.created')) < julianday(?)": before and before.isoformat(),
+            "unapproved AND success AND (retired IS NULL) = ?": unapproved or None,
+            "created < julianday(?)": before and before.isoformat(),
         }
         given = [(clause, [value]) for clause, value in filters.items() if value is not None]
         given += map(self._holding, search.terms(well_formed(containing or "")))
@@ -174,7 +230,7 @@ class SqlPool:
 
     def solved(self) -> list[str]:
         return self.db.column(
-            f"SELECT key FROM tasks WHERE key IN (SELECT task FROM trajectories WHERE {_SOLVES}) ORDER BY position"
+            f"SELECT key FROM tasks WHERE key IN (SELECT task FROM trajectories WHERE {_OFFERED}) ORDER BY position"
         )
 
     def solved_within(self, characters: int) -> set[str]:
@@ -204,6 +260,7 @@ class SqlPool:
             "successes": "SELECT count(*) FROM trajectories WHERE success",
             "failures": "SELECT count(*) FROM trajectories WHERE NOT success",
             "waiting": "SELECT count(*) FROM trajectories WHERE success IS NULL",
+            "unapproved": "SELECT count(*) FROM trajectories WHERE unapproved AND success AND retired IS NULL",
             "pending_tasks": "SELECT count(*) FROM tasks WHERE pending",
         }
         return {name: self.db.value(sql) for name, sql in queries.items()}
@@ -212,37 +269,44 @@ class SqlPool:
         """Task ids, each with the error that it last met."""
         return self.db.query("SELECT id, error FROM tasks WHERE error IS NOT NULL ORDER BY position")
 
+    @property
+    def _marks(self) -> Marks:
+        return Marks(self.db)
+
+    def _screened(self, clean: Trajectory) -> Trajectory:
+        """Whatever comes in passes here. One that an export says was excluded stays so in this store."""
+        if self._marks and self._marks.cause(standing.covering_marks(clean)):
+            return clean.replace(retired=clean.retired or "excluded")
+        if clean.retired == "excluded":
+            self.withdraw(clean)
+        return clean
+
     def _add(self, key: str, task: Task) -> None:
         """The key is that of the task before redaction, so that the same task finds its trials again."""
         self.db.query(
-            "INSERT OR IGNORE INTO tasks (key, id, instruction, text_digest) VALUES (?, ?, ?, ?)",
-            *(key, task.id, task.instruction, digest(canonical(task.instruction))),
+            "INSERT OR IGNORE INTO tasks (key, id, instruction, text_digest, wording) VALUES (?, ?, ?, ?, ?)",
+            *(key, task.id, task.instruction, digest(canonical(task.instruction)), standing.task_mark(task)),
         )
 
-    def _insert(self, key: str, clean: Trajectory, grader: str) -> None:
+    def _insert(self, key: str, clean: Trajectory, grader: str) -> Trajectory:
+        clean = self._screened(clean)
         self._add(key, clean.task)
         self.db.query(
-            "INSERT INTO trajectories (id, task, trial, success, record, grader, retired) VALUES (?, ?, ?, ?, ?, ?, ?)",
-            *(
-                clean.id,
-                key,
-                clean.trial,
-                clean.success,
-                self.db.packed(clean.model_dump_json()),
-                grader,
-                clean.retired,
-            ),
+            f"INSERT INTO trajectories ({_COLUMNS}, id, task, trial, grader) VALUES ({_VALUES}, ?, ?, ?, ?)",
+            *(*self._row(clean), clean.id, key, clean.trial, grader),
         )
         self._index(clean.id)
         if clean.verdict:
             self._count_verdict()
+        return clean
 
     def _update(self, clean: Trajectory) -> None:
-        self.db.query(
-            "UPDATE trajectories SET success = ?, record = ?, retired = ? WHERE id = ?",
-            *(clean.success, self.db.packed(clean.model_dump_json()), clean.retired, clean.id),
-        )
+        self.db.query(f"UPDATE trajectories SET ({_COLUMNS}) = ({_VALUES}) WHERE id = ?", *self._row(clean), clean.id)
         self._index(clean.id)
+
+    def _row(self, clean: Trajectory) -> tuple[object, ...]:
+        record, answer = self.db.packed(clean.model_dump_json()), standing.answer_mark(clean.answer)
+        return clean.success, record, clean.retired, clean.unapproved, answer, clean.created.isoformat()
 
     def _index(self, trajectory_id: str) -> None:
         self.db.query(
@@ -250,6 +314,7 @@ class SqlPool:
         )
         self.db.query(
             """INSERT OR IGNORE INTO unembedded SELECT task FROM trajectories WHERE id = ? AND success
+            AND NOT unapproved
             AND NOT EXISTS (SELECT 1 FROM vectors WHERE vectors.task = trajectories.task)""",
             trajectory_id,
         )

@@ -68,10 +68,12 @@ def opened(path: Path) -> tuple[Database, Manifest]:
 
 
 def _copy_examples(source: Database, db: Database, examples: Mapping[str, Trajectory]) -> None:
-    for position, key, text in source.query("SELECT position, key, text_digest FROM tasks ORDER BY position"):
+    for position, key, *digests in source.query(
+        "SELECT position, key, text_digest, wording FROM tasks ORDER BY position"
+    ):
         if example := examples.get(key):
-            sql = "INSERT INTO tasks (position, key, id, instruction, text_digest) VALUES (?, ?, ?, ?, ?)"
-            db.query(sql, position, key, example.task.id, example.task.instruction, text)
+            sql = "INSERT INTO tasks (position, key, id, instruction, text_digest, wording) VALUES (?, ?, ?, ?, ?, ?)"
+            db.query(sql, position, key, example.task.id, example.task.instruction, *digests)
     by_id = {example.id: example for example in examples.values()}
     for name, key in source.query("SELECT id, task FROM trajectories WHERE success ORDER BY position"):
         if example := by_id.get(name):

@@ -35,6 +35,7 @@ class Store:
         self.online = SqlOnlineCursor(db)
         self.mix = SqlChoice(db, "mix", "both")
         self.learner = SqlChoice(db, "learner", "paper")
+        self.evaluator = SqlChoice(db, "evaluator", "{}")
         self.redo = SqlRedo(db)
         self.releases = SqlReleases(db)
         self.vectors = SqlVectors(db)

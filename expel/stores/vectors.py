@@ -63,7 +63,7 @@ class SqlVectors:
         rows = self.db.query(
             """SELECT key, instruction, (
                 SELECT iif(instr(record, '"kind":"chat"'), record, '') FROM trajectories
-                WHERE task = key AND success = 1 ORDER BY trial LIMIT 1
+                WHERE task = key AND success = 1 AND NOT unapproved ORDER BY trial LIMIT 1
             ) FROM unembedded CROSS JOIN tasks ON key = unembedded.task ORDER BY position"""
         )
         solved = (row for row in rows if row[2] is not None)

@@ -18,7 +18,7 @@ from expel.core.text import digest
 from expel.tasks.log_fields import LogFields
 from expel.tasks.log_files import FromFile
 
-_OURS = ("reflection", "given", "usage", "created", "retired")
+_OURS = ("reflection", "given", "usage", "created", "retired", "unapproved", "decided", "earlier_verdicts")
 _TIME = TypeAdapter(datetime)
 
 
@@ -54,7 +54,9 @@ def read_record(record: object, log_fields: LogFields) -> tuple[Trajectory, bool
         more = (
             _exported(fields) if "expel_id" in fields else {"id": _id(task, trial, attempt, verdict), **_when(fields)}
         )
-        return Trajectory(task=task, trial=trial or 0, attempt=attempt, verdict=verdict, **more), trial is not None
+        recorded = fields.get("recorded", True) if "expel_id" in fields else True
+        made = Trajectory(task=task, trial=trial or 0, attempt=attempt, verdict=verdict, recorded=recorded, **more)
+        return made, trial is not None
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{first['loc'][0]} cannot be {type(first['input']).__name__}: {first['msg']}.") from error
@@ -73,7 +75,13 @@ def record_of(trajectory: Trajectory) -> dict[str, Any]:
         **attempt,
         **(data["verdict"] or {"success": None}),
         **{name: data[name] for name in _OURS if name in data},
+        "recorded": trajectory.recorded,
     }
+
+
+def unjudged_id(trajectory: Trajectory, *, numbered: bool) -> str:
+    """The id that the same record had before it got its verdict."""
+    return _id(trajectory.task, trajectory.trial if numbered else None, trajectory.attempt, None)
 
 
 def _id(task: Task, trial: int | None, attempt: Attempt, verdict: Verdict | None) -> str:

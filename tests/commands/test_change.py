@@ -7,7 +7,7 @@ from support.scripted import LESSON, depot, parcels
 
 from expel import InputError
 
-FLAG = ("rests on a withdrawn answer",)
+FLAG = ("rests on a withdrawn answer", "kept out of guidance until you confirm it")
 
 
 @pytest.fixture

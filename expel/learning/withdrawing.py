@@ -1,0 +1,68 @@
+"""A person takes work out of the pool, by excluding or deleting it, or lets it back in."""
+
+from collections.abc import Sequence
+
+from expel.core import standing
+from expel.core.protocols import Pool
+from expel.core.records import Task, Trajectory
+from expel.core.reports import Deletion
+from expel.core.text import plural, some
+from expel.insights import provenance
+from expel.insights.log import InsightLog
+from expel.insights.withdrawals import flag_sources, unflag_sources
+
+
+def exclude(trajectory: Trajectory, pool: Pool, log: InsightLog) -> None:
+    flag_sources(pool.withdraw(trajectory), log, f"The task of {trajectory.id[:8]} was excluded.")
+
+
+def include(trajectory_id: str, pool: Pool, log: InsightLog) -> None:
+    restored = pool.restore(trajectory_id)
+    redone = (trial.id for name in restored for trial in pool.siblings(name))
+    unflag_sources({*restored, *redone}, log)
+
+
+def bar(doomed: Sequence[Trajectory], pool: Pool, log: InsightLog, *, aged: bool) -> None:
+    """Comes before the erasing, so that a crash between the two leaves nothing served."""
+    ids, covered = {trajectory.id for trajectory in doomed}, set[str]()
+    with log.stored.transaction():
+        for trajectory in doomed:
+            pool.bar(trajectory, at_any_date=not aged)
+            if trajectory.id not in covered and not _spares_its_task(trajectory, ids, pool, aged=aged):
+                covered.update(pool.withdraw(trajectory))
+        if not aged:
+            flag_sources(covered | ids, log, f"{plural(len(ids), 'trajectory was', 'trajectories were')} deleted.")
+
+
+def what_is_left(doomed: Sequence[Trajectory], pool: Pool, log: InsightLog) -> Deletion:
+    state, ids = log.state(), {trajectory.id: None for trajectory in doomed}
+    touched = {operation.insight: None for revision in log.stored.citing(ids) for operation in revision.operations}
+    return Deletion(
+        deleted=tuple(ids),
+        insights=[state.find(name) or provenance.as_removed(name, log.stored.about(name)) for name in touched if name],
+        changes=[change.id for change in state.waiting if not ids.keys().isdisjoint(change.trajectories)],
+        others=sorted({name for trajectory in doomed for name in _others(trajectory, pool)} - ids.keys()),
+    )
+
+
+def without_withdrawn(tasks: Sequence[Task], pool: Pool) -> tuple[list[Task], list[str]]:
+    """The tasks that may be learned from, and a note on the others."""
+    causes = {task.key: cause[:8] for task in tasks if (cause := pool.withdrawn_by(task))}
+    note = (
+        f"Skipped {plural(len(causes), 'task')} that a person deleted or excluded. To allow them again: "
+        f"expel trajectories include {some(sorted({*causes.values()}), 12).replace(',', '')}"
+    )
+    return [task for task in tasks if task.key not in causes], [note] * bool(causes)
+
+
+def _spares_its_task(doomed: Trajectory, deleted: set[str], pool: Pool, *, aged: bool) -> bool:
+    """A task that keeps other attempts loses nothing by an old one, nor by a failure that corrected no success."""
+    successes = (trial for trial in pool.contenders(doomed.task) if trial.success and trial.id not in deleted)
+    if doomed.success is False and any(standing.corrects(doomed, success) for success in successes):
+        return False
+    return (aged or doomed.success is False) and bool(_others(doomed, pool) - deleted)
+
+
+def _others(trajectory: Trajectory, pool: Pool) -> set[str]:
+    by_id = pool.siblings(trajectory.id) if trajectory.attempt.is_conversation else ()
+    return {*pool.alike(trajectory.task), *(trial.id for trial in by_id)}
