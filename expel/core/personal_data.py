@@ -38,10 +38,12 @@ _FILLERS |= _NAMING | {"its", "here", "back", "changed", "de", "es", "est", "ist
 _WORD = re.compile(r"[A-Z]?[a-zß-ÿ]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+|(?<![Nn][or])[.,;!]")
 _UNSPACED_LABEL = re.compile(f"({'|'.join(name for name in _LABELS if name >= chr(0x3000))}).{{0,5}}$")
 _CALCULATION = re.compile(
-    r"(?i)\b(?:calculate|compute|evaluate|multipl\w+|divi[dst]\w+|subtract|plus|minus|times|sum of|product of|prime"
-    r"|factor\w*|squared?|digits of|sort|largest|smallest|modulo|remainder|sequence|luhn)\b|\d [-+*/\u00d7\u00f7^%] \d"
+    r"(?i)\b(?:calculate|compute|evaluate|multipl[yi]\w*|divi[dst]\w+|subtract|sum of|product of|prime|factors?"
+    r"|squared?|digits of|sort|largest|smallest|modulo|remainder|sequence)\b"
+    r"|\d (?:[-+*/\u00d7\u00f7^%x]|times|plus|minus) \d"
 )
-_OPERATOR_BEFORE = re.compile(r"(?:[\d)] ?[+*\u00d7\u00f7^=]|[$\u20ac\u00a3\u00a5#]) ?$")
+_PAYMENT = re.compile(r"(?i)\b(?:card|visa|mastercard|amex|cvv|cvc)\b")
+_OPERATOR_BEFORE = re.compile(r"(?i)(?:[\d)] ?[+*\u00d7\u00f7^=]|[$\u20ac\u00a3\u00a5]|calculate|compute|evaluate) ?$")
 _OPERATOR_AFTER = re.compile(r" ?[+*\u00d7\u00f7^=] ?[-\d(?]|%")
 _ANSWER_BEFORE = re.compile(r"(?i)(?:\A|(?:answer|result)(?: is)?\W{1,4}|finish\[|boxed\{|#### |= )\Z")
 
@@ -83,7 +85,8 @@ _OTHER_SPELLING = re.compile(f"[{''.join(map(chr, _SPELLING))}]")
 _DIGITS = re.compile(r"[0-9](?:[ .()/-]{0,3}+[0-9]){6,}+")
 _START = r"(?: (?<![A-Za-z\d_]) (?<![A-Za-z\d][-./]) (?<!\d[,:]) | (?<=\\[nt]) | (?<=\d{4}[,/]) | (?<=[Tt]el\.) )"
 _END = r"(?= x\d | (?! [A-Za-z\d_] | [-.:]\d | -[A-Za-z] | ,\d{3}(?!\d) ) )"
-_DATE_OR_DECIMAL = r"(?:19|20)\d\d [-./] [01]?\d [-./] [0-3]?\d | (?: [0-3]?\d [-./] ){2} (?:19|20)\d\d | \d+ \. \d+"
+_DATE_OR_DECIMAL = r"""(?:19|20)\d\d (?: [-./] [01]?\d [-./] [0-3]?\d | [-/] (?:19|20)\d\d )
+    | (?: [0-3]?\d [-./] ){2} (?:19|20)\d\d | \d+ \. \d+"""
 _NUMBER = re.compile(
     _START
     + f"(?: (?P<no> {_DATE_OR_DECIMAL} )"
@@ -208,17 +211,14 @@ def _number(text: str, number: re.Match[str]) -> _Found:
         return _Found(start, end, CARD if evident == CARD else label)
     if label in (PHONE, _MAYBE_PHONE) and (10 if label != PHONE and form == "bare" else 7) <= len(digits) <= 15:
         return _Found(start, end, evident or PHONE)
-    if not evident or (not label and _is_calculated(text, number)):
+    if label or not evident:
+        return _Found(start, end, evident)
+    if _OPERATOR_BEFORE.search(_before(text, start, 12)):
         return _Found(start, end, None)
-    return _Found(start, end, evident, guessed=form == "bare" and not label)
-
-
-def _is_calculated(text: str, number: re.Match[str]) -> bool:
-    """Digits alone may be a result that the words further back asked for. Brackets and a plus are a phone's."""
-    before = _before(text, number.start(), 200 if number.lastgroup == "bare" else 24)
-    if _OPERATOR_BEFORE.search(before[-4:]):
-        return True
-    return number[0][0].isdigit() and bool(_CALCULATION.search(before + text[number.start() : number.end() + 16]))
+    around = text[max(0, start - 200) : end + 24]
+    if form != "bare" or _PAYMENT.search(around):
+        return _Found(start, end, evident)
+    return _Found(start, end, None if _CALCULATION.search(around) else evident, guessed=True)
 
 
 def _evident_kind(written: str, form: str | None, digits: str) -> str | None:

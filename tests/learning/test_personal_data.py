@@ -45,6 +45,8 @@ PERSONAL = {
         "Tel. <030/1234567>",
         "12 Elm St, Austin TX 78750 <512-555-0142>",
         "Send the confirmation to <415 555 2671>",
+        "2-factor codes go to <415-555-2671>",
+        "Line 2 - <415-555-2671>",
         "Ann,1990,<415-555-2671>,true",
     ],
     "[CARD]": [
@@ -58,6 +60,9 @@ PERSONAL = {
         "Order 88213 was paid with <6011111111111117>.",
         "Refund the order to <4111 1111 1111 1111>",
         "About my order. <4111111111111111> was charged twice.",
+        "How many times can I use <4111 1111 1111 1111>?",
+        "I paid 3 times with <4111111111111111>",
+        "Task: Which card was charged?\nAnswer: <4111111111111111>",
         "card #<4111111111111111>",
         "<4111\u00a01111\u00a01111\u00a01111>",
     ],
@@ -123,7 +128,7 @@ def test_personal_data_is_masked_unless_it_is_the_callers_own(placeholder, marke
         "git@github.com:org/repo.git react@18.2.0 @app/core logo@2x.png x@w.transpose() @pytest.mark.skip",
         "sin(12345678), 100 200 300 4000, order no. 415-555-2671, employee ID number 1234567",
         "766f770d-f67b-4e9b-be68-539007547034 and 8 138 1234 5678 9",
-        "the card ending in 4242, flight HAT136, HTTP2000",
+        "the card ending in 4242, passport 2019-2029, flight HAT136, HTTP2000",
     ],
 )
 def test_other_numbers_and_identifiers_stay(text):
