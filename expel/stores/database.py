@@ -18,7 +18,7 @@ from expel.core.errors import ExpelError, InputError, Stop
 from expel.core.records import Record, Trajectory
 from expel.core.redaction import Redact
 from expel.core.text import digest, wording
-from expel.stores import forking
+from expel.stores import forking, identifiers
 from expel.stores.migrations import MIGRATIONS
 
 _REFERENCE = re.compile(r'"\\u0001([0-9a-f]{16})"')
@@ -243,8 +243,8 @@ def _searchable(record: str) -> str:
 
 
 def _words(text: str) -> str:
-    """As a JSON list."""
-    return json.dumps(list(dict.fromkeys(re.findall(r"\w{2,40}", text.casefold()))))
+    """As a JSON list, with the keys of its identifiers at the end."""
+    return json.dumps([*dict.fromkeys(re.findall(r"\w{2,40}", text.casefold())), *identifiers.keys(text)])
 
 
 _FUNCTIONS: dict[str, Callable[[str], str]] = {

@@ -76,10 +76,15 @@ class TaskIndex:
         return self.embed([without(text, shared) for text in texts])
 
     def closeness(self, text: str, groups: Sequence[Sequence[str]]) -> list[float]:
-        """For each group of texts, the cosine of its nearest to this one. The groups' vectors are remembered."""
+        """For each group of texts, the cosine of its nearest to this one, plus a bonus for a shared identifier.
+
+        The groups' vectors are remembered.
+        """
         name, shared = self.embedder_name, self._vectors.shared
         query = self.embed([without(text, shared)])[0]
-        return [max(float(self._vector_of(name, without(one, shared)) @ query) for one in group) for group in groups]
+        own = [[without(one, shared) for one in group] for group in groups]
+        gains = zip(own, words.bonuses_among(own, without(text, shared)), strict=True)
+        return [max(float(self._vector_of(name, one) @ query) for one in group) + bonus for group, bonus in gains]
 
     def adopt_embedder(self) -> None:
         """Has the store remember the wanted embedder. Raises if it holds the vectors of another."""
@@ -106,7 +111,7 @@ class TaskIndex:
         if bonuses := words.bonuses(self._vectors.db, text):
             cosines = self._vectors.cosines({*first, *bonuses}, query)
             found = (key for key in dict.fromkeys([*first, *bonuses]) if key in cosines)
-            first = sorted(found, key=lambda key: -cosines[key] - bonuses[key])
+            first = sorted(found, key=lambda key: -cosines[key] - bonuses.get(key, 0))
         yield from first
         yield from (key for key in self._vectors.ranked(query) if key not in first)
 
