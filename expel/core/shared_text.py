@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Container, Iterable
+from functools import lru_cache
 from itertools import groupby
 
 from expel.core.text import digest
@@ -12,9 +13,11 @@ _SHARED_WORDS = 40
 """Less than this is a turn of phrase, and is left alone."""
 
 
-def sentences(text: str) -> set[str]:
+@lru_cache(maxsize=16)
+def sentences(text: str) -> frozenset[str]:
     """As digests, so that a store can keep them without the text."""
-    return {digest(part.strip()) for part in _SENTENCE_END.split(text) if part.strip()} if _is_long(text) else set()
+    parts = _SENTENCE_END.split(text) if _is_long(text) else []
+    return frozenset(digest(part.strip()) for part in parts if part.strip())
 
 
 def shared_sentences(texts: Iterable[str]) -> set[str]:

@@ -65,7 +65,7 @@ def plan(
         block = [
             (
                 task,
-                recall.by_id(earlier.get(task.id, ())) or similar,
+                recall.by_id(earlier.get(task.id, ()), task) or similar,
                 recall.at_random(task, f"{seed} {task.key}") if kinds & {*DRAWING} else [],
                 recall.skills(task.instruction) if kinds & {*SKILLED} else [],
             )

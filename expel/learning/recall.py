@@ -4,10 +4,10 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import islice
 
-from expel.core import standing
+from expel.core import boilerplate, standing
 from expel.core.guidance import Guidance, within_budget
 from expel.core.insights import Insight
 from expel.core.protocols import Index, Pool
@@ -68,7 +68,7 @@ class Recall:
         shared = self.base._listed(task, self.base.insights).insights if self.base and on_base else ()
         return listed.replace(
             insights=[*(insight.replace(id=f"release-{insight.id}") for insight in shared), *listed.insights],
-            examples=_abridged(examples, task)
+            examples=[_abridged(example, task) for example in examples]
             or self.allowed(e for one in self._layers for e in one.fixed.for_task(task)),
             skills=self.skills(task.instruction) if skills is None else skills,
             notes=[_TOO_LONG] if too_long and len(examples) < self.k else [],
@@ -102,11 +102,11 @@ class Recall:
         duplicate = example.task.id == test.id or wording(example.task.instruction) == wording(test.instruction)
         return self._in_group(example, test) and not duplicate
 
-    def by_id(self, trajectory_ids: Iterable[str]) -> list[Trajectory]:
+    def by_id(self, trajectory_ids: Iterable[str], task: Task) -> list[Trajectory]:
         """Examples as they were given before, but for any that was deleted since."""
         found = ((layer, layer.pool.find(name)) for name in trajectory_ids for layer in self._layers)
         valid = ((layer, one) for layer, one in found if one and layer._stands(one))
-        fitted = (_fitted(masked_example(one), layer.example_tokens) for layer, one in valid)
+        fitted = (_fitted(masked_example(one), layer.example_tokens, task) for layer, one in valid)
         return list({example.id: example for example in fitted if example}.values())
 
     @property
@@ -120,7 +120,7 @@ class Recall:
         return example in standing.valid_successes([example, *self.pool.contenders(example.task)])
 
     def _nearest(self, task: Task, too_long: list[str]) -> list[Trajectory]:
-        nearest = self._examples(self.index.nearest(task.instruction), too_long)
+        nearest = self._examples(self.index.nearest(task.instruction), task, too_long)
         known = (example for example in nearest if not self.until or example.created <= self.until)
         fitting = (example for example in known if self._in_group(example, task))
         return list(islice(fitting, self.k if self.mix != "insights" else 0))
@@ -139,20 +139,26 @@ class Recall:
         return self.pool.solved()
 
     @cached_property
-    def _could_fit(self) -> set[str]:
-        return self.pool.solved_within(4 * self.example_tokens)
+    def _solved_within(self) -> Callable[[int], set[str]]:
+        return cache(self.pool.solved_within)
 
     def _in_group(self, example: Trajectory, task: Task) -> bool:
         return task.in_group_of(example.task, self.fixed.group_by)
 
     def _first(self, task_keys: Iterable[str], test: Task) -> list[Trajectory]:
-        return list(islice((example for example in self._examples(task_keys) if self.suits(example, test)), self.k))
+        return list(islice((one for one in self._examples(task_keys, test) if self.suits(one, test)), self.k))
 
-    def _examples(self, task_keys: Iterable[str], too_long: list[str] | None = None) -> Iterator[Trajectory]:
+    def _examples(
+        self, task_keys: Iterable[str], task: Task | None = None, too_long: list[str] | None = None
+    ) -> Iterator[Trajectory]:
         """Each task's shortest success, if it fits the budget and its instruction is new."""
         seen, too_long = set(), [] if too_long is None else too_long
-        hopeful = (key for key in task_keys if len(too_long) < _MOST_TOO_LONG or key in self._could_fit)
+        shareable = 2 ** len(task.instruction).bit_length() if task and sentences(task.instruction) else 0
+        characters = 4 * self.example_tokens + shareable  # Rounded up, so that many tasks need the same query.
+        hopeful = (key for key in task_keys if len(too_long) < _MOST_TOO_LONG or key in self._solved_within(characters))
         for best, fitted in filter(None, map(self._shortest_success, hopeful)):
+            if fitted is not best and task and _abridged(best, task) is not best:
+                fitted = _fitted(best, self.example_tokens, task)
             if fitted is None:
                 too_long.append(best.id)
             elif (words := wording(best.task.instruction)) not in seen:
@@ -172,18 +178,29 @@ class Recall:
         return find
 
 
-def _abridged(examples: Sequence[Trajectory], task: Task) -> Sequence[Trajectory]:
-    """Without a long text that the task itself holds too, such as house rules or a schema."""
-    if not (examples and (own := sentences(task.instruction))):
-        return examples
-    return [
-        e.replace(task=e.task.replace(instruction=without(e.task.instruction, own, _AS_BELOW))) if e.opening() else e
-        for e in examples
+def _abridged(example: Trajectory, task: Task) -> Trajectory:
+    """Without a coding agent's boilerplate, or a long text that the task holds too, such as house rules or a schema."""
+    own = sentences(task.instruction)
+
+    def short(text: str) -> str:
+        return without(boilerplate.split(text)[1] or text, own, _AS_BELOW)
+
+    if (instruction := short(example.task.instruction)) == example.task.instruction:
+        return example
+    steps = [
+        step.replace(observation=short(step.observation)) if step.kind == "chat" else step for step in example.steps
     ]
+    attempt = example.attempt.replace(steps=steps)
+    instruction = instruction if example.opening() else attempt.users_words
+    return example.replace(task=example.task.replace(instruction=instruction), attempt=attempt)
 
 
-def _fitted(example: Trajectory, tokens: int) -> Trajectory | None:
-    """With its thoughts and observations cut, if it is too long. The task, the calls and the answer stay whole."""
+def _fitted(example: Trajectory, tokens: int, task: Task | None = None) -> Trajectory | None:
+    """With its thoughts and observations cut, if it is too long. The task, the calls and the answer stay whole.
+
+    Text that will be left out when it is shown for the `task` does not count.
+    """
+    tokens += _size(example) - _size(_abridged(example, task)) if task else 0
     width, short = 4 * tokens, example
     while _size(short) > tokens:
         if (width := width * 2 // 3) < _SHORTEST_CUT:

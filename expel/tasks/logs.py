@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from expel.core.chat_logs import task_and_attempt, tools_of
+from expel.core.chat_logs import briefed, task_and_attempt
 from expel.core.coercion import as_attempt, verdict_of
 from expel.core.errors import InputError
 from expel.core.guidance import without_guidance
@@ -39,7 +39,7 @@ def read_record(record: object, log_fields: LogFields) -> tuple[Trajectory, bool
     try:
         fields = log_fields.of(record)
         instruction, attempt = _from_messages(fields, log_fields) if "messages" in fields else _from_steps(fields)
-        expected, system = fields.get("expected"), without_guidance(text_of(fields.get("system")))
+        expected = fields.get("expected")
         task = Task(
             id=text_of(fields.get("task_id")),
             instruction=instruction,
@@ -48,9 +48,8 @@ def read_record(record: object, log_fields: LogFields) -> tuple[Trajectory, bool
             metadata=fields.get("metadata", {}),
         )
         verdict, trial = _verdict(fields), _trial(fields)
-        attempt = (attempt if verdict else _with_hints(attempt, fields)).replace(
-            system=system or attempt.system, tools=tools_of(fields.get("tools")), state=fields.get("state")
-        )
+        attempt = briefed(attempt, fields.get("system"), fields.get("tools"))
+        attempt = (attempt if verdict else _with_hints(attempt, fields)).replace(state=fields.get("state"))
         more = (
             _exported(fields) if "expel_id" in fields else {"id": _id(task, trial, attempt, verdict), **_when(fields)}
         )
