@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar
 from expel.core.chat import Reply, Request
 from expel.core.guidance import Guidance
 from expel.core.insights import Batch, Revision
-from expel.core.records import Attempt, Record, Task, Trajectory, Turn, Usage, Verdict
+from expel.core.records import Attempt, Record, Task, Trajectory, Usage, Verdict
 from expel.core.reports import Origin, Report, Run, Told
 from expel.core.skills import Skill
+from expel.core.turns import ReplyKey, Turn
 
 if TYPE_CHECKING:
     import numpy as np
@@ -249,14 +250,26 @@ class SkillStore(Protocol):
 
 
 class Turns(Protocol):
-    def claim(self, asked: str, reply: str, caller: str, hint: str) -> Turn | None:
-        """Closes a turn with that request, and gives it as it was: `hint`'s own, or else the most alike."""
+    def transaction(self) -> AbstractContextManager[None]: ...
+
+    def find(self, asked: str, reply: ReplyKey, caller: str, hint: str, *, exactly: bool) -> Turn | None:
+        """The turn with that request that is most alike. Unless `exactly`, its reply may have been another."""
+
+    def after(self, parent: Turn, asked: Sequence[str]) -> Turn | None:
+        """The latest that went on from `parent` with one of these requests."""
+
+    def just_failed(self, asked: str, caller: str) -> Turn | None:
+        """The caller's latest turn with that request, if it has just been left without a whole reply."""
+
+    def claim(self, turn: Turn) -> bool:
+        """Whether it has its whole reply, and no other request has gone on from it. Now one has."""
 
     def release(self, turn: Turn) -> None: ...
 
-    def add(
-        self, asked: str, reply: str, caller: str, trajectory_id: str, version: int, calls: Sequence[str]
-    ) -> None: ...
+    def add(self, turn: Turn) -> Turn:
+        """Returns it as it is stored: with its position, and its new insertions redacted."""
+
+    def answer(self, turn: Turn, reply: ReplyKey, *, whole: bool) -> None: ...
 
 
 class OnlineCursor(Protocol):

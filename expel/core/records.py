@@ -367,19 +367,6 @@ class Trajectory(Record):
         return labelled([*self.opening(drafts=drafts), *self.attempt.lines()]).rstrip("\n")
 
 
-class Turn(Record):
-    """One answered request of a proxied conversation."""
-
-    position: int
-    trajectory: str
-    version: int
-    """Of the insight list, when the conversation began."""
-    open: bool
-    """Whether no later request has gone on from it."""
-    calls: tuple[str, ...] = ()
-    """The ids of the tool calls in its reply."""
-
-
 def unparsable_share(trials: Iterable[Trajectory]) -> float:
     counts = [(trial.attempt.unparsable, len(trial.steps)) for trial in trials]
     return sum(bad for bad, _ in counts) / max(1, sum(replies for _, replies in counts))

@@ -1,45 +1,26 @@
-"""A proxied conversation: one trajectory that grows with it, and one version of the list for all its turns.
+"""A proxied conversation: one trajectory that grows with it, and guidance that is only ever added at its end.
 
-The protocols have no conversation id that a client must send. But a request either repeats the one before and its
-reply, or names the response that it goes on from. We keep digests of these.
+A provider's cache, and a thinking block, hold only while all before them stays the same. So each text that we add is
+noted before the request leaves, whatever becomes of the reply, and every later request gets it again.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from uuid import uuid4
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from expel.core import limits
-from expel.core.chat_logs import asked_in, events_of, task_and_attempt
-from expel.core.errors import InputError
+from expel.core import limits, standing
+from expel.core.chat_logs import asked_in, briefed, events_of, task_and_attempt
 from expel.core.guidance import Guidance
 from expel.core.message_formats import Event, comparable
 from expel.core.protocols import Pool, Turns
-from expel.core.records import Task, Trajectory, Turn
+from expel.core.records import Given, Task, Trajectory
 from expel.core.text import digest
+from expel.core.turns import Insertion, ReplyKey, Turn
 from expel.insights.log import InsightLog
+from expel.learning.exchanges import Exchange, History, Message, events_in
 from expel.learning.recall import Recall
 
-_REPLYING = ("assistant", "thought", "call")
-
-
-@dataclass(frozen=True)
-class Exchange:
-    """One request, until its reply is known. At first it has no guidance, and starts a trajectory of its own."""
-
-    events: Sequence[Event]
-    tools: str = ""
-    user: object = None
-    follows: str = ""
-    """The id of a response or a conversation whose history the provider keeps, and `events` therefore lacks."""
-    trajectory: str = field(default_factory=lambda: digest(uuid4().hex))
-    guidance: Guidance = field(default_factory=Guidance)
-    version: int = 0
-    continues: Turn | None = None
-
-    @property
-    def caller(self) -> str:
-        """Tells apart conversations that are alike so far. It may change between turns, so it only breaks ties."""
-        return digest(self.user, [event.text for event in self.events if event.kind == "system"])
+_SETS_OF_EXAMPLES = 4
+"""None can be taken back, so a conversation gets at most so many times `k` examples."""
 
 
 @dataclass(frozen=True)
@@ -50,62 +31,174 @@ class Conversations:
     recall: Callable[[int], Recall]
     """For a version of the list."""
     records: bool = True
-    """False if there is only a release, and no store."""
+    """False if there is only a release, and no store. The turns then last only as long as the process."""
 
-    def guide(self, exchange: Exchange, hint: str = "") -> Exchange:
-        """`hint` is the trajectory that the client believes it is continuing."""
-        turn = self._turn_before(exchange, hint) if self.records else None
-        if turn is None or (earlier := self.pool.find(turn.trajectory)) is None:
-            return self._guided(exchange, self.log.state().version)
-        if exchange.follows:
-            exchange = replace(exchange, events=[*events_of(earlier, turn.calls), *exchange.events])
-        guided = self._guided(exchange, turn.version, earlier)
+    def resume(self, exchange: Exchange, hint: str = "") -> Exchange:
+        """With all that was added to its history. `hint` is the trajectory that the client believes it continues."""
+        history = exchange.history
+        with self.turns.transaction():
+            parent, seen, latest = self._turn_before(exchange, hint)
+            if parent is None:
+                if failed := self.turns.just_failed(history.digests[history.asked], exchange.caller):
+                    return _as_sent(exchange, failed, len(history.messages))
+                return replace(exchange, version=self.log.state().version)
+            claimed = latest and self.turns.claim(parent)
+            again = self.turns.after(parent, history.digests[seen:])
+        exchange = replace(_as_sent(exchange, parent, seen), parent=parent, continues=claimed)
+        if history.follows:
+            kept = [one.replace(place=None) if one.place else one for one in exchange.insertions]
+            exchange = replace(exchange, insertions=kept)
+        if again:
+            exchange = _as_sent(exchange, again, history.digests.index(again.asked, seen))
+        earlier = self.pool.find(parent.trajectory)
+        if earlier and history.follows:
+            exchange = replace(exchange, earlier=events_of(earlier, parent.calls, parent.events))
         # A turn that is asked again, or that follows the verdict, gets a trajectory of its own.
-        return replace(guided, trajectory=earlier.id, continues=turn) if turn.open and not earlier.verdict else guided
+        goes_on = (claimed and not earlier.verdict) if earlier else self.pool.was_deleted(parent.trajectory)
+        return replace(exchange, trajectory=parent.trajectory) if goes_on else exchange
 
-    def finish(self, exchange: Exchange, reply: Sequence[Event], names: Sequence[str] = ()) -> None:
-        """`names` are the ids by which a later request may follow this one."""
-        if not exchange.events:
-            raise InputError("Its messages could not be read.")
-        instruction, attempt = task_and_attempt([*exchange.events, *reply])
-        task, attempt = Task(instruction=instruction or "(no user message)"), attempt.replace(tools=exchange.tools)
+    def guide(self, exchange: Exchange) -> Exchange:
+        """A new conversation is guided in its system prompt. Where the user speaks again, what is new is added there.
+
+        Without a store, each of the user's turns is guided as it was when it came, so that a restart changes nothing.
+        """
+        history, insertions = exchange.history, list(exchange.insertions)
+        unseen = [(start, end) for start, end in history.runs(replies=False) if end > (exchange.seen or 0)]
+        ends = [end for start, end in unseen if asked_in(history.events(max(start, exchange.seen or 0), end))]
+        ends = ends[-1:] if self.records else ends
+        if exchange.seen is not None and not ends:
+            return exchange
+        began = exchange.parent and self.pool.find(exchange.parent.trajectory)
+        recall = replace(self.recall(exchange.version), until=began.created if began else None)
+
+        def due(end: int) -> Guidance:
+            task = Task(instruction=asked_in([*exchange.earlier, *history.events(0, end)]) if end else "")
+            guidance = recall.guidance(task) if task.instruction else recall.guidance(task, examples=(), skills=())
+            return guidance.replace(examples=[one for one in guidance.examples if not self._withdrawn(one.id)])
+
+        if exchange.seen is None:
+            # A later request without its history could not tell us the task, so the opening must not depend on it.
+            by_task = ends and (self.records or (not exchange.kept and ends[0] == unseen[0][1]))
+            insertions.append(_insertion(0, due(ends.pop(0) if by_task else 0)))
+        for end in ends:
+            given = _given(insertions)
+            if (room := _SETS_OF_EXAMPLES * recall.k - len(given.examples)) <= 0 and recall.k:
+                break
+            insertions.append(_insertion(history.places[end], _beyond(given, due(end), max(0, room))))
+        return replace(exchange, insertions=insertions)
+
+    def note(self, exchange: Exchange) -> Exchange:
+        """As it is to be sent. What a person has withdrawn is left out, even though the provider has seen it."""
+        history, parent = exchange.history, exchange.parent
+        with self.turns.transaction():
+            allowed = (
+                one.without_examples() if any(map(self._withdrawn, one.given.examples)) else one
+                for one in exchange.insertions
+            )
+            turn = self.turns.add(
+                Turn(
+                    asked=history.digests[history.asked],
+                    caller=exchange.caller,
+                    parent=parent.position if parent else None,
+                    trajectory=exchange.trajectory,
+                    version=exchange.version,
+                    insertions=tuple(filter(str, allowed)),
+                )
+            )
+        return replace(exchange, turn=turn, insertions=turn.insertions or ())
+
+    def finish(self, exchange: Exchange, reply: Sequence[Message], names: Sequence[str] = ()) -> bool:
+        """Whether the conversation is stored. `names` are the ids by which a later request may follow this one."""
+        said = [*exchange.system, *exchange.earlier, *exchange.history.events(), *events_in(reply)]
+        stored = None
+        try:
+            stored = self._record(exchange, said) if self.records else None
+        finally:
+            self._answer(exchange, reply, names, whole=True, events=len(events_of(stored)) if stored else None)
+        return stored is not None
+
+    def abandon(self, exchange: Exchange, reply: Sequence[Message] = (), names: Sequence[str] = ()) -> None:
+        """No whole reply came. The client may try the same turn again, or go on from the part that it got."""
+        if exchange.parent and exchange.continues:
+            self.turns.release(exchange.parent)
+        self._answer(exchange, reply, names, whole=False, events=None)
+
+    def _record(self, exchange: Exchange, said: Sequence[Event]) -> Trajectory | None:
+        instruction, attempt = task_and_attempt(said)
+        task, given = Task(instruction=instruction or "(no user message)"), _given(exchange.insertions)
+        attempt = briefed(attempt, "", exchange.tools)
         limits.check_size(len(attempt.model_dump_json()), limits.RECORD_BYTES, "The conversation")
-        given, calls = exchange.guidance.given(), [event.call_id for event in reply if event.kind == "call"]
+        new = Trajectory(id=exchange.trajectory, task=task, attempt=attempt, verdict=None, given=given)
         with self.log.stored.transaction():
-            if earlier := self.pool.find(exchange.trajectory):
+            if self.pool.was_deleted(new.id):  # Its later turns repeat all that was deleted.
+                return None
+            if earlier := self.pool.find(new.id):
                 self.pool.extend(earlier.replace(task=task, attempt=attempt, given=given))
-            elif exchange.continues is None:
-                new = Trajectory(id=exchange.trajectory, task=task, attempt=attempt, verdict=None, given=given)
+            else:
                 self.pool.add(new, renumber=True)
-            else:  # It was deleted while the model wrote.
-                return
-            for asked in (_digest(exchange.events), *map(digest, names)):
-                self.turns.add(asked, _digest(reply), exchange.caller, exchange.trajectory, exchange.version, calls)
+        return new
 
-    def abandon(self, exchange: Exchange) -> None:
-        """No reply came, so the client's next try is still the same turn."""
-        if exchange.continues:
-            self.turns.release(exchange.continues)
+    def _answer(
+        self, exchange: Exchange, reply: Sequence[Message], names: Sequence[str], *, whole: bool, events: int | None
+    ) -> None:
+        if exchange.turn is None:
+            return
+        history = exchange.history
+        answer = History([*history.messages[history.asked :], *reply])
+        known_as = answer.reply(*next(iter(answer.runs(replies=True)), (0, 0)))
+        calls = [event.call_id for event in events_in(reply) if event.kind == "call"]
+        turn = exchange.turn.replace(calls=calls, events=events)
+        with self.turns.transaction():
+            self.turns.answer(turn, known_as, whole=whole)
+            for name in map(digest, names):
+                self.turns.answer(self.turns.add(turn.replace(asked=name)), ReplyKey(words=name), whole=whole)
+            if exchange.earlier:  # The client may yet send the whole history.
+                repeated = turn.replace(asked=digest(comparable([*exchange.earlier, *history.events()])))
+                self.turns.answer(self.turns.add(repeated), known_as, whole=whole)
 
-    def _turn_before(self, exchange: Exchange, hint: str) -> Turn | None:
-        if exchange.follows:
-            return self.turns.claim(digest(exchange.follows), "", exchange.caller, hint)
-        said = exchange.events
-        end = max((number + 1 for number, event in enumerate(said) if event.kind in _REPLYING), default=0)
-        start = max((number + 1 for number in range(end) if said[number].kind not in _REPLYING), default=0)
-        return self.turns.claim(_digest(said[:start]), _digest(said[start:end]), exchange.caller, hint) if end else None
+    def _turn_before(self, exchange: Exchange, hint: str) -> tuple[Turn | None, int, bool]:
+        """The last turn that the request repeats, how many messages that had, and whether no reply came after its own.
 
-    def _guided(self, exchange: Exchange, version: int, earlier: Trajectory | None = None) -> Exchange:
-        """The examples stay while the agent works with its tools, and are found anew when the user has spoken."""
-        task, recall = Task(instruction=asked_in(exchange.events)), self.recall(version)
-        if not task.instruction:
-            guidance = recall.guidance(task, examples=(), skills=())
-        elif earlier and earlier.task.instruction == task.instruction:
-            guidance = recall.guidance(task, examples=recall.by_id(earlier.given.examples))
-        else:
-            guidance = replace(recall, until=earlier.created if earlier else None).guidance(task)
-        return replace(exchange, guidance=guidance, version=version)
+        A client may reword the reply that it answers. Any other must be the one that we saw.
+        """
+        history = exchange.history
+        if history.follows:
+            name = digest(history.follows)
+            return self.turns.find(name, ReplyKey(words=name), "", "", exactly=False), 0, True
+        runs = history.runs(replies=True)
+        answered = max((start for start, _ in runs if start < history.asked), default=0)
+        for start, end in reversed(runs):
+            reply = history.reply(start, end)
+            if turn := self.turns.find(history.digests[start], reply, exchange.caller, hint, exactly=start != answered):
+                return turn, start, start >= answered
+        return None, 0, False
+
+    def _withdrawn(self, example: str) -> bool:
+        """An example that has only been overtaken by newer work is no reason to change a history."""
+        if (found := self.pool.find(example)) is None:
+            return self.pool.was_deleted(example)
+        found = found.replace(retired=None) if found.retired == "redone" else found
+        return found not in standing.valid_successes([found, *self.pool.contenders(found.task)])
 
 
-def _digest(events: Sequence[Event]) -> str:
-    return digest(comparable(events))
+def _as_sent(exchange: Exchange, turn: Turn, seen: int) -> Exchange:
+    known = turn.insertions is not None
+    return replace(exchange, version=turn.version, insertions=turn.insertions or (), seen=seen if known else None)
+
+
+def _insertion(place: int, guidance: Guidance) -> Insertion:
+    lessons, examples = guidance.replace(examples=()), Guidance(examples=guidance.examples)
+    return Insertion(place=place, lessons=str(lessons), examples=str(examples), given=guidance.given())
+
+
+def _beyond(given: Given, guidance: Guidance, examples: int) -> Guidance:
+    return guidance.replace(
+        insights=[one for one in guidance.insights if one.id not in given.insights],
+        skills=[one for one in guidance.skills if one.id not in given.skills],
+        examples=[one for one in guidance.examples if one.id not in given.examples][:examples],
+    )
+
+
+def _given(insertions: Iterable[Insertion]) -> Given:
+    each = [dict(insertion.given) for insertion in insertions]
+    return Given(**{kind: tuple(name for given in each for name in given[kind]) for kind in Given.model_fields})

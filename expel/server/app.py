@@ -1,5 +1,6 @@
 """The web application, and the server that runs it."""
 
+import logging
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -58,12 +59,22 @@ def serve(experience: Experience, access: Access, port: int, announce: Callable[
         experience.insights.overview()  # A store that cannot be opened is reported here, and the first page is quick.
         experience.learn_in_background()
         config = uvicorn.Config(
-            create_app(experience, access), log_level="warning", timeout_graceful_shutdown=5, server_header=False
+            create_app(experience, access),
+            log_level="warning",
+            timeout_graceful_shutdown=5,
+            server_header=False,
+            ws="none",
         )
+        logging.getLogger("uvicorn.error").addFilter(_is_news)
         server = uvicorn.Server(config)
         host = f"[{access.host}]" if family == socket.AF_INET6 else access.host
         announce(f"http://{host}:{listener.getsockname()[1]}")
         server.run([listener])
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """The guard answers a WebSocket's handshake, so uvicorn's advice to install a library for it would mislead."""
+    return not record.getMessage().startswith(("Unsupported upgrade request", "No supported WebSocket library"))
 
 
 async def _explain(request: Request, error: Exception) -> Response:

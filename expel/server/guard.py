@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import ipaddress
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -16,6 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from expel.core.errors import InputError
 from expel.core.limits import MEGABYTE, REQUEST_BYTES
+from expel.server.proxy import passes_unread
 from expel.server.rendering import bare_page, is_for_a_program, refusal
 from expel.server.scoping import prefix_of, without_prefix
 
@@ -101,12 +103,13 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        received = 0
+        scope, received = without_prefix(scope), 0
+        limit = math.inf if passes_unread(scope) else REQUEST_BYTES
 
         async def counted() -> Message:
             nonlocal received
             message = await receive()
-            if (received := received + len(message.get("body", b""))) > REQUEST_BYTES:
+            if (received := received + len(message.get("body", b""))) > limit:
                 raise HTTPException(413, _TOO_LARGE)
             return message
 
@@ -115,15 +118,15 @@ class Guard:
                 MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
-        return await (self._rejection(Request(scope := without_prefix(scope))) or self.app)(
-            scope, counted, with_headers
-        )
+        return await (self._rejection(Request(scope), limit) or self.app)(scope, counted, with_headers)
 
-    def _rejection(self, request: Request) -> Response | None:
+    def _rejection(self, request: Request, limit: float) -> Response | None:
         path = request.scope["path"]
         if objection := self.access.objection(request):
             return refusal(request, 403, objection)
-        if int(request.headers.get("content-length") or 0) > REQUEST_BYTES:
+        if request.headers.get("upgrade", "").lower() == "websocket":  # On this status Codex turns to HTTP at once.
+            return refusal(request, 426, "This server has no WebSocket. Use HTTP.")
+        if int(request.headers.get("content-length") or 0) > limit:
             return refusal(request, 413, _TOO_LARGE)
         if path == "/login" or path.startswith("/static/") or self.access.admits(request):
             return None

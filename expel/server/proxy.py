@@ -3,22 +3,22 @@
 import asyncio
 import json
 import logging
+import re
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
-from urllib.parse import quote
 
 import httpx2
 from fastapi import APIRouter, Depends, HTTPException, Request
 from starlette.responses import Response, StreamingResponse
+from starlette.types import Scope
 
 from expel.core import limits
 from expel.core.calling import in_thread
-from expel.core.chat_logs import tools_of
 from expel.core.errors import InputError, describe
-from expel.core.message_formats import events
 from expel.experience import Experience
-from expel.learning.conversations import Conversations, Exchange
-from expel.server import dialects, upstream
+from expel.learning.conversations import Conversations
+from expel.learning.exchanges import Exchange
+from expel.server import dialects, thinking, upstream
 from expel.server.dialects import Body, Dialect
 from expel.server.scoping import Scoped, for_a_program
 
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1", dependencies=[Depends(for_a_program)])
 
 _RECALL_SECONDS = 20
+_METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
 
 @router.post("/chat/completions")
@@ -48,24 +49,33 @@ async def messages(request: Request, experience: Scoped) -> Response:
 
 
 @router.get("/models")
-@router.post("/embeddings")
-@router.post("/conversations")
-@router.post("/messages/count_tokens")
-async def untouched(request: Request) -> Response:
-    """Forwarded untouched."""
-    path = request.scope["path"].removeprefix("/v1/")
-    return await upstream.whole(await upstream.forward(request, path, await request.body()))
-
-
 @router.get("/models/{name:path}")
-async def model(request: Request, name: str) -> Response:
-    """Forwarded untouched."""
-    if not name.strip("."):
+@router.post("/embeddings")
+@router.api_route("/{path:path}", methods=_METHODS, include_in_schema=False)
+async def untouched(request: Request, experience: Scoped) -> Response:
+    """Forwarded untouched, as is every other route below `/v1`."""
+    path = _path_of(request.scope)
+    if request.method == "POST" and path in dialects.BY_PATH:
+        return await _guided_call(request, experience, dialects.BY_PATH[path])
+    if any(part and not part.strip(".") for part in re.split(r"[/\\]", path)):  # It would leave the upstream's base.
         raise HTTPException(404)
-    return await upstream.whole(await upstream.forward(request, f"models/{quote(name, safe='')}", b""))
+    if path in thinking.PATHS:
+        return upstream.relayed(await thinking.forward(request, path, await request.body()))
+    as_written = request.scope["raw_path"].decode("latin-1").partition("/v1/")[2]
+    has_body = not {"content-length", "transfer-encoding"}.isdisjoint(request.headers)
+    return upstream.relayed(await upstream.forward(request, as_written, request.stream() if has_body else b""))
 
 
-@dataclass(frozen=True)
+def passes_unread(scope: Scope) -> bool:
+    """Whether a request's body is passed on piece by piece, so that it may have any size."""
+    return scope["path"].startswith("/v1/") and _path_of(scope) not in (*dialects.BY_PATH, *thinking.PATHS)
+
+
+def _path_of(scope: Scope) -> str:
+    return str(scope["path"]).removeprefix("/v1/").rstrip("/")
+
+
+@dataclass
 class _Recorder:
     """No fault of ours keeps a reply from the caller, who has paid for it."""
 
@@ -73,18 +83,28 @@ class _Recorder:
     exchange: Exchange
     dialect: Dialect
     request: Body
+    done: bool = False
 
     async def finish(self, read: Callable[[], Body]) -> bool:
         """Whether the conversation is stored."""
 
-        def store() -> None:
-            said = events(self.dialect.reply(reply := read()))
-            self.conversations.finish(self.exchange, said, dialects.names(self.request, reply))
+        def store() -> bool:
+            reply = self.dialect.reply(body := read())
+            self.done = True
+            return self.conversations.finish(self.exchange, reply, dialects.names(self.request, body))
 
-        return self.conversations.records and await _quietly(store)
+        return await _quietly(store)
 
-    async def abandon(self) -> None:
-        await _quietly(lambda: self.conversations.abandon(self.exchange))
+    async def close(self, part: Callable[[], Body] | None = None) -> None:
+        """`part` gives what came of a reply that broke off."""
+
+        def abandon() -> None:
+            body = part() if part else {}
+            reply = self.dialect.reply(body) if body else []
+            self.conversations.abandon(self.exchange, reply, dialects.names({}, body))
+
+        if not self.done:
+            await _quietly(abandon)
 
 
 async def _guided_call(request: Request, experience: Experience, dialect: Dialect) -> Response:
@@ -95,43 +115,45 @@ async def _guided_call(request: Request, experience: Experience, dialect: Dialec
         raise InputError("The request must be a JSON object.")
     exchange = await _open(conversations, dialect, body, request.headers.get("x-expel-trajectory", ""))
     if exchange is None:
-        return await upstream.whole(await upstream.forward(request, dialect.path, raw))
-    if guidance := str(exchange.guidance):
-        raw = json.dumps(dialect.guided(body, guidance)).encode()
+        return upstream.relayed(await upstream.forward(request, dialect.path, raw))
+    if additions := exchange.additions():
+        raw = json.dumps(dialect.guided(body, additions)).encode()
 
-    recorder = _Recorder(conversations, exchange, dialect, body)
-    response: Response | None = None
+    recorder, streams = _Recorder(conversations, exchange, dialect, body), False
     try:
-        reply = await upstream.while_wanted(request, upstream.forward(request, dialect.path, raw))
-        if reply.is_success and "text/event-stream" in reply.headers.get("content-type", ""):
-            response = StreamingResponse(_relay(reply, recorder), headers=upstream.returned(reply))
+        reply = await upstream.while_wanted(request, thinking.forward(request, dialect.path, raw))
+        if streams := reply.is_success and "text/event-stream" in reply.headers.get("content-type", ""):
+            response: Response = StreamingResponse(_relay(reply, recorder), headers=upstream.returned(reply))
+            stored = conversations.records
         else:
-            whole = await upstream.while_wanted(request, upstream.whole(reply))
-            if not (reply.is_success and await recorder.finish(lambda: json.loads(bytes(whole.body)))):
-                return whole
-            response = whole
-        if conversations.records:
+            content = await upstream.while_wanted(request, upstream.read(reply))
+            response = Response(content, reply.status_code, upstream.returned(reply))
+            stored = reply.is_success and await recorder.finish(lambda: json.loads(content))
+        if stored:
             response.headers["X-Expel-Trajectory"] = exchange.trajectory
         return response
     finally:
-        if response is None:
-            await recorder.abandon()
+        if not streams:
+            await recorder.close()
 
 
 async def _open(conversations: Conversations, dialect: Dialect, body: Body, hint: str) -> Exchange | None:
-    """None if the messages are for the upstream to refuse. No fault of ours keeps a request from going through."""
-    listed = dialect.messages(body)
-    if not (isinstance(listed, list) and listed and all(isinstance(message, dict) for message in listed)):
+    """No fault of ours keeps a request from going through. If recall fails, it still has its earlier guidance."""
+    if (exchange := await _tried(lambda: dialect.exchange(body))) is None:
         return None
-    exchange = Exchange(())
-    try:
-        user = body.get("user") or body.get("safety_identifier") or body.get("metadata")
-        exchange = Exchange(events(listed), tools_of(body.get("tools")), user, dialects.follows(body))
-        async with asyncio.timeout(_RECALL_SECONDS):
-            return await in_thread(conversations.guide, exchange, hint)
-    except Exception as error:
-        log.warning("Recall failed, so a request went through without guidance. %s", describe(error))
+    if (resumed := await _tried(lambda: conversations.resume(exchange, hint))) is None:
         return exchange
+    guided = await _tried(lambda: conversations.guide(resumed)) or resumed
+    return await _tried(lambda: conversations.note(guided)) or guided
+
+
+async def _tried(step: Callable[[], Exchange | None]) -> Exchange | None:
+    try:
+        async with asyncio.timeout(_RECALL_SECONDS):
+            return await in_thread(step)
+    except Exception as error:
+        log.warning("Recall failed, so a request may have gone through without guidance. %s", describe(error))
+        return None
 
 
 async def _relay(reply: httpx2.Response, recorder: _Recorder) -> AsyncIterator[bytes]:
@@ -140,7 +162,7 @@ async def _relay(reply: httpx2.Response, recorder: _Recorder) -> AsyncIterator[b
 
     async def close() -> None:
         if not streamed.finished:
-            await recorder.abandon()
+            await recorder.close(streamed.whole)
         await reply.aclose()
 
     try:
@@ -154,10 +176,9 @@ async def _relay(reply: httpx2.Response, recorder: _Recorder) -> AsyncIterator[b
         await asyncio.shield(close())
 
 
-async def _quietly(function: Callable[[], object]) -> bool:
+async def _quietly(function: Callable[[], bool | None]) -> bool:
     try:
-        await in_thread(function)
+        return bool(await in_thread(function))
     except Exception as error:
         log.warning("A conversation was not recorded. %s", describe(error))
         return False
-    return True

@@ -28,7 +28,7 @@ class StreamedReply(ABC):
 
     @abstractmethod
     def whole(self) -> dict[str, Any]:
-        """The body that the reply would have had without streaming."""
+        """The body that the reply would have had without streaming, as far as it has come."""
 
     @abstractmethod
     def _ends_with(self, event: dict[str, Any]) -> bool:
@@ -36,15 +36,22 @@ class StreamedReply(ABC):
 
 
 class StreamedResponse(StreamedReply):
-    """The Responses API repeats everything in its last event."""
+    """The Responses API repeats everything in its last event, but Codex's server leaves the output out of it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._response: dict[str, Any] = {}
+        self._items: list[Any] = []
 
     def whole(self) -> dict[str, Any]:
-        return self._response
+        return self._response | {"output": self._response.get("output") or self._items}
 
     def _ends_with(self, event: dict[str, Any]) -> bool:
-        if ends := event["type"] in ("response.completed", "response.incomplete"):
-            self._response: dict[str, Any] = event["response"]
-        return ends
+        self._response = dict(event.get("response") or self._response)
+        if event["type"] == "response.output_item.done":
+            self._items.append(event["item"])
+            self._size += len(json.dumps(event["item"]))
+        return event["type"] in ("response.completed", "response.incomplete")
 
 
 class StreamedMessage(StreamedReply):
@@ -63,7 +70,7 @@ class StreamedMessage(StreamedReply):
             self._blocks[event["index"]] = event["content_block"]
         elif event["type"] == "content_block_delta":
             block = self._blocks[event["index"]]
-            for name in event["delta"].keys() & {"text", "thinking", "partial_json"}:
+            for name in event["delta"].keys() & {"text", "thinking", "signature", "partial_json"}:
                 block[name] = block.get(name, "") + event["delta"][name]
                 self._size += len(event["delta"][name])
         return bool(event["type"] == "message_stop")

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import httpx2
 from fastapi import FastAPI, HTTPException, Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from expel.commands.serving import Serving
 from expel.io.http import refused_certificate
@@ -51,11 +51,14 @@ def check(request: Request) -> Serving:
     return serving
 
 
-async def forward(request: Request, path: str, body: bytes) -> httpx2.Response:
-    """The caller's own key goes along. A caller who gave our token in its place gets the server's key."""
-    serving, client = check(request), request.app.state.upstream
-    headers = {name: value for name, value in request.headers.items() if name not in _NOT_FORWARDED}
-    headers["via"] = ", ".join(filter(None, [headers.get("via"), _VIA]))
+async def forward(
+    request: Request, path: str, body: bytes | AsyncIterator[bytes], *more: tuple[str, str]
+) -> httpx2.Response:
+    """With `more` headers. The caller's key goes along. A caller who gave our token instead gets the server's key."""
+    serving, client, headers = check(request), request.app.state.upstream, dict[str, str]()
+    for name, value in (*request.headers.items(), ("via", _VIA), *more):
+        if name not in _NOT_FORWARDED or (name == "content-length" and not isinstance(body, bytes)):
+            headers[name] = f"{headers[name]},{value}" if name in headers else value
     if request.app.state.access.is_bearer(request):
         del headers["authorization"]
         headers |= {"authorization": f"Bearer {serving.api_key.strip()}"} if serving.api_key else {}
@@ -89,13 +92,29 @@ async def while_wanted(request: Request, work: Awaitable[T]) -> T:
         leaving.cancel()
 
 
-async def whole(upstream: httpx2.Response) -> Response:
+async def read(upstream: httpx2.Response) -> bytes:
     try:
-        return Response(await upstream.aread(), upstream.status_code, returned(upstream))
+        return await upstream.aread()
     except httpx2.HTTPError as error:
         raise HTTPException(502, "The upstream's reply broke off.") from error
     finally:
         await upstream.aclose()
+
+
+def relayed(upstream: httpx2.Response) -> Response:
+    """Piece by piece, since it may be a stream of events or a large file."""
+
+    async def pieces() -> AsyncIterator[bytes]:
+        try:
+            async for piece in upstream.aiter_bytes():
+                yield piece
+        finally:
+            await asyncio.shield(upstream.aclose())
+
+    headers = dict(returned(upstream))
+    if "content-length" in upstream.headers and "content-encoding" not in upstream.headers:
+        headers["content-length"] = upstream.headers["content-length"]
+    return StreamingResponse(pieces(), upstream.status_code, headers)
 
 
 def returned(upstream: httpx2.Response) -> Mapping[str, str]:

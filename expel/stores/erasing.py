@@ -11,12 +11,19 @@ from expel.core.records import Trajectory
 from expel.core.text import canonical, digest
 from expel.stores.database import Database
 from expel.stores.extraction import unbatch
+from expel.stores.turns import forget_quotes
 from expel.stores.vectors import new_generation
 
 log = logging.getLogger(__name__)
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
-_PACKED = (("trajectories", "record"), ("rollouts", "record"), ("rollouts", "guidance"), ("journal", "result"))
+_PACKED = (
+    ("trajectories", "record"),
+    ("rollouts", "record"),
+    ("rollouts", "guidance"),
+    ("journal", "result"),
+    ("insertions", "record"),
+)
 
 
 @dataclass
@@ -44,6 +51,7 @@ def erase(db: Database, trajectory_ids: Sequence[str]) -> None:
         _erase_quotes(db, {*trajectory_ids})
         _erase_rollouts(db, trajectory_ids, traces)
         _forget_replies(db, traces.places)
+        forget_quotes(db, trajectory_ids)
         _forget_shared_texts(db)
     db.query("VACUUM")  # Deleted rows stay readable in free pages, and in the write-ahead log.
     if db.value("PRAGMA wal_checkpoint(TRUNCATE)"):
@@ -54,7 +62,6 @@ def _erase_one(db: Database, trajectory_id: str, traces: _Traces) -> None:
     [(position, task, trial)] = db.query("SELECT position, task, trial FROM trajectories WHERE id = ?", trajectory_id)
     traces.places |= {trajectory_id, (task, trial)}
     unbatch(db, trajectory_id)
-    db.query("DELETE FROM turns WHERE trajectory = ?", trajectory_id)
     db.query("DELETE FROM texts WHERE position = ?", position)
     [record] = db.column("DELETE FROM trajectories WHERE position = ? RETURNING record", position)
 

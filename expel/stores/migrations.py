@@ -176,6 +176,30 @@ MIGRATIONS: tuple[str, ...] = (
     WHERE name = 'generation' AND EXISTS (SELECT 1 FROM trajectories WHERE unapproved AND success);
     DELETE FROM vectors
     WHERE task IN (SELECT task FROM trajectories WHERE success GROUP BY task HAVING min(unapproved));
-    UPDATE revisions SET record = replace(record, '"verb":"FLAG"', '"verb":"SUSPEND"') WHERE instr(record, '"FLAG"')
+    UPDATE revisions SET record = replace(record, '"verb":"FLAG"', '"verb":"SUSPEND"') WHERE instr(record, '"FLAG"');
+
+    CREATE TABLE insertions (id TEXT PRIMARY KEY, record TEXT NOT NULL);
+    ALTER TABLE turns RENAME TO recorded_turns;
+    CREATE TABLE turns (
+        position INTEGER PRIMARY KEY,
+        asked TEXT NOT NULL,
+        caller TEXT NOT NULL,
+        parent INTEGER,
+        trajectory TEXT NOT NULL,
+        version INTEGER NOT NULL,
+        insertions TEXT,
+        reply TEXT NOT NULL DEFAULT '',
+        seal TEXT NOT NULL DEFAULT '',
+        calls TEXT NOT NULL DEFAULT '[]',
+        events INTEGER,
+        open INTEGER NOT NULL DEFAULT 0,
+        failed INTEGER
+    );
+    INSERT INTO turns (position, asked, caller, trajectory, version, reply, calls, open)
+    SELECT position, asked, caller, trajectory, version, reply, calls, open FROM recorded_turns;
+    DROP TABLE recorded_turns;
+    CREATE INDEX turns_by_request ON turns (asked);
+    CREATE INDEX turns_by_parent ON turns (parent);
+    CREATE INDEX turns_by_trajectory ON turns (trajectory)
     """,
 )

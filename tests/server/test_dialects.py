@@ -8,6 +8,7 @@ import httpx2
 import openai
 import pytest
 from support.loopback import Raw
+from support.providers import streamed
 from support.scripted import LESSON
 
 GREETING = "Hi, I need some help with an order."
@@ -27,10 +28,6 @@ CALLS = [
 def url(serve, server, experience):
     experience.insights.add(LESSON)
     return serve("--base-url", server.url)
-
-
-def streamed(events):
-    return Raw(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events)
 
 
 def says(text):
@@ -92,7 +89,7 @@ def test_a_history_that_the_provider_keeps_is_still_one_trajectory(url, server, 
         for said in (GREETING, "How many lamps and rugs are there?", results):
             response = client.responses.create(model="m", input=said, **more)
             more = more if kept_as == "conversation" else {kept_as: response.id}
-    assert ["Twelve" in request["instructions"] for request in server.requests] == [False, True, True]
+    assert ["Twelve" in str(request["input"]) for request in server.requests] == [False, True, False]
     [stored] = experience.trajectories.select(waiting=True)
     assert stored.transcript().splitlines() == [
         f"User: {GREETING}",

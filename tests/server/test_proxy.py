@@ -137,7 +137,7 @@ def test_it_forwards_to_the_configured_upstream_alone(url, serve, server):
     server.play(Raw("", 307, {"Location": f"{server.url}/elsewhere"}))
     body = {"model": "m", "messages": HELLO, "base_url": f"{server.url}/elsewhere"}
     assert httpx2.post(f"{url}/v1/chat/completions", json=body).status_code == 307
-    assert httpx2.post(f"{url}/v1/files", json=body).status_code == 404
+    assert httpx2.post(f"{url}/elsewhere", json=body).status_code == 404
     assert "--base-url" in httpx2.post(f"{serve()}/v1/chat/completions", json=body).json()["error"]["message"]
     assert len(server.requests) == 1
     server.shutdown()
