@@ -200,6 +200,17 @@ MIGRATIONS: tuple[str, ...] = (
     DROP TABLE recorded_turns;
     CREATE INDEX turns_by_request ON turns (asked);
     CREATE INDEX turns_by_parent ON turns (parent);
-    CREATE INDEX turns_by_trajectory ON turns (trajectory)
+    CREATE INDEX turns_by_trajectory ON turns (trajectory);
+
+    INSERT INTO meta SELECT 'learner', 'verified' FROM runs WHERE command = 'verify' LIMIT 1;
+
+    INSERT OR IGNORE INTO words SELECT word.value, said.position FROM (
+        SELECT tasks.position, instruction AS text FROM vectors JOIN tasks ON tasks.key = vectors.task
+        UNION ALL
+        SELECT tasks.position, json_extract(step.value, '$.observation')
+        FROM vectors JOIN tasks ON tasks.key = vectors.task JOIN trajectories ON trajectories.task = tasks.key,
+        json_each(record, '$.attempt.steps') AS step
+        WHERE success = 1 AND instr(record, '"kind":"chat"') AND json_extract(step.value, '$.kind') = 'chat'
+    ) AS said, json_each(words(coalesce(said.text, ''))) AS word WHERE word.value GLOB '[#~]*'
     """,
 )
