@@ -23,6 +23,9 @@ COLUMNS = {
 ANSWER_COLUMNS = (*_EXPLICIT, *_LIKELY, "assert")
 """These stay in a task's metadata, where users' evaluators read them. An agent is not given them."""
 
+FOOTER = re.compile(r"```\w*|(?:grand |sub)?(?:totals?|sum):?|", re.IGNORECASE)
+"""The first cell of a row that only closes a table."""
+
 
 def column_key(name: object) -> str:
     """The same for `Expected Output`, `expected_output` and `expectedOutput`."""

@@ -64,6 +64,9 @@ _BOOKKEEPING = (
     *("tool-availability-delta", "capability-load-delta", "model-settings-delta"),
 )
 """What a provider or a framework notes for its own use. Nobody said it, so it is no part of the conversation."""
+_SAYINGS = {"content", "parts", "tool_calls", "function_call", "refusal", "reasoning", "reasoning_content", "tools"}
+_HEADERS = {"role", "type", "id", "name", "status", "tool_call_id", "timestamp"}
+"""A message with only these is empty. One with other fields and no saying has its words where we do not look."""
 _WRITTEN_CALL = re.compile(r"(?s)\s*(?:<think>(.*?)</think>\s*)?(?:<tool_call>(.*)</tool_call>\s*|(.*))")
 
 
@@ -218,6 +221,8 @@ def _standard(given: Any, number: int, unknown: list[str]) -> Iterator[Mapping[s
         yield {"role": "assistant", "content": _written_calls(content)}
     elif _role(message) not in _SPEAKERS:
         yield from [message] if "role" in message or not _kind(message) else _standard_part(message, unknown)
+    elif content is None and not message.keys() & _SAYINGS and message.keys() - _HEADERS:
+        unknown.append(_described(message))
     else:
         from_a_tool = _SPEAKERS[_role(message)] == "result" and name == "content"
         yield {**message, name: _standard_content(content, None if from_a_tool else unknown)}
@@ -254,8 +259,13 @@ def _standard_part(given: Any, unknown: list[str]) -> list[Any]:
         inner = _first(part, "content", "output", "response", "result", "value")
         return [part | {"content": _standard_content(inner, unknown if kind == "user-prompt" else None)}]
     if (readable := _text_or_medium(part, kind)) is None:
-        unknown.append(f"{f'of the type {kind!r:.60} ' * bool(kind)}with the fields {str(list(given))[1:-1]:.200}")
+        unknown.append(_described(given))
     return [] if readable is None else [readable]
+
+
+def _described(part: Mapping[str, Any]) -> str:
+    kind = f"of the type {_kind(part)!r:.60} " if _kind(part) else ""
+    return f"{kind}with the fields {str(list(part))[1:-1]:.200}"
 
 
 def _text_or_medium(part: dict[str, Any], kind: str) -> dict[str, Any] | None:

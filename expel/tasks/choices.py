@@ -14,7 +14,8 @@ from expel.tasks.shapes import answer_of, scalar_text
 log = logging.getLogger(__name__)
 
 Labelled = dict[str, str]
-"""By a label such as `B`, the choice. Where the file gives no labels, they are the letters from A."""
+"""By a label such as `B`, the choice. Where the file gives no labels, they are the letters from A.
+An empty one is no choice, but keeps its place for answers that count."""
 _Lookup = Callable[[str, Labelled], str | None]
 
 
@@ -35,7 +36,8 @@ def read_choices(value: object) -> Labelled:
     if not isinstance(value, Mapping) and scalar_text(value):
         raise InputError("choices must be a list.")
     given = value.items() if isinstance(value, Mapping) else ()
-    return {str(label): text for label, one in given if (text := scalar_text(one))}
+    choices = {str(label): scalar_text(one) or "" for label, one in given}
+    return choices if any(choices.values()) else {}
 
 
 def with_choices(read: Sequence[tuple[str, Task, Labelled]], counted_from: int | None) -> tuple[list[Task], str]:
@@ -58,7 +60,7 @@ def with_choices(read: Sequence[tuple[str, Task, Labelled]], counted_from: int |
     if not fitting:
         best = max(readings.values(), key=lambda lookup: sum(bool(lookup(a, choices)) for _, a, choices in answers))
         where, answer, choices = next(one for one in answers if not best(*one[1:]))
-        listed = ", ".join(choices.values())
+        listed = ", ".join(_texts(choices))
         raise InputError(f"{where}: the expected answer {answer!r} is not one of the choices: {listed:.200}.")
     if fitting == counting and len(counting) > 1:
         raise InputError(
@@ -77,19 +79,24 @@ def _resolved(task: Task, choices: Labelled, lookup: _Lookup) -> Task:
         return task
     answers = tuple(lookup(answer, choices) for answer in task.answers)
     expected = answers if isinstance(task.expected, tuple) else next(iter(answers), None)
-    return task.replace(choices=dict.fromkeys(choices.values()).keys(), expected=expected)
+    return task.replace(choices=_texts(choices), expected=expected)
+
+
+def _texts(choices: Labelled) -> list[str]:
+    return list(dict.fromkeys(filter(None, choices.values())))
 
 
 def _by_text(answer: str, choices: Labelled) -> str | None:
     """An object with one field, such as `{"team": "billing"}`, stands for that field's value."""
     only = re.fullmatch(r'\{"[^"]*": "([^"\\]*)"\}', answer)
-    listed = list(dict.fromkeys(choices.values()))
+    listed = _texts(choices)
     return find_choice(answer, listed) or (find_choice(only[1], listed) if only else None)
 
 
 def _by_label(answer: str, choices: Labelled) -> str | None:
-    return choices.get(label := answer.strip("(). ")) or choices.get(label.upper())
+    """pandas writes 2 as 2.0 in a column that has a gap."""
+    return choices.get(label := answer.removesuffix(".0").strip("(). ")) or choices.get(label.upper())
 
 
 def _by_number(first: int) -> _Lookup:
-    return lambda answer, choices: {str(n): text for n, text in enumerate(choices.values(), first)}.get(answer)
+    return lambda answer, choices: _by_label(answer, {str(n): text for n, text in enumerate(choices.values(), first)})

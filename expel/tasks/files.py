@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from expel.core import limits
-from expel.core.columns import ANSWER_COLUMNS, column_key
+from expel.core.columns import ANSWER_COLUMNS, FOOTER, column_key
 from expel.core.errors import InputError
 from expel.core.records import Task
 from expel.core.text import canonical, plural
@@ -44,6 +44,8 @@ class TaskReader:
     def read(self, source: TaskSource, split: str | None = None) -> list[Task]:
         if isinstance(source, str | PathLike):
             rows = list(read_rows(path := Path(source), self.columns.known))
+            if rows[1:] and kind_of(path) in TABLES and _is_footer(rows[-1][1], rows[-2][1]):
+                log.warning("%s is skipped, because it only closes the table.", rows.pop()[0])
             return self.from_rows(rows_of_split(rows, split, path, self.columns.known), path)
         if isinstance(source, Task | Mapping) or hasattr(source, "columns") or not isinstance(source, Iterable):
             raise InputError(f"Tasks are a path, or a list of Tasks, dicts or strings; not {type(source).__name__}.")
@@ -122,7 +124,7 @@ class TaskReader:
         [given_id], options = values.get("id", [None]), values.get("choices", [None])
         expected = shapes.answer_of(answer, in_a_cell=in_cells)
         fields = {"id": shapes.scalar_text(given_id), "instruction": instruction, "expected": expected}
-        if options[1:] and column_key(taken["choices"][0])[-1] == "0" and re.fullmatch(r"\d+", str(expected)):
+        if options[1:] and column_key(taken["choices"][0])[-1] == "0" and re.fullmatch(r"\d+(\.0)?", str(expected)):
             return fields, read_choices(dict(enumerate(options)))
         return fields, read_choices(options if options[1:] else options[0])
 
@@ -150,6 +152,12 @@ class _Read:
     task: Task
     id_given: bool
     choices: Labelled
+
+
+def _is_footer(row: Mapping[str, str], above: Mapping[str, str]) -> bool:
+    """A task may be the word "total" too, but then it fills as many cells as the one above."""
+    cells, more = ([cell.strip() for cell in one.values() if cell.strip()] for one in (row, above))
+    return bool(cells and FOOTER.fullmatch(cells[0])) and (len(cells) < len(more) or cells[0].startswith("`"))
 
 
 def _metadata(row: Mapping[Any, Any], taken: Mapping[str, Sequence[Any]]) -> dict[str, Any]:

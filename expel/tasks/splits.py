@@ -18,7 +18,7 @@ def rows_of_split(rows: Sequence[Row], split: str | None, path: Path, is_task: C
     `is_task` tells by an object's keys whether it is one task, whose lists are then no splits.
     """
     splits = _lists(rows[0][1], path, is_task) if len(rows) == 1 else {}
-    if split is None and len(splits) < 2:
+    if not rows or (split is None and len(splits) < 2):
         return next(iter(splits.values()), list(rows))
     splits = splits or _by_column(rows)
     if not splits:

@@ -99,6 +99,7 @@ def test_a_fine_tuning_record_is_a_task_without_its_reasoning(messages):
     [
         (replied({"type": "hologram", "frames": "x"}, TWELVE), "Message 2 .* 'hologram'"),
         (replied({"type": "text", "body": "Twelve."}), "'text' with the fields 'type', 'body'"),
+        ([ASKED, {"role": "assistant", "body": "Twelve."}], "'role', 'body'"),
         (replied({"toolUse": STOCK}, TWELVE), "'toolUse'"),
         ([*replied(TWELVE), {"type": "hologram", "frames": "x"}], "Message 3 .* 'hologram'"),
         (shared(("human", "How many?"), ("function_call", "stock(lamps)")), "tool call"),

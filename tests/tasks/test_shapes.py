@@ -283,3 +283,20 @@ def test_numbered_columns_are_choices(name, first, count):
     [task] = read([{"question": "Where?", **choices, "label": label}])
     assert (task.choices, task.expected) == (tuple(choices.values()), f"Town {label}")
     assert read([{"question": "Where?", **choices}])[0].choices == task.choices
+
+
+@pytest.mark.parametrize("footer", ["", "Total,,,,3", "```"])
+def test_a_table_of_choices_from_pandas(footer):
+    table = f"question,choice0,choice1,choice2,label\nWhere?,Oslo,,Bern,2.0\nWho?,Ann,Bo,Cy,\n{footer}"
+    assert [task.expected for task in read(table, "t.csv")] == ["Bern", None]
+
+
+def test_text_that_only_looks_like_a_footer_is_a_task():
+    table = "text,label\nIs it valid?,no\nTotal,sum"
+    assert [task.expected for task in read(table, "t.csv")] == ["no", "sum"]
+
+
+def test_an_empty_choice_keeps_its_number():
+    table = "question,option1,option2,option3,option4,label\nWhere?,Oslo,,Bern,Rome,3\nWho?,Ann,Bo,Cy,Di,4"
+    first, second = read(table, "t.csv")
+    assert (first.choices, first.expected, second.expected) == (("Oslo", "Bern", "Rome"), "Bern", "Di")
