@@ -130,6 +130,9 @@ def _execute(run: Callable[[ProgressDisplay, ExitStack], Output], as_json: bool,
     except KeyboardInterrupt:
         errors.print(plain(f"Interrupted. {_RESUME}"))
         return INTERRUPTED
+    except MemoryError:
+        errors.print(plain("Error:", "bold red"), plain("There is not enough memory. Split the input, or allow more."))
+        return BAD_INPUT
     except Exception as error:
         if debug:
             errors.print_exception()

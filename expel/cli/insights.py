@@ -19,6 +19,7 @@ from expel.core.text import plural
 from expel.insights.exports import Format, render
 from expel.insights.provenance import sources
 from expel.insights.status import EvidenceReport, InsightStatus
+from expel.core import limits
 from expel.io.text import read_text
 from expel.settings.options import WRITING, takes
 
@@ -146,7 +147,8 @@ def apply(call: Call, file: Annotated[Path, typer.Argument(help="A file of opera
     Write one operation on each line: `ADD: text`, `EDIT 2: text`, `UPVOTE 1` or `DOWNVOTE 3`. At most four are applied.
     The numbers are positions in the list, shown in the # column of `expel insights list`.
     """
-    lines = sys.stdin.read() if str(file) == "-" else read_text(file)
+    lines = sys.stdin.read(limits.RECORD_BYTES + 1) if str(file) == "-" else read_text(file, limits.RECORD_BYTES)
+    limits.check_size(len(lines), limits.RECORD_BYTES, "The input")
     insights = call.experience(create=True).insights
     return revised([insights.apply(lines)], len(insights))
 

@@ -5,6 +5,7 @@ import logging
 import re
 from pathlib import Path
 
+from expel.core import limits
 from expel.core.errors import InputError
 from expel.core.insights import Insight
 from expel.core.text import canonical, cut, one_line, plural
@@ -37,7 +38,7 @@ def _table(path: Path) -> list[Row]:
 
 
 def _document(path: Path) -> list[Row]:
-    text = read_text(path)
+    text = read_text(path, limits.RECORD_BYTES)
     if path.suffix.lower() != ".json" and not re.match(r'\s*\[\s*["{\]]', text):
         return _rules(text, path)
     if not isinstance(entries := parse_json(text, path), list):

@@ -13,7 +13,7 @@ from typing import Any, TextIO
 from expel.core import limits
 from expel.core.errors import InputError
 from expel.core.message_formats import is_message
-from expel.io.text import stream_text
+from expel.io.text import check_file, stream_text
 from expel.tasks.traces import Traces, is_telemetry
 
 Entry = tuple[int, Any]
@@ -32,6 +32,7 @@ _TRAJECTORY_FILE = re.compile(r"(.+)\.traj(?:\.json)?")
 _LIST_A_LINE = re.compile(r"\s*\[\s*\{.*\][ \t]*\r?\n\s*\[")
 _DOCUMENT = re.compile(r'\s*(?:\[\s*(?:\[\s*)?[{\]]|\{[ \t]*\r?\n\s*")')
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+_LINES_WITHOUT_A_RECORD = 100_000
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -89,18 +90,24 @@ def _values(path: Path) -> Iterator[Entry]:
 
 
 def _lines(stream: TextIO) -> Iterator[Entry]:
+    """It gives up on a file that has gone on for very long without a record."""
+    latest = skipped = 0
     for number in count(1):
         try:
             line = rest = stream.readline(limits.RECORD_BYTES + 1)
-            while rest and not rest.endswith("\n"):
-                rest = stream.readline(limits.MEGABYTE)
+            while rest and not rest.endswith("\n") and skipped <= limits.FILE_BYTES:
+                skipped += len(rest := stream.readline(limits.MEGABYTE))
         except (EOFError, zlib.error, gzip.BadGzipFile):
             yield number, InputError("The compressed file is cut short or damaged from here on.")
             return
         if not line:
             return
         if line.strip():
-            yield number, _parsed(line.lstrip("\ufeff"))
+            yield number, (value := _parsed(line.lstrip("\ufeff")))
+            latest, skipped = (number, 0) if isinstance(value, dict | list) else (latest, skipped)
+        if number - latest > _LINES_WITHOUT_A_RECORD or skipped > limits.FILE_BYTES:
+            yield number, InputError(f"There was no record from line {latest + 1} to here, so the rest was not read.")
+            return
 
 
 def _parsed(text: str) -> Any:
@@ -115,9 +122,11 @@ def _parsed(text: str) -> Any:
 
 def _document(stream: TextIO, path: Path) -> Iterator[Entry]:
     """A JSON list, or objects that each spread over several lines. Past a syntax error nothing can be told apart."""
-    text = stream.read(limits.FILE_BYTES + 1)
-    limits.check_size(len(text), limits.FILE_BYTES, f"{path}, which is not one record a line,")
-    limits.check_depth(text, str(path))
+    try:
+        check_file(path)
+    except InputError as error:
+        raise InputError(f"{error} It is not one record a line, so it must be read whole.") from error
+    limits.check_depth(text := stream.read(), str(path))
     line, start, end = 1, 0, 0
     while (gap := _BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):
         line, start = line + text.count("\n", start, gap.end()), gap.end()

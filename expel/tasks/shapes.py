@@ -33,7 +33,7 @@ def reshaped(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
         return dict(row["item"])
     if asserted := [name for name in row if str(name).startswith("__expected")]:  # promptfoo.
         inputs = {name: value for name, value in row.items() if not str(name).startswith("__")}
-        rest = {name: value for name, value in row.items() if name not in (*inputs, *asserted)}
+        rest = {name: value for name, value in row.items() if name not in inputs and not str(name).startswith("__expected")}
         return {"vars": inputs, ASSERTIONS: [_assertion(str(row[name])) for name in asserted if row[name]], **rest}
     if keys & {"expectedoutput", "outputs"}:  # Langfuse and LangSmith, whose tables hold JSON.
         decoded = {name: _decoded(value, starts='{["') for name, value in row.items()}
@@ -159,11 +159,11 @@ def _assertion(cell: str) -> dict[str, str]:
 
 def _nested(row: Mapping[Any, Any]) -> dict[Any, Any]:
     """`input_question` and `outputs.answer` become fields of `inputs` and `outputs`."""
-    nested = dict(row)
+    groups: dict[str, dict[str, str]] = {}
     for name, value in row.items():
         if (parts := _FLATTENED.fullmatch(str(name))) and isinstance(value, str):
-            group = nested.get(key := f"{parts[1].lower()}s")
-            nested[key] = {**(group if isinstance(group, dict) else {}), parts[2]: value}
+            groups.setdefault(f"{parts[1].lower()}s", {})[parts[2]] = value
+    nested = {**row, **{key: row[key] | new if isinstance(row.get(key), dict) else new for key, new in groups.items()}}
     outputs = nested.get("outputs")
     return nested | (
         {"outputs": None} if isinstance(outputs, dict) and not any(map(scalar_text, outputs.values())) else {}

@@ -15,6 +15,8 @@ HEADER = b'{"expel_store": 5}\n'
 READERS = {
     "store": lambda path: Experience("new").import_store(path),
     "tasks": lambda path: Experience("new").read_tasks(path),
+    "insights": lambda path: Experience("new").insights.import_file(path),
+    "log": lambda path: Experience("new").trajectories.import_file(path),
 }
 
 
@@ -40,6 +42,8 @@ def refusal_and_megabytes(read, path):
         ("tasks", "t.csv.gz", b"question\n", b"\n", 200, "lines and values"),
         ("tasks", "t.json.gz", b"[", b"{},", 25, "lines and values"),
         ("tasks", "t.yaml.gz", b"- ", b"a", 60, "limit of 16 MB"),
+        ("insights", "i.md.gz", b"- ", b"a", 200, "limit of 16 MB"),
+        ("insights", "i.md.gz", b'["a", ', b"[", 1, "nested too deeply"),
     ],
 )
 def test_a_small_file_that_unpacks_to_too_much_is_never_held(reader, name, start, unit, megabytes, message):
@@ -47,6 +51,14 @@ def test_a_small_file_that_unpacks_to_too_much_is_never_held(reader, name, start
     said, held = refusal_and_megabytes(READERS[reader], name)
     assert message in said
     assert (held < 30, Path("new").exists()) == (True, False)
+
+
+@pytest.mark.parametrize("unit", [b"a", b"\n"])
+def test_a_log_is_given_up_after_a_very_long_stretch_without_a_record(unit):
+    record = b'{"task": "Where?", "answer": "north"}\n'
+    Path("l.jsonl.gz").write_bytes(gzip.compress(record) + gzip.compress(unit * limits.MEGABYTE) * 1600)
+    report = READERS["log"]("l.jsonl.gz")
+    assert (report.imported, "the rest was not read" in report.rejected[-1].reason) == (1, True)
 
 
 @pytest.mark.parametrize(("kept", "message"), [(0, "not a file of `expel release`"), (None, "damaged")])
