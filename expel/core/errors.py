@@ -35,6 +35,10 @@ class TooLong(ModelError):
     """The prompt does not fit the model's window."""
 
 
+class Truncated(TooLong):
+    """The server left out a part of the prompt to make it fit, and answered the rest."""
+
+
 class CutOff(ModelError):
     """The model met its length limit before it said anything, as a reasoning model can."""
 

@@ -48,7 +48,7 @@ class OpenWriter:
         told = {"choices": choices, "full": full, "labelled": self.labels and bool(trajectories[0].task.expected)}
         user = self.prompts("extract", batch=batch, attempts=attempts, insights=insights, **told)
         kinds = [operation_schema(WRITES, len(insights)), *[operation_schema(VOTES, len(insights))] * bool(insights)]
-        schema = object_schema(operations={"type": "array", "items": {"anyOf": kinds}, "maxItems": MAX_OPERATIONS})
+        schema = object_schema(operations={"type": "array", "items": {"anyOf": kinds}})
         return await self.model.reply(ask(system, user).replace(reply_schema=schema, cut=read.cut or short != notes))
 
     def _notes(self, trial: Trajectory) -> str:

@@ -86,6 +86,13 @@ class Completion(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
     usage: _Usage | None = None
 
+    @property
+    def tokens_read(self) -> int:
+        """Of the prompt, or 0 if the server does not say. Some leave out the tokens that a cache served."""
+        usage = self.usage or _Usage()
+        read, cached = usage.prompt_tokens or 0, (usage.prompt_tokens_details or _PromptDetails()).cached_tokens or 0
+        return read + cached if cached > read else read
+
     def to_reply(self, request: Request) -> Reply:
         """Token counts that the server leaves out are estimated, so that limits still hold."""
         choice, reported = self.choices[0], self.usage or _Usage()

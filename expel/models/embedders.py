@@ -1,9 +1,10 @@
 """Text to unit vectors. Each function loads a model and returns an `Embedder`."""
 
 import json
+import logging
 import os
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,15 @@ from expel.core.protocols import Embedder, Vectors
 from expel.models.connection import Connection
 from expel.models.hub import require_local_extra, silence_telemetry
 
+log = logging.getLogger(__name__)
+
 _ONNX_REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _ONNX_TOKENS = 256
 _ENDPOINT_BYTES = 8000
 _BATCH = 32
+_MAY_BE_THE_TEXT = (400, 413, 422, 500)
+_SHORTEST = 32
+_STAND_IN = "Untitled"
 
 
 def onnx_minilm() -> Embedder:
@@ -63,24 +69,49 @@ def sentence_transformer(name: str) -> Embedder:
 
 
 def endpoint(name: str, connection: Connection) -> Embedder:
-    """A text is cut so that it cannot exceed OpenAI's limit of 8,192 tokens, each of which is at least a byte."""
+    """A text is cut to OpenAI's limit of 8,192 tokens, each of which is at least a byte, and further if it is refused.
+
+    One that is refused at any length gets the vector of a stand-in, so that it keeps no other task from being found.
+    """
     import openai
 
     from expel.io.http import refused_certificate
+    from expel.models.faults import classify
 
-    client = openai.OpenAI(**connection.client_options(), timeout=connection.timeout, max_retries=connection.retries)
+    patient = openai.OpenAI(**connection.client_options(), timeout=connection.timeout, max_retries=connection.retries)
+    hasty, warn_once = patient.with_options(max_retries=0), cache(partial(log.warning, "%s %s", name))
+
+    def ask(client: openai.OpenAI, texts: Sequence[str]) -> list[list[float]]:
+        response = client.embeddings.create(
+            model=name, input=list(texts), encoding_format="float", extra_body=connection.extra_body
+        )
+        return [item.embedding for item in sorted(response.data, key=lambda item: item.index or 0)]  # Gemini omits 0.
+
+    def fitted(texts: Sequence[str], stand_in: list[list[float]] | None = None) -> list[list[float]]:
+        """A refusal is put down to the texts if it says so, or if it recurs once the server has taken the stand-in."""
+        try:
+            return ask(hasty, texts)
+        except openai.APIError as error:
+            too_long = classify(error, (), connection).kind == "too long"
+            if not (too_long or getattr(error, "status_code", None) in _MAY_BE_THE_TEXT):
+                return ask(patient, texts)
+        if not (too_long or stand_in):
+            return fitted(texts, ask(patient, [_STAND_IN]))
+        if half := len(texts) // 2:
+            return fitted(texts[:half]) + fitted(texts[half:])
+        if len(text := texts[0]) > _SHORTEST:
+            warn_once("refused a text, so such texts are compared by their beginnings.")
+            return fitted([text[: len(text) * 3 // 4]])
+        warn_once("refused a text at any length, so that task is matched only by its rare words.")
+        return stand_in or ask(patient, [_STAND_IN])
 
     def embed(texts: Sequence[str]) -> Any:
-        inputs = [text.encode()[:_ENDPOINT_BYTES].decode(errors="ignore") or " " for text in texts]
         try:
-            response = client.embeddings.create(
-                model=name, input=inputs, encoding_format="float", extra_body=connection.extra_body
-            )
+            return fitted([text.encode()[:_ENDPOINT_BYTES].decode(errors="ignore") or " " for text in texts])
         except openai.APIConnectionError as error:
             server = error.request.url.netloc.decode()
             silent = f"No reply came from {server}. Is it running, and is its address right?"
             raise ExpelError(refused_certificate(error, server) or silent) from error
-        return [item.embedding for item in sorted(response.data, key=lambda item: item.index or 0)]  # Gemini omits 0.
 
     return _batched(embed)
 

@@ -5,7 +5,7 @@ import logging
 import os
 import random
 import ssl
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -14,11 +14,14 @@ import httpx2
 import openai
 
 from expel.core.chat import CHOICE_FIELD, Reply, Request, object_schema
-from expel.core.errors import ModelError, Stop, TooLong
-from expel.models.completions import Failed, read_completion
+from expel.core.errors import ModelError, Stop, TooLong, Truncated
+from expel.core.records import Usage
+from expel.core.text import digest
+from expel.models.completions import Completion, Failed, read_completion
 from expel.models.connection import Connection
 from expel.models.faults import Fault, classify
 from expel.models.throttle import Throttle
+from expel.models.window import Window
 
 with suppress(ImportError):
     import httpx  # noqa: F401  The SDK looks into it, and fails if another thread is loading it for Chroma just then.
@@ -26,6 +29,8 @@ with suppress(ImportError):
 log = logging.getLogger(__name__)
 
 _LIMITS = ("max_tokens", "max_completion_tokens")
+_SCHEMA = "response_format"
+_WIDEN = "Raise its context window (Ollama: OLLAMA_CONTEXT_LENGTH)."
 _LOST_CALLS_IN_AN_OUTAGE = 8
 _OUR_KEY: openai.RequestOptions = {"security": {"bearer_auth": True}}
 """And never an admin key from the variables."""
@@ -49,30 +54,52 @@ class Endpoint:
         self._temperature = temperature
         self._reply_tokens = reply_tokens
         self._refused_fields: set[str] = set()
-        self._throttle = Throttle()
+        self._refused_schemas: set[str] = set()
+        self._throttle, self._window = Throttle(), Window()
         self._lost_in_a_row = 0
         self._warnings: set[str] = set()
 
     async def reply(self, request: Request) -> Reply:
+        """Its tokens include those of any request that was sent to see whether the server read the whole prompt."""
+        completion, probes = await self._complete(request), list[Usage]()
+
+        async def count(probe: Request) -> int:
+            answered = await self._complete(probe)
+            probes.append(answered.to_reply(probe).usage.replace(calls=0))
+            return answered.tokens_read
+
+        read, reply = completion.tokens_read, completion.to_reply(request)
+        if cut := await self._window.cut(request, read, count) if read else False:
+            raise Truncated(f"{self.name}: The server read only {read:,} tokens of a longer prompt. {_WIDEN}")
+        if cut is None:
+            self._warn_once(f"counts too few tokens for a prompt, so the server may be cutting prompts. {_WIDEN}")
+        if not reply.finished:
+            self._warn_once("had a reply cut off at a length limit. Raise --reply-tokens, or the server's limit.")
+        return reply.replace(usage=sum(probes, reply.usage)) if probes else reply
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _complete(self, request: Request) -> Completion:
         """A short wait that the server asks for uses up only that share of a retry, so patience is the same.
 
-        A field is given up for good only once a request has gone through without it.
+        A field, or one schema, is given up for good only once a request has gone through without it.
         """
-        failures, suspects = 0.0, set[str]()
+        failures, suspects = 0.0, dict[str, Fault]()
         while True:
             async with self._throttle.turn() as refused:
-                fields = self._optional_fields(request, self._refused_fields | suspects)
+                fields = self._optional_fields(request, self._refused_fields | suspects.keys())
                 try:
-                    reply = await self._ask(request, fields)
+                    completion = await self._ask(request, fields)
                 except (openai.OpenAIError, ValueError, Failed) as error:
                     fault = classify(error, fields, self._connection)
                 else:
-                    self._do_without(suspects)
-                    return reply
+                    self._do_without(suspects, request)
+                    return completion
                 if fault.throttled:
                     refused()
             if fault.field:
-                suspects.add(fault.field)
+                suspects[fault.field] = fault
             elif fault.kind in ("transient", "unreachable") and failures < self._connection.retries:
                 backoff = min(0.5 * 3**failures, 32) if fault.throttled else min(0.5 * 2**failures, 8)
                 await asyncio.sleep(
@@ -82,33 +109,34 @@ class Endpoint:
             else:
                 raise self._give_up(fault)
 
-    async def close(self) -> None:
-        await self._client.close()
-
-    async def _ask(self, request: Request, fields: dict[str, Any]) -> Reply:
+    async def _ask(self, request: Request, fields: dict[str, Any]) -> Completion:
         body = {"model": self.name, "messages": [message.as_sent() for message in request.messages], **fields}
         body |= {**self._connection.extra_body, **({"tools": request.tools} if request.tools else {})}
         response = await self._client.post("/chat/completions", body=body, cast_to=httpx2.Response, options=_OUR_KEY)
-        reply = read_completion(response.json()).to_reply(request)
+        completion = read_completion(response.json())
         self._lost_in_a_row = 0
-        self._check_for_cuts(request, reply)
-        return reply
+        return completion
 
     def _optional_fields(self, request: Request, refused: Set[str]) -> dict[str, Any]:
         """The older name of the limit comes first. Some servers ignore the newer, but none ignores the older."""
         own = self._connection.extra_body.keys()
         limit = next((name for name in _LIMITS if name not in refused), _LIMITS[0])
+        schema = _response_format(request)
         fields = {
             "temperature": self._temperature,
             limit: None if own & {*_LIMITS} else self._reply_tokens,
-            "response_format": _response_format(request),
+            _SCHEMA: None if self._refused_schemas and digest(schema) in self._refused_schemas else schema,
         }
         return {name: value for name, value in fields.items() if value is not None and name not in {*refused, *own}}
 
-    def _do_without(self, fields: Set[str]) -> None:
-        for field in fields & {"temperature", _LIMITS[-1]}:
+    def _do_without(self, refused: Mapping[str, Fault], request: Request) -> None:
+        for field in refused.keys() & {"temperature", _LIMITS[-1]}:
             self._warn_once(f"does not take `{field}`, so it is left out.")
-        self._refused_fields |= fields
+        if fault := refused.get(_SCHEMA):
+            self._refused_schemas.add(digest(_response_format(request)))
+            kind = "a choice" if request.choices else "a reply"
+            self._warn_once(f"refused the JSON schema for {kind}, so that one is left out.", fault.message)
+        self._refused_fields |= refused.keys() - {_SCHEMA}
 
     def _give_up(self, fault: Fault) -> ModelError | Stop:
         self._lost_in_a_row += fault.kind == "transient"
@@ -117,20 +145,10 @@ class Endpoint:
             f"{self.name}: {fault.message}"
         )
 
-    def _check_for_cuts(self, request: Request, reply: Reply) -> None:
-        if not reply.finished:
-            self._warn_once("had a reply cut off at a length limit. Raise --reply-tokens, or the server's limit.")
-        # Ollama drops whatever does not fit its window, and still answers 200.
-        if request.estimated_tokens > max(2000, 2 * reply.usage.prompt_tokens):
-            self._warn_once(
-                "read under half of a prompt's tokens, so the server may be cutting prompts. "
-                "Raise its context window (Ollama: OLLAMA_CONTEXT_LENGTH)."
-            )
-
-    def _warn_once(self, message: str) -> None:
+    def _warn_once(self, message: str, detail: str = "") -> None:
         if message not in self._warnings:
             self._warnings.add(message)
-            log.warning("%s %s", self.name, message)
+            log.warning("%s %s%s", self.name, message, detail and f" {detail}")
 
 
 @cache

@@ -36,6 +36,8 @@ _BY_WORDING: tuple[tuple[Kind, str, str], ...] = (
     ("too long", _TOO_LONG, "tokens exceed the configured limit|exceeds the context window"),  # OpenAI
     ("too long", _TOO_LONG, "max_tokens must be at least 1"),  # vLLM
     ("too long", _TOO_LONG, "exceed_context_size|context size has been exceeded|available context size"),  # llama.cpp
+    ("too long", _TOO_LONG, "too large to process|input is larger than the max context"),  # llama.cpp's embeddings
+    ("too long", _TOO_LONG, "input length exceeds the context length"),  # Ollama's embeddings
     ("too long", _TOO_LONG, "prompt is too long|exceed context limit|request_too_large"),  # Anthropic
     ("too long", _TOO_LONG, "exceeds the maximum number of tokens allowed"),  # Gemini
     ("too long", _TOO_LONG, "longer than the model's context length"),  # SGLang
