@@ -12,7 +12,7 @@ from expel.core.guidance import Guidance
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Attempt, Step, Task, Trajectory
 
-_FREE_THOUGHTS = 2
+FREE_THOUGHTS = 2
 ExamplesFor = Callable[[str], Sequence[Trajectory]]
 
 
@@ -43,7 +43,7 @@ class ReAct:
                     steps.append(Step(thought=thought, action=turn.action))
                     return Attempt(answer=turn.argument, steps=tuple(steps), unparsable=unparsable)
                 thoughts_in_a_row = thoughts_in_a_row + 1 if turn.tool is None and not turn.problem else 0
-                if thought and 0 < thoughts_in_a_row <= _FREE_THOUGHTS:
+                if thought and 0 < thoughts_in_a_row <= FREE_THOUGHTS:
                     seen = Observation("Noted. Now give an action.", image=seen.image)
                 else:
                     seen = await self._perform(turn, episode)

@@ -9,7 +9,7 @@ from expel.core.records import Attempt, Task, Trajectory, Verdict
 from expel.core.text import verdict_in
 from expel.core.transcripts import reading
 
-_TRIES = 2
+TRIES = 2
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Judge:
         system = self.prompts("judge_system", rubric=self.rubric)
         user = self.prompts("judge", transcript=read.transcripts[0], expected=task.expected_text)
         request = ask(system, user, tokens=200).replace(cut=read.cut)
-        for _ in range(_TRIES):
+        for _ in range(TRIES):
             reply = await self.model.reply(request)
             word, reason = verdict_in(reply.text, "success", "failure", "unclear")
             if word:

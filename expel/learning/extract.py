@@ -29,7 +29,7 @@ from expel.runners.concurrent import Runner
 
 log = logging.getLogger(__name__)
 
-_TRIES = 3
+TRIES = 3
 _CUT_OFF = "the reply was cut off"
 _UNTESTED = (
     "The list has %s, which extraction can edit or remove without testing the change. Pin an insight to protect it, "
@@ -84,7 +84,7 @@ class Extraction:
 
     async def _learn_from(self, wave: Sequence[Batch]) -> str | None:
         """Gives the reason if the run must stop. Then none of the wave is applied; the journal has its replies."""
-        for _ in range(_TRIES):
+        for _ in range(TRIES):
             shown, replies = self._shown(), dict[Batch, Reply]()
             wave = [batch for batch in wave if not self.batches.is_done(batch)]
             outcome = await Runner(len(wave))(wave, partial(self._ask, shown, replies))
@@ -97,7 +97,7 @@ class Extraction:
                 return str(stop)
             if not wave:
                 return None
-        self._errors += [(batch, f"No usable reply in {_TRIES} tries: {batch.problem}.") for batch in wave]
+        self._errors += [(batch, f"No usable reply in {TRIES} tries: {batch.problem}.") for batch in wave]
         return None
 
     async def _ask(self, shown: Guidance, replies: dict[Batch, Reply], batch: Batch) -> None:

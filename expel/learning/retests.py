@@ -14,7 +14,7 @@ from expel.learning.candidates import Results, flips
 Attempts = Callable[[Sequence[tuple[Sequence[Task], Sequence[Insight]]], tuple[int, ...]], Awaitable[list[Results]]]
 """Tries each set of tasks under its list. Another place gives new samples. Raises `Stop` if the run must."""
 
-_NEUTRAL = (
+NEUTRAL = (
     "Read the task to its end.",
     "Keep to the form that is asked for.",
     "Work with care.",
@@ -33,7 +33,7 @@ async def holds_up(
     changed: Sequence[Task], old: Sequence[Insight], new: Sequence[Insight], attempts: Attempts, draw: int
 ) -> bool:
     odds = 1.0
-    for number, text in enumerate(_NEUTRAL):
+    for number, text in enumerate(NEUTRAL):
         neutral = Insight(id="neutral", text=text, count=1)
         tasks = random.Random(f"{draw} {number}").sample(changed, min(len(changed), TASKS))
         won, lost = flips(*await attempts([(tasks, [*old, neutral]), (tasks, [*new, neutral])], (draw, number)))

@@ -17,7 +17,7 @@ from expel.learning.screening import GUARDS, UNUSABLE, Screening
 
 GROUPS = 16
 """In one round. The others wait for the next."""
-_OWN_TASKS = 8
+OWN_TASKS = 8
 NO_USABLE_REPLY = 'No reply of the insight model was usable. Each must be the JSON asked for, or "ADD: " and a rule.'
 _IDLE = "the list does as well without it"
 
@@ -126,7 +126,7 @@ class VerifiedLearner:
             fixed = (suspects.get(insight.text) or Evidence()).fixed
             if own := [task for task in self.tasks if self.unaided[task.key].id in fixed]:
                 nearby = self.neighbours.nearest(own, (task for task in broken if task not in own), GUARDS)
-                tasks = [*own[:_OWN_TASKS], *nearby]
+                tasks = [*own[:OWN_TASKS], *nearby]
                 after = await self._attempt([other for other in listed if other not in (insight, *idle)], tasks)
                 won, lost = flips(before, after)
                 idle += [insight] if len(won) >= len(lost) and len(after) == len(tasks) else []

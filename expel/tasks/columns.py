@@ -102,7 +102,9 @@ class Reading:
         read = [*(column for columns in self.taken.values() for column in columns), *also_used]
         used = {column_key(part) for column in read for part in (column, str(column).partition(".")[0])}
         rivals = [column for column in self.rivals if column_key(column) not in used]
-        unread = [c for c in self.seen if column_key(c) not in used and c not in self.rivals and not _is_nested(c, used)]
+        unread = [
+            c for c in self.seen if column_key(c) not in used and c not in self.rivals and not _is_nested(c, used)
+        ]
         doubts = {
             f"{_names(rivals)} could also be the expected answer. Choose with --expected-column.": rivals,
             f"Not read: {_names(unread)}. Only your own agent or evaluator gets that, in task.metadata. "

@@ -33,7 +33,9 @@ def reshaped(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
         return dict(row["item"])
     if asserted := [name for name in row if str(name).startswith("__expected")]:  # promptfoo.
         inputs = {name: value for name, value in row.items() if not str(name).startswith("__")}
-        rest = {name: value for name, value in row.items() if name not in inputs and not str(name).startswith("__expected")}
+        rest = {
+            name: value for name, value in row.items() if name not in inputs and not str(name).startswith("__expected")
+        }
         return {"vars": inputs, ASSERTIONS: [_assertion(str(row[name])) for name in asserted if row[name]], **rest}
     if keys & {"expectedoutput", "outputs"}:  # Langfuse and LangSmith, whose tables hold JSON.
         decoded = {name: _decoded(value, starts='{["') for name, value in row.items()}
