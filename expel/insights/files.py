@@ -5,7 +5,11 @@ import logging
 import re
 from pathlib import Path
 
+<<<<<<< ours
 from expel.core import limits
+=======
+from expel.core.columns import FOOTER
+>>>>>>> theirs
 from expel.core.errors import InputError
 from expel.core.insights import Insight
 from expel.core.text import canonical, cut, one_line, plural
@@ -18,7 +22,6 @@ from expel.io.text import read_text
 log = logging.getLogger(__name__)
 
 _FIELDS = {"text", "count", "pinned"}
-_FOOTER = re.compile(r"```\w*|(?:grand |sub)?(?:totals?|sum):?|", re.IGNORECASE)
 _SWITCHES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 
 
@@ -32,7 +35,7 @@ def _table(path: Path) -> list[Row]:
     if not (rows := list(read_rows(path, lambda cells: "text" in (cell.strip().lower() for cell in cells)))):
         raise InputError(f"{path} holds no insights. It needs a header with the column text, and a row for each.")
     rows = [(where, {name: from_cell(cell) for name, cell in row.items() if cell.strip()}) for where, row in rows]
-    while rows[1:] and _FOOTER.fullmatch(first := next(iter(rows[-1][1].values()), "").strip()):
+    while rows[1:] and FOOTER.fullmatch(first := next(iter(rows[-1][1].values()), "").strip()):
         log.warning("%s is skipped, because %r is no insight.", rows.pop()[0], first)
     return rows
 

@@ -23,7 +23,10 @@ _ASSERTION = re.compile(
     (?: \([\d.]+\) )? (?: : (?P<value>.*) | (?<=json|-xml|-sql|html|usal|call) $ )""",
     re.VERBOSE | re.DOTALL,
 )
-_MEDIA = re.compile(r"data:[\w.+-]+/[\w.+-]+(?:;[\w=-]+)*;base64,|^\[(?:image|audio|video|file)\]$", re.MULTILINE)
+_MEDIA = re.compile(
+    r"data:[\w.+-]+/[\w.+-]+(?:;[\w=-]+)*;base64,(?![\w+/]{,200}\.\.\.)|^\[(?:image|audio|video|file)\]$", re.MULTILINE
+)
+"""A data URL that trails off in dots is only spoken of."""
 
 
 def reshaped(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
@@ -39,8 +42,8 @@ def reshaped(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
         return {"vars": inputs, ASSERTIONS: [_assertion(str(row[name])) for name in asserted if row[name]], **rest}
     if keys & {"expectedoutput", "outputs"}:  # Langfuse and LangSmith, whose tables hold JSON.
         decoded = {name: _decoded(value, starts='{["') for name, value in row.items()}
-        empty = ({}, "null") if decoded != row else ({},)  # Beside plain text, null is a word.
-        return {name: None if row[name] in empty or value == {} else value for name, value in decoded.items()}
+        nulls = {name for name in row if row[name] == "null"} if decoded != row else ()  # In plain text it is a word.
+        return {name: None if name in nulls or value == {} else value for name, value in decoded.items()}
     if isinstance(question := row.get("question"), Mapping) and question.keys() == {"stem", "choices"}:  # ARC.
         return {**row, "question": question["stem"], "choices": question["choices"]}
     if keys.isdisjoint(COLUMNS["instruction"]):

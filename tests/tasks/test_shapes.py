@@ -291,8 +291,8 @@ def test_a_table_of_choices_from_pandas(footer):
     assert [task.expected for task in read(table, "t.csv")] == ["Bern", None]
 
 
-def test_text_that_only_looks_like_a_footer_is_a_task():
-    table = "text,label\nIs it valid?,no\nTotal,sum"
+def test_text_that_only_looks_like_a_footer_or_a_picture_is_a_task():
+    table = "text,label\n"Is data:image/png;base64,iVBOR... valid?",no\nTotal,sum"
     assert [task.expected for task in read(table, "t.csv")] == ["no", "sum"]
 
 
