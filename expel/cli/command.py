@@ -35,6 +35,7 @@ from expel.settings.options import STORE, Options, unused
 log = logging.getLogger(__name__)
 
 BAD_INPUT, INCOMPLETE, GATE_FAILED, INTERRUPTED = 2, 3, 4, 130
+_NO_MEMORY = "There is not enough memory. Split the input, or allow more."
 _RESUME = "The finished work is saved. Run the same command again to resume."
 
 
@@ -130,10 +131,8 @@ def _execute(run: Callable[[ProgressDisplay, ExitStack], Output], as_json: bool,
     except KeyboardInterrupt:
         errors.print(plain(f"Interrupted. {_RESUME}"))
         return INTERRUPTED
-    except MemoryError:
-        errors.print(plain("Error:", "bold red"), plain("There is not enough memory. Split the input, or allow more."))
-        return BAD_INPUT
-    except Exception as error:
+    except Exception as raised:
+        error = InputError(_NO_MEMORY) if isinstance(raised, MemoryError) else raised
         if debug:
             errors.print_exception()
         hint = "" if debug or isinstance(error, ExpelError) else " (--debug shows the traceback)"

@@ -1,7 +1,7 @@
 """Notices a server that cuts a prompt to fit its context window and still answers, as Ollama does.
 
 The only sign is its count of the prompt's tokens. Tokenizers differ, so a low count is just a suspicion. The prompt is
-then sent again with words added to its oldest turn, and if the count does not rise, the server did not read that turn.
+then sent again with words added to its oldest turn, and if the count stays the same, the server did not read that turn.
 """
 
 import asyncio
@@ -20,6 +20,8 @@ Count = Callable[[Request], Awaitable[int]]
 _SMALLEST_WINDOW = 512
 _CHECKED_FROM = 1000
 _SLACK = 16
+_DENSEST = 4
+"""Tokens for one piece."""
 _REMEMBERED = 4096
 _IDEOGRAPH, _MARK = r"\u2e80-\u9fff\uac00-\ud7af", r"!-/:-@\[-`{-~\u2500-\u25ff"
 _PIECE = re.compile(rf"[{_IDEOGRAPH}]{{1,2}}|\d{{1,3}}|[{_MARK}]?[^\s\d{_MARK}{_IDEOGRAPH}]{{1,12}}|[{_MARK}]{{1,32}}")
@@ -34,7 +36,7 @@ class Window:
         """The counts of recent prompts, which a conversation's next prompt begins with."""
         self._counts: set[int] = set()
         """The lowest and the highest so far. A server that has only one may be giving a placeholder."""
-        self._had_a_short_one = False
+        self._had_a_short_one = self._has_cut = False
         self._probing = asyncio.Lock()
 
     async def cut(self, request: Request, read: int, count: Count) -> bool | None:
@@ -51,7 +53,8 @@ class Window:
                 if self._suspect(read, known, added):
                     if not await self._counts_in_earnest(read, sizes[-1], count):
                         return None
-                    if not await self._rises(request, read, count):
+                    if not await self._reads_the_oldest_turn(request, read, count):
+                        self._has_cut = True
                         return True
                     self._rate = min(self._rate, max(self._rate / 2, 0.9 * (read - known) / max(1, added)))
         self._read[keys[-1]] = read
@@ -60,7 +63,12 @@ class Window:
         return False
 
     def _suspect(self, read: int, known: int, added: int) -> bool:
-        """Too few tokens for the text, or just as many as a usual window holds, which no prompt has passed yet."""
+        """Too few tokens for the text, or just as many as a usual window holds, which no prompt has passed yet.
+
+        Once the server has cut a prompt, any that might be longer than it has ever read is suspect.
+        """
+        if self._has_cut and known + _DENSEST * added > max(self._counts):
+            return True
         window = 1 << (read - 1).bit_length()
         is_full = read >= max(_CHECKED_FROM, window - window // 64) and max(self._counts) <= window
         least = min(1, 2 * self._rate) * known + self._rate * added
@@ -73,7 +81,7 @@ class Window:
             self._had_a_short_one = True
         return len(self._counts) > 1
 
-    async def _rises(self, request: Request, read: int, count: Count) -> bool:
+    async def _reads_the_oldest_turn(self, request: Request, read: int, count: Count) -> bool:
         messages = list(request.messages)
         oldest = next((number for number, message in enumerate(messages) if message.role != "system"), 0)
         padding = "and " * (_SLACK + read // 48)
@@ -82,7 +90,7 @@ class Window:
             self._note(padded := await count(request.replace(messages=messages)))
         except TooLong:  # A server that refuses what does not fit cuts nothing.
             return True
-        return padded > read
+        return abs(padded - read) > 2  # It falls if the added words are what no longer fits.
 
     def _note(self, read: int) -> None:
         self._counts = {min([read, *self._counts]), max([read, *self._counts])}
