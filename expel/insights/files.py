@@ -5,11 +5,8 @@ import logging
 import re
 from pathlib import Path
 
-<<<<<<< ours
 from expel.core import limits
-=======
 from expel.core.columns import FOOTER
->>>>>>> theirs
 from expel.core.errors import InputError
 from expel.core.insights import Insight
 from expel.core.text import canonical, cut, one_line, plural
