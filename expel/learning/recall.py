@@ -11,20 +11,21 @@ from expel.core import boilerplate, standing
 from expel.core.guidance import Guidance, within_budget
 from expel.core.insights import Insight
 from expel.core.protocols import Index, Pool
-from expel.core.records import Step, Task, Trajectory
+from expel.core.records import Task, Trajectory
 from expel.core.shared_text import sentences, without
 from expel.core.skills import Skill
-from expel.core.text import cut, estimate_tokens, wording
+from expel.core.text import estimate_tokens, wording
+from expel.core.transcripts import as_an_example
 from expel.learning.masking import masked_example
 from expel.learning.selection import InsightSelector
 from expel.tasks.examples import Examples
 
 _DRAWS_PER_EXAMPLE = 50
-_SHORTEST_CUT = 80
 _REMEMBERED = 4096
 _MOST_TOO_LONG = 50
 """After so many, the store is asked which tasks could fit at all, so that the others are not read."""
 _TOO_LONG = "Similar tasks were solved, but they are too long to show as examples. Raise --example-tokens."
+_SHORTENED = "Some examples were shortened to fit --example-tokens. Errors and endings were kept first."
 _AS_BELOW = "[The same text as in your task.]\n"
 
 
@@ -61,7 +62,7 @@ class Recall:
         In use, an earlier success on the very same task is the best example. Where there is no example, the fixed
         ones are shown.
         """
-        too_long: list[str] = []
+        too_long: dict[str, bool] = {}
         if examples is None:
             examples = self._merged(task, *(one._nearest(task, too_long) for one in self._layers))
         listed = self._listed(task, self.in_mix(self.insights) if insights is None else insights)
@@ -71,7 +72,8 @@ class Recall:
             examples=[_abridged(example, task) for example in examples]
             or self.allowed(e for one in self._layers for e in one.fixed.for_task(task)),
             skills=self.skills(task.instruction) if skills is None else skills,
-            notes=[_TOO_LONG] if too_long and len(examples) < self.k else [],
+            notes=[_TOO_LONG] * (not all(too_long.values()) and len(examples) < self.k)
+            + [_SHORTENED] * any(too_long.get(example.id) for example in examples),
         )
 
     def allowed(self, examples: Iterable[Trajectory]) -> list[Trajectory]:
@@ -119,7 +121,7 @@ class Recall:
     def _stands(self, example: Trajectory) -> bool:
         return example in standing.valid_successes([example, *self.pool.contenders(example.task)])
 
-    def _nearest(self, task: Task, too_long: list[str]) -> list[Trajectory]:
+    def _nearest(self, task: Task, too_long: dict[str, bool]) -> list[Trajectory]:
         nearest = self._examples(self.index.nearest(task.instruction), task, too_long)
         known = (example for example in nearest if not self.until or example.created <= self.until)
         fitting = (example for example in known if self._in_group(example, task))
@@ -149,19 +151,22 @@ class Recall:
         return list(islice((one for one in self._examples(task_keys, test) if self.suits(one, test)), self.k))
 
     def _examples(
-        self, task_keys: Iterable[str], task: Task | None = None, too_long: list[str] | None = None
+        self, task_keys: Iterable[str], task: Task | None = None, too_long: dict[str, bool] | None = None
     ) -> Iterator[Trajectory]:
-        """Each task's shortest success, if it fits the budget and its instruction is new."""
-        seen, too_long = set(), [] if too_long is None else too_long
+        """Each task's shortest success, if it fits the budget and its instruction is new.
+
+        `too_long` gets the id of each that did not fit whole, and whether it could be shortened.
+        """
+        seen, too_long = set(), {} if too_long is None else too_long
         shareable = 2 ** len(task.instruction).bit_length() if task and sentences(task.instruction) else 0
         characters = 4 * self.example_tokens + shareable  # Rounded up, so that many tasks need the same query.
         hopeful = (key for key in task_keys if len(too_long) < _MOST_TOO_LONG or key in self._solved_within(characters))
         for best, fitted in filter(None, map(self._shortest_success, hopeful)):
             if fitted is not best and task and _abridged(best, task) is not best:
                 fitted = _fitted(best, self.example_tokens, task)
-            if fitted is None:
-                too_long.append(best.id)
-            elif (words := wording(best.task.instruction)) not in seen:
+            if fitted is not best:
+                too_long[best.id] = fitted is not None
+            if fitted and (words := wording(best.task.instruction)) not in seen:
                 seen.add(words)
                 yield fitted
 
@@ -196,23 +201,9 @@ def _abridged(example: Trajectory, task: Task) -> Trajectory:
 
 
 def _fitted(example: Trajectory, tokens: int, task: Task | None = None) -> Trajectory | None:
-    """With its thoughts and observations cut, if it is too long. The task, the calls and the answer stay whole.
-
-    Text that will be left out when it is shown for the `task` does not count.
-    """
+    """Text that will be left out when it is shown for the `task` does not count towards the tokens."""
     tokens += _size(example) - _size(_abridged(example, task)) if task else 0
-    width, short = 4 * tokens, example
-    while _size(short) > tokens:
-        if (width := width * 2 // 3) < _SHORTEST_CUT:
-            return None
-        short = example.replace(attempt=example.attempt.replace(steps=[_cut(step, width) for step in short.steps]))
-    return short
-
-
-def _cut(step: Step, width: int) -> Step:
-    """In a chat the user's words stay, and the agent's are cut."""
-    long = "action" if step.kind == "chat" else "observation"
-    return step.replace(**{name: cut(getattr(step, name), width) for name in ("thought", long)})
+    return as_an_example(example, tokens)
 
 
 def _size(trajectory: Trajectory) -> int:
