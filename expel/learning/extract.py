@@ -21,7 +21,7 @@ from expel.insights.answer_leaks import labels_of, leaked_task
 from expel.insights.log import InsightLog
 from expel.insights.proposals import declines, parse
 from expel.insights.state import State
-from expel.insights.votes import DUPLICATE, FRAGMENT, NO_TEXT, PLACEHOLDER, Voting, judge, reconciled
+from expel.insights.votes import DUPLICATE, FRAGMENT, NO_TEXT, PLACEHOLDER, UNTESTED, Voting, judge, reconciled
 from expel.journal import scope
 from expel.learning.batches import new_batches
 from expel.learning.masking import masked_example
@@ -31,10 +31,7 @@ log = logging.getLogger(__name__)
 
 TRIES = 3
 _CUT_OFF = "the reply was cut off"
-_UNTESTED = (
-    "The list has %s, which extraction can edit or remove without testing the change. Pin an insight to protect it, "
-    "or learn with --learner verified."
-)
+_KEPT = "Only --learner verified may change a verified insight, so %s did not count."
 
 
 @dataclass
@@ -57,14 +54,14 @@ class Extraction:
             self.batches.add(new_batches(self.batches, chunk_size))
             self.batches.add(batch for batch in lone if batch.trajectories[-1] in free)
         pending, stopped = self.batches.pending(), None
-        if pending:
-            _warn_of_verified(self.log.state())
         for start in range(0, len(pending), self.width):
             run.on_progress(start, len(pending))
             if stopped := await self._learn_from(pending[start : start + self.width]):
                 break
         else:
             run.on_progress(len(pending), len(pending))
+        if untested := sum(o.rejected == UNTESTED for revision in self._logged for o in revision.operations):
+            log.warning(_KEPT, plural(untested, "vote"))
         return ExtractReport(
             batches=self._finished,
             failed_batches=len(self._errors),
@@ -141,15 +138,10 @@ class Extraction:
         return reconciled(judged, unseen, state, self.voting)
 
 
-def _warn_of_verified(state: State) -> None:
-    if verified := sum(map(state.learner_owns, state.insights)):
-        log.warning(_UNTESTED, plural(verified, "verified insight"))
-
-
 def _commonest_rejection(revisions: Sequence[Revision]) -> str | None:
     """None unless most operations were rejected. A repeat of an insight is no fault, for it supports that one."""
     operations = [operation for revision in revisions for operation in revision.operations]
-    reasons = Counter(operation.rejected for operation in operations if operation.rejected not in (None, DUPLICATE))
+    reasons = Counter(one.rejected for one in operations if one.rejected not in (None, DUPLICATE, UNTESTED))
     return reasons.most_common(1)[0][0] if 2 * reasons.total() > len(operations) else None
 
 

@@ -267,15 +267,32 @@ def test_of_two_rules_from_one_round_that_do_the_same_work_one_is_retired(learne
     assert (report.verify.admitted, report.verify.retired, len(texts(learner))) == (2, 1, 1)
 
 
-@pytest.mark.parametrize("pinned", [False, True])
-def test_extraction_warns_that_it_can_change_a_verified_insight(learner, caplog, pinned):
+@pytest.mark.parametrize("vote", [f"EDIT 1: {BROAD}", "DOWNVOTE 1", "REMOVE 1", "UPVOTE 1"])
+def test_an_untested_vote_never_changes_a_verified_insight(learner, caplog, vote):
     learner.learn(TICKETS, insight_model=writing(f"ADD: {NARROW}"))
-    learner.insights.add("Be brief with everyone.")
-    if pinned:
-        learner.insights.pin("i1")
-    for _ in range(2):  # The second has nothing to read.
-        assert learner.extract(insight_model=writing("NONE")).complete
-    assert caplog.text.count("1 verified insight, which extraction can edit") == (not pinned)
+    verified, writer = list(learner.insights), writing(vote)
+    assert learner.extract(insight_model=writer).rejected
+    assert caplog.text.count("Only --learner verified may change") == 1
+    more = [{"instruction": "The box is unwanted.", "expected": "returns"}]
+    assert learner.learn(more, learner="paper", insight_model=writer).extract.rejected
+    learner.insights.apply(vote)
+    learner.learn([more[0] | {"expected": "shipping", "id": "other"}], skip_gate=True, insight_model=writer)
+    assert list(learner.insights) == verified
+
+
+def test_an_untested_rule_that_contradicts_a_verified_one_waits_for_a_person(learner):
+    learner.learn(TICKETS, insight_model=writing(f"ADD: {NARROW}"))
+    report = learner.extract(insight_model=writing("ADD: When it says damaged, never answer shipping."))
+    assert (texts(learner), report.held) == ([NARROW], 1)
+
+
+def test_a_store_remembers_its_learner(cli, server, jsonl):
+    server.script = lambda request: "NONE" if "insight" in text_of(request) else "returns"
+    learn = ("learn", jsonl("tickets.jsonl", TICKETS), "--model", "m", "--max-trials", "1")
+    told = [(), ("--learner", "verified"), (), ("--learner", "paper"), (), ("--learner", "verified")]
+    assert [bool(cli(*learn, *words, "--json")["verify"]) for words in told] == [False, True, True, False, False, True]
+    assert "no effect" not in cli(*learn, "--rounds", "2")
+    assert not cli(*learn, "--scope", "other", "--json")["verify"]
 
 
 def test_a_harmful_insight_goes_if_the_writer_asks_and_a_pinned_one_stays(learner):
