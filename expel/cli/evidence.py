@@ -125,11 +125,10 @@ def comparison_view(result: Comparison, tasks_shown: int = 5) -> list[Renderable
     paid = f"Paid now: {result.usage}."
     if result.tasks and not result.metered:
         paid += " Calls inside your own agent are not counted."
-    if sum(arm.usage.calls for arm in result.arms.values()) > result.calls:
-        paid += " Other replies were reused from the journal of earlier calls. Use a new --seed to ask again."
     by_fold = ", ".join(metrics.signed(fold.difference, result.metric) for fold in result.folds)
     return [
         table(list(columns[0]), [list(cells.values()) for cells in columns]),
+        *_classes_view(result),
         *_changes_view("Fixed", result.fixed, tasks_shown),
         *_changes_view("Broken", result.broken, tasks_shown),
         "",
@@ -160,9 +159,24 @@ def _arm_cells(name: str, arm: ArmResult, result: Comparison) -> dict[str, str]:
         "Arm": name,
         ">Solved": f"{arm.solved}/{arm.total}",
         **({">Score": f"{arm.score:.3f}"} if result.metric == "score" else {}),
+        **({">Macro F1": f"{arm.macro_f1 or 0:.3f}"} if result.metric == "macro-f1" else {}),
         **(against if compared else dict.fromkeys(against, "")),
         **(paid if result.metered else {">Guidance tokens": f"{arm.guidance_tokens:,}"}),
     }
+
+
+def _classes_view(result: Comparison, shown: int = 12) -> list[RenderableType]:
+    """Those that were lost come first, and then the rarest."""
+    rows = [
+        (
+            brief(one.name, 30),
+            *(f"{score.solved}/{score.total}, F1 {score.f1:.2f}" for score in one.arms.values()),
+            plain("lost" * one.lost, "red"),
+        )
+        for one in sorted(result.classes, key=lambda one: not one.lost)
+    ]
+    rest = [f"These are {shown} of {len(rows):,} classes; --report and --json list them all."] * (len(rows) > shown)
+    return ["", table(("Class", *(f">{arm}" for arm in result.arms), ""), rows[:shown]), *rest] if rows else []
 
 
 def _changes_view(title: str, changes: Sequence[TaskChange], shown: int) -> list[RenderableType]:

@@ -14,8 +14,6 @@ from expel.core.records import Task
 from expel.core.text import some, wording
 from expel.evidence import leaks
 from expel.evidence.audit import in_cache_order, measure_effects, paired_halves
-from expel.evidence.rollouts import Rollout
-from expel.factories.evaluators import evaluator_code
 from expel.factories.guidance import recall_of
 from expel.insights.effects import Audit
 
@@ -23,6 +21,8 @@ from expel.insights.effects import Audit
 async def audit(tasks: Sequence[Task], session: Session, *, prune: bool) -> Audit:
     """Both rollouts of a pair get the examples that the task would get in use."""
     settings, loop = session.settings, session.trial_loop(tasks, max_trials=1)
+    if settings.metric == "macro-f1":
+        raise InputError("An audit compares attempts one task at a time. Give --metric success or --metric score.")
     session.warn_if_new()
     state = session.log.state()
     lessons = within_budget(state.insights, settings.insight_tokens)
@@ -31,19 +31,15 @@ async def audit(tasks: Sequence[Task], session: Session, *, prune: bool) -> Audi
     chosen = random.Random(settings.seed).sample(tasks, len(tasks))[: settings.rollouts // 2]
     guided = await (await session.plan(session.unfinished("audit", tasks), chosen, {"expel": ()}, 1)).whole()
     guided = [replace(one, guidance=one.guidance.replace(insights=lessons.insights)) for one in guided]
-    selector, released = recall_of(session.store, session.log, settings).selector, evaluator_code(settings)
+    selector = recall_of(session.store, session.log, settings).selector
     fits = await in_thread(lambda: [[i.id for i in selector.by_fit(one.task, lessons.insights)] for one in guided])
     run = session.resume("audit", tasks)
-
-    def paid(rollout: Rollout) -> bool:
-        return run.predates_states and run.find(f"{rollout.key(released)} 0") is not None
-
-    pairs = list(paired_halves(list(zip(guided, fits, strict=True)), settings.rollouts // 2, settings.seed, paid))
+    pairs = list(paired_halves(list(zip(guided, fits, strict=True)), settings.rollouts // 2, settings.seed))
     results = await session.roll_out("audit", run, loop, in_cache_order(pairs))
 
     whole = [pair for pair in pairs if all(rollout in results.trials for rollout in pair)]
     metric = metrics.choose(settings.metric, results.trials.values())
-    effects, doubts = measure_effects(lessons.insights, whole, results, metric, run.id)
+    effects, doubts = measure_effects(lessons.insights, pairs, results, metric, run.id)
     notes = [*doubts, *left_out_note([i.id for i in lessons.left_out]), *leaks.overlap(chosen, session.store.pool)[1]]
     report = Audit(
         insights=effects,

@@ -40,7 +40,7 @@ class _Unsuitable(Exception):
 
 
 class _NoJournal:
-    def find(self, key: str, state: str = "") -> None:
+    def find(self, key: str) -> None:
         """Every check asks afresh."""
 
     def write(self, key: str, author: str, result: Record, usage: Usage) -> None:

@@ -13,6 +13,7 @@ from expel.core.reports import Problem, Report
 from expel.core.text import wording
 from expel.evidence import leaks
 from expel.evidence.arms import LISTING, guidance_notes, version_of
+from expel.evidence.classes import check_metric
 from expel.evidence.comparison import Comparison, Fold, compare
 from expel.evidence.folds import copy_all_but, stratify
 from expel.evidence.rollouts import Results, Rollout
@@ -77,16 +78,11 @@ async def cross_validate(tasks: Sequence[Task], count: int, session: Session) ->
             lists[number] = own_list or fold.log.current()
             plan += await (await fold.plan(run, test, _lists(lists[number], fold))).whole()
 
-    comparison = await session.compare("eval", run, loop, plan, settings.arms)
-    gains = {change.id: change.after - change.before for change in (*comparison.fixed, *comparison.broken)}
-    summaries = [
-        Fold(
-            tasks=tuple(task.id for task in folds[number]),
-            insights=tuple(insight.text for insight in insights),
-            difference=sum(gains.get(task.id, 0) for task in folds[number]) / len(folds[number]),
-        )
+    parts = [
+        Fold(tasks=tuple(task.id for task in folds[number]), insights=tuple(insight.text for insight in insights))
         for number, insights in lists.items()
     ]
+    comparison = await session.compare("eval", run, loop, plan, settings.arms, parts)
     notes = [
         _NOTE.format(count),
         *[_WAITING.format(count - len(lists), count)] * bool(problems),
@@ -97,7 +93,7 @@ async def cross_validate(tasks: Sequence[Task], count: int, session: Session) ->
     ]
     comparison = run.end(
         comparison.replace(
-            folds=summaries if comparison.complete else (),
+            folds=comparison.folds if comparison.complete else (),
             solved_by_trial=gathered.solved_by_trial if gathered.tasks and not problems else (),
             excluded=given - len(tasks),
             notes=notes,
@@ -111,8 +107,9 @@ async def cross_validate(tasks: Sequence[Task], count: int, session: Session) ->
 
 
 def _own_list(tasks: Sequence[Task], session: Session) -> list[Insight]:
-    """Checks the arms, and reads the `insight_file` if there is one."""
+    """Checks the arms and the metric, and reads the `insight_file` if there is one."""
     settings = session.settings
+    check_metric(settings.metric, tasks)
     if "draft" in settings.arms and not settings.method:
         raise InputError("The arm draft is the agent without its --revise, and none is given.")
     if "thought" in settings.arms and (actor_name(settings, tasks) != "react" or settings.method):

@@ -8,6 +8,7 @@ from expel.core.guidance import Guidance
 from expel.core.records import Task
 from expel.core.skills import Skill
 from expel.core.text import wording
+from expel.evidence.classes import check_metric
 from expel.factories.guidance import recall_of, skill_retriever
 from expel.factories.methods import iterations
 from expel.factories.writers import insight_model
@@ -20,6 +21,7 @@ from expel.skills.splits import split
 async def evoskill(tasks: Sequence[Task], session: Session) -> Evolution:
     """Attempts are kept with the run and replies in the journal, so the same command retraces its way at no cost."""
     store, settings, loop = session.store, session.settings, session.trial_loop(tasks, max_trials=1)
+    check_metric(settings.metric, tasks)
     splits = split(tasks, settings.group_by, settings.train_share, settings.validation_share)
     seen = [*splits.training, *splits.validation]
     authors = Authors(insight_model(session.factory), session.factory.prompts, seen, session.factory.notes)

@@ -49,7 +49,7 @@ async def solve(goal: str, session: Session) -> Solution:
         else:
             solutions.append(await solver.reach(goal))
 
-    with scope.at("solve", settings.seed, goal, run=uuid4().int if settings.browses else None):
+    with scope.at("solve", settings.seed, goal, run=uuid4().int if settings.browses else 0):
         outcome = await session.progress.start("solve")([goal], reach)
     solution = solutions[0] if solutions else outcome.noted_in(Solution(goal=goal), lambda _: "the goal")
     return solution.replace(tasks=done, usage=session.progress.spent, notes=[*session.factory.notes])

@@ -27,6 +27,5 @@ async def judge(session: Session) -> JudgeReport:
 async def check_judge(trajectories: Sequence[Trajectory], session: Session, *, blind: bool) -> Agreement:
     known = [memory.blind(trial) if blind else trial for trial in sample(trajectories, session.settings)]
     judge = evaluator(session.factory, [trial.task for trial in known], recorded=True, for_a_person=True)
-    with scope.at("judge", session.settings.seed):
-        runner = session.progress.start("judge", session.settings.concurrency)
-        return (await measure(known, judge, runner)).replace(usage=session.progress.usage)
+    runner = session.progress.start("judge", session.settings.concurrency)
+    return await session.judging("check-judge", measure(known, judge, runner))

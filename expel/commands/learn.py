@@ -12,6 +12,7 @@ from expel.core.protocols import StoredRun, Writer
 from expel.core.records import Record, Task, Usage
 from expel.core.reports import ExtractReport, GatherReport, Problem, Report
 from expel.core.text import plural, wording
+from expel.evidence.classes import check_metric
 from expel.evidence.validation import Validation, hold_back
 from expel.factories.actors import agent_takes_steps
 from expel.factories.evaluators import evaluator, grader
@@ -71,7 +72,7 @@ async def gather(tasks: Sequence[Task], session: Session, max_trials: int | None
         raise InputError("--examples-only needs --examples.")
     store.index.adopt_embedder()
     run = session.described(store.runs.resume("gather", fingerprint(settings, tasks)), tasks)
-    with scope.at("gather", settings.seed, run=scope.current().run or run.id):
+    with scope.at("gather", settings.seed, run=run.id):
         runner, tasks = session.progress.start("gather", settings.concurrency), [] if settings.examples_only else tasks
         regrading = Regrading(grader(settings), loop.evaluator, store.pool, session.log)
         regraded = await regrading.run(tasks, runner)
@@ -111,7 +112,7 @@ async def learn(tasks: Sequence[Task], session: Session) -> LearnReport:
         session.trial_loop(tasks, max_trials=1)  # Bad settings are found before the run is stored.
         run = session.resume("verify", tasks)
         session.store.learner.save("verified")  # Before any work, so that it outlasts an interruption.
-    with scope.at(run=run.id if run else None):
+    with scope.at(run=run.id if run else 0):
         gathered = await gather_to_learn(tasks, session)
     if not run:
         session.store.learner.save("paper")
@@ -165,6 +166,7 @@ async def learn_and_validate(tasks: Sequence[Task], session: Session) -> LearnRe
         raise InputError("Use --review or --validate, not both: changes that wait for review cannot be validated.")
     writer_of(session.factory)
     loop = session.trial_loop(tasks, max_trials=1)
+    check_metric(session.settings.metric, tasks)
     train, held = hold_back(tasks, session.settings.holdout, session.store.pool if session.store.exists() else None)
     session.store.pool.reserve([wording(task.instruction) for task in held], "validation")
     run = session.resume("validate", tasks)

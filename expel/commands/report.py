@@ -12,6 +12,14 @@ from expel.insights.status import InsightStatus
 from expel.learning.reports import VerifyReport
 from expel.skills.reports import Evolution, Exploration
 
+
+class _Judging(Report):
+    """Only how it ended is kept, since a judge's reasons may quote a trajectory that is later deleted."""
+
+    def conclusion(self) -> str:
+        return "Every attempt was judged." if self.complete else "Some attempts are not judged yet."
+
+
 _KINDS: dict[str, type[Report]] = {
     "gather": GatherReport,
     "extract": ExtractReport,
@@ -22,6 +30,8 @@ _KINDS: dict[str, type[Report]] = {
     "voyager": Exploration,
     "skillweaver": Exploration,
     "evoskill": Evolution,
+    "check-judge": _Judging,
+    "regrade": _Judging,
 }
 
 

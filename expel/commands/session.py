@@ -2,40 +2,40 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 from expel.core import metrics
 from expel.core.calling import in_thread
 from expel.core.extras import require_extra
 from expel.core.insights import Insight
-from expel.core.protocols import StoredRun
+from expel.core.protocols import R, StoredRun
 from expel.core.records import Task
-from expel.core.reports import Origin, Progress
+from expel.core.reports import Origin, Progress, Report
 from expel.evidence import arms, paired
-from expel.evidence.comparison import Comparison, compare
+from expel.evidence.comparison import Comparison, Fold, compare
 from expel.evidence.rollouts import Results, Rollout, roll_out
 from expel.factories import methods
 from expel.factories.actors import ExamplesFor, actor_name, agent_code, drafter
-from expel.factories.evaluators import evaluator, evaluator_code
+from expel.factories.evaluators import evaluator
 from expel.factories.factory import Factory
-from expel.factories.fingerprint import attempt_identity, behaviour, fingerprint
+from expel.factories.fingerprint import attempt_identity, fingerprint
 from expel.factories.guidance import recall_of, runnable_skills
 from expel.factories.models import ChatModels, chat_models, model_name
 from expel.factories.releases import open_release
 from expel.factories.stores import Store, store_of
 from expel.insights.log import InsightLog
 from expel.journal import scope
+from expel.journal.attempts import CachedAttempts, Try
+from expel.journal.cache import Cache
 from expel.learning.recall import Recall
 from expel.learning.thoughts import ThoughtIndex
-from expel.retry.redacted import RedactedAttempts
-from expel.retry.trials import TrialLoop, Try
+from expel.retry.trials import TrialLoop
 from expel.runners.prefetch import Prefetcher
 from expel.runners.progress import ProgressTracker
-from expel.runners.reuse import CountingJournal
 from expel.settings.schema import Settings
 from expel.skills.library import Library
 
@@ -50,7 +50,7 @@ def open_session(
     models: ChatModels | None = None,
 ) -> "Session":
     """Nothing is called or written yet. It shares the budget of another session's `models`."""
-    progress, journal = ProgressTracker(on_progress), CountingJournal(store.journal)
+    progress, journal = ProgressTracker(on_progress), Cache(store.journal)
     models = replace(models, journal=journal) if models else chat_models(settings, journal, progress.spend)
     factory = Factory(settings, journal, models, partial(runnable_skills, store, settings))
     session = Session(store, insights, settings, factory, progress, journal, models)
@@ -69,7 +69,7 @@ class Session:
     settings: Settings
     factory: Factory
     progress: ProgressTracker
-    journal: CountingJournal
+    journal: Cache
     models: ChatModels
     origin: Origin = field(default_factory=Origin)
     """The task file and the command line, where there are such."""
@@ -84,21 +84,16 @@ class Session:
         agent, memory = methods.agent_of(self.factory, tasks), methods.memory(self.settings)
         reflector = methods.reflector(self.factory) if max_trials > 1 and memory.reflections else None
         loop = TrialLoop(agent, evaluator(self.factory, tasks), reflector, max_trials, memory)
-        own_agent = actor_name(self.settings, tasks) is None
-        redacted = RedactedAttempts(self.journal, self.store.redact, attempt_identity(self.settings), own_agent)
-        return replace(loop, executor=self.executor and self.executor(tasks, revising=True), redacted=redacted)
+        cache = CachedAttempts(self.journal, attempt_identity(self.settings))
+        return replace(loop, executor=self.executor and self.executor(tasks, revising=True), cache=cache)
 
     def notes(self) -> list[str]:
         """What a reader of the result must know about how it came about."""
         return [*self.factory.notes, *self.journal.take_note()]
 
-    def rollout_key(self, run: StoredRun) -> str:
-        """An attempt that a run kept under another is made and judged again, from the journal where that has it."""
-        as_it_began = run.predates_states and "auto" not in self.settings.evaluators  # That grader has changed since.
-        return evaluator_code(self.settings) if as_it_began else self._behaviour
-
     def resume(self, command: str, tasks: Sequence[Task], *, even_if_complete: bool = False) -> StoredRun:
         """The unfinished run of the same command, tasks and agent, or a new one."""
+        self.journal.any_run |= self.settings.reuse and command in ("eval", "audit")
         run = self.store.runs.resume(command, self._fingerprint(tasks), even_if_complete=even_if_complete)
         return self.described(run, tasks)
 
@@ -109,6 +104,14 @@ class Session:
         model = settings.model if tasks else settings.insight_model or settings.model
         run.describe(self.origin.replace(agent=agent, model=model_name(model or "", settings)))
         return run
+
+    async def judging(self, command: str, work: Awaitable[R]) -> R:
+        """Does it as a run, so that it resumes while it is unfinished, and otherwise asks the judge again."""
+        run = self.store.runs.resume(command, fingerprint(self.settings, ()))
+        with scope.at(command, self.settings.seed, run=run.id):
+            report = (await work).replace(usage=self.progress.usage)
+        run.end(Report(usage=report.usage, problems=report.problems, stopped=report.stopped))
+        return report
 
     def unfinished(self, command: str, tasks: Sequence[Task]) -> StoredRun | None:
         return self.store.runs.find(command, self._fingerprint(tasks))
@@ -133,15 +136,23 @@ class Session:
     ) -> Results:
         with scope.at(phase, self.settings.seed, run=run.id):
             runner = self.progress.start(shown_as or phase, self.settings.concurrency)
-            results = await roll_out(plan, loop, run, runner, self.rollout_key(run), keeps_guidance=phase == "eval")
+            results = await roll_out(plan, loop, run, runner, keeps_guidance=phase == "eval")
         return results if shown_as else replace(results, notes=[*self.notes(), *results.notes])
 
     async def compare(
-        self, phase: str, run: StoredRun, loop: TrialLoop, plan: Sequence[Rollout], names: Sequence[str]
+        self,
+        phase: str,
+        run: StoredRun,
+        loop: TrialLoop,
+        plan: Sequence[Rollout],
+        names: Sequence[str],
+        folds: Sequence[Fold] = (),
     ) -> Comparison:
         results, _ = await asyncio.gather(self.roll_out(phase, run, loop, plan), in_thread(paired.load))
         metric = metrics.choose(self.settings.metric, results.trials.values())
-        return compare(plan, results, names, metric).replace(usage=self.progress.usage)
+        comparison = compare(plan, results, names, metric, folds).replace(usage=self.progress.usage)
+        # Errors that follow the guidance settle a choice of list. An evaluation reports them, and tries them again.
+        return comparison.replace(problems=(*results.raised, *results.problems)) if phase == "eval" else comparison
 
     @contextmanager
     def with_store(self, folder: Path) -> Iterator["Session"]:
@@ -174,10 +185,6 @@ class Session:
         named = {arm: Path(file) for arm in self.settings.arms if (file := arms.release_of(arm))}
         return {arm: open_release(file, self.settings).recall for arm, file in named.items()}
 
-    @cached_property
-    def _behaviour(self) -> str:
-        return behaviour(self.settings)
-
     def _fingerprint(self, tasks: Sequence[Task]) -> str:
         return fingerprint(self.settings, tasks) + agent_code(self.settings)
 
@@ -200,5 +207,5 @@ class Session:
 
     def _unrevised(self, tasks: Sequence[Task], examples_for: ExamplesFor | None, loop: TrialLoop) -> TrialLoop:
         executor = self.executor and self.executor(tasks, revising=False, examples_for=examples_for)
-        redacted = loop.redacted and replace(loop.redacted, identity=f"{loop.redacted.identity} {bool(examples_for)}")
-        return replace(loop, agent=drafter(self.factory, tasks, examples_for), executor=executor, redacted=redacted)
+        cache = loop.cache and replace(loop.cache, identity=f"{loop.cache.identity} {bool(examples_for)}")
+        return replace(loop, agent=drafter(self.factory, tasks, examples_for), executor=executor, cache=cache)

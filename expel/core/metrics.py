@@ -1,12 +1,19 @@
-"""What is compared: successes, or graded scores."""
+"""What is compared: successes, graded scores, or the mean of the classes' F1."""
 
 from collections.abc import Iterable
 from typing import Literal
 
 from expel.core.records import Trajectory
 
-Metric = Literal["success", "score"]
+Metric = Literal["success", "score", "macro-f1"]
 Finding = Literal["helps", "hurts", "inconclusive"]
+RAISED = "an error that follows the guidance"
+"""The `judge` of a failure that is no wrong answer."""
+
+
+def is_error(trial: Trajectory) -> bool:
+    """Whether it stands for an error. That counts against the guidance, but nothing is learned from it."""
+    return bool(trial.verdict and trial.verdict.judge == RAISED)
 
 
 def choose(wanted: Metric | Literal["auto"], trials: Iterable[Trajectory]) -> Metric:
@@ -31,4 +38,4 @@ def bounds(interval: tuple[float, float], metric: Metric) -> str:
 
 
 def unit(metric: Metric) -> str:
-    return "points" if metric == "success" else "in score"
+    return {"success": "points", "score": "in score", "macro-f1": "in macro F1"}[metric]

@@ -292,10 +292,17 @@ class OnlineCursor(Protocol):
 class Journal(Protocol):
     """Work that was paid for, by `Scope.key`."""
 
-    def find(self, key: str, state: str = "") -> str | None:
-        """What was written under the key together with the `state` of the function behind it."""
+    def find(self, key: str) -> str | None: ...
 
     def write(self, key: str, author: str, result: Record, usage: Usage) -> None: ...
+
+
+class StoredJournal(Protocol):
+    def find(self, key: str, run: int | None) -> str | None:
+        """The newest entry of that run. With None, of any."""
+
+    def write(self, key: str, author: str, result: Record, usage: Usage) -> None:
+        """For the current run."""
 
 
 class RunLog(Protocol):
@@ -311,17 +318,12 @@ class StoredRun(Protocol):
     @property
     def id(self) -> int: ...
 
-    @property
-    def predates_states(self) -> bool:
-        """Whether a release began it that told functions apart by their source alone."""
-
     def examples(self, arms: Collection[str]) -> dict[str, list[str]]:
         """By a task's id, the ids of the examples that it was given in these arms."""
 
     def end(self, report: R) -> R: ...
 
-    def find(self, key: str) -> Trajectory | None: ...
-
-    def write(self, key: str, arm: str, trajectory: Trajectory, told: Told | None = None) -> None: ...
+    def write(self, key: str, arm: str, trajectory: Trajectory, told: Told | None = None) -> Trajectory:
+        """Keeps a result for the pages, and returns it as it is stored."""
 
     def describe(self, origin: Origin) -> None: ...

@@ -33,14 +33,11 @@ def first_half(by_fit: Sequence[str], seed: int, task_key: str, turn: int) -> se
     return coin_flips(by_fit, seed, task_key, turn - step) ^ swapped
 
 
-def paired_halves(
-    guided: Sequence[tuple[Rollout, Sequence[str]]], count: int, seed: int, paid: Callable[[Rollout], bool]
-) -> Iterator[_Pair]:
-    """Each task comes with the ids by fit. A pair of plain coin flips stands if an older release `paid` for it."""
+def paired_halves(guided: Sequence[tuple[Rollout, Sequence[str]]], count: int, seed: int) -> Iterator[_Pair]:
+    """Each task comes with the ids by fit."""
     for number, (whole, by_fit) in enumerate(islice(cycle(guided), count)):
-        draw = (seed, whole.task.key, turn := number // len(guided))
-        plain = _pair(whole, coin_flips(by_fit, *draw), turn)
-        yield plain if any(map(paid, plain)) else _pair(whole, first_half(by_fit, *draw), turn)
+        turn = number // len(guided)
+        yield _pair(whole, first_half(by_fit, seed, whole.task.key, turn), turn)
 
 
 def in_cache_order(pairs: Sequence[_Pair]) -> list[Rollout]:
@@ -68,12 +65,29 @@ def measure_effects(
 ) -> tuple[tuple[Effect, ...], list[str]]:
     scores = {rollout: metrics.measure(trial, metric) for rollout, trial in results.trials.items()}
     span = paired.scale(list(scores.values()))
-    fitted = regression.effects(
-        [[insight in first.guidance.insights for insight in insights] for first, _ in pairs],
-        [scores[first] - scores[second] for first, second in pairs],
-        [first.task.substance for first, _ in pairs],
-        span,
-    )
+    whole = [pair for pair in pairs if all(rollout in scores for rollout in pair)]
+    open_ended = [pair for pair in pairs if len(results.pending.intersection(pair)) == 1]
+    low = min([0, *scores.values()])
+
+    def fit(chosen: Sequence[_Pair], score: Callable[[Rollout], float]) -> list[Contrast] | None:
+        return regression.effects(
+            [[insight in first.guidance.insights for insight in insights] for first, _ in chosen],
+            [score(first) - score(second) for first, second in chosen],
+            [first.task.substance for first, _ in chosen],
+            span,
+        )
+
+    def cautious(index: int, seen: Contrast) -> Contrast:
+        """Tests a verdict once more, with every pending attempt going against it."""
+
+        def score(rollout: Rollout) -> float:
+            shown = insights[index] in rollout.guidance.insights
+            return scores.get(rollout, low + span * (shown == (seen.finding == "hurts")))
+
+        against = open_ended and seen.finding != "inconclusive" and fit([*whole, *open_ended], score)
+        return paired.despite_errors(seen, against[index]) if against else seen
+
+    fitted = [cautious(*numbered) for numbered in enumerate(fit(whole, scores.__getitem__) or ())]
     contrasts = fitted or [Contrast(difference=0, interval=(-span, span), p_value=1)] * len(insights)
     effects = tuple(
         Effect(

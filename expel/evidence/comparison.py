@@ -1,20 +1,24 @@
 """The result of an evaluation."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 from statistics import fmean, stdev
 
 from expel.core import metrics
 from expel.core.metrics import Finding, Metric
-from expel.core.records import Record, Text, Trajectory, Usage, unparsable_share
+from expel.core.records import Attempt, Record, Text, Trajectory, Usage, Verdict, unparsable_share
 from expel.core.reports import Report, RunAttempt
-from expel.core.text import differing, estimate_tokens, plural
-from expel.evidence import paired
+from expel.core.text import differing, estimate_tokens, plural, some
+from expel.evidence import macro_f1, paired
+from expel.evidence.classes import Classes, ClassResult, are_classes, class_results
 from expel.evidence.paired import Contrast
 from expel.evidence.rollouts import Results, Rollout
 
 _ANSWER_CHARACTERS = 200
+_DOUBT = "Errors hit the two arms unequally on {}. The interval and the verdict allow for any result there."
+_ByTask = Sequence[Sequence[Trajectory]]
+"""One arm's attempts at each task."""
 
 
 class ArmResult(Contrast):
@@ -27,6 +31,10 @@ class ArmResult(Contrast):
     """The mean."""
     score_error: float = 0
     """Its standard error, over the attempts."""
+    macro_f1: float | None = None
+    """The mean of the classes' F1, if the tasks have classes."""
+    errors: int = 0
+    """Those of the attempts that count as failed, because an error followed the guidance."""
     fixed: int
     broken: int
     usage: Usage
@@ -61,7 +69,7 @@ class Fold(Record):
 
     tasks: tuple[Text, ...]
     insights: tuple[str, ...]
-    difference: float
+    difference: float = 0
 
 
 class Comparison(Report):
@@ -78,6 +86,8 @@ class Comparison(Report):
     verdict: Finding
     fixed: tuple[TaskChange, ...] = ()
     broken: tuple[TaskChange, ...] = ()
+    classes: tuple[ClassResult, ...] = ()
+    """If the tasks have classes. The rarest comes first."""
     tasks_needed: int | None = None
     """If inconclusive: about how many tasks would settle a difference of `detectable`."""
     detectable: float | None = None
@@ -112,17 +122,26 @@ class Comparison(Report):
         if self.tasks_needed and self.detectable:
             size = metrics.signed(self.detectable, self.metric).lstrip("+")
             text += f" About {self.tasks_needed:,} tasks would settle a difference of {size} {unit}."
+        lost = [(one.name, one.arms[names[0]], one.arms[names[-1]]) for one in self.classes if one.lost]
+        if told := [
+            f"{name} (from {old.solved:,} to {new.solved:,} of {old.total:,} solved)" for name, old, new in lost
+        ]:
+            text += f" It lost {plural(len(told), 'class', 'classes')}: {some(told, 6)}."
         return text
 
     def __str__(self) -> str:
         rows = [
-            f"{name:<10} {arm.solved:,} of {arm.total:,}" + (f", score {arm.score:.3f}" * (self.metric == "score"))
+            f"{name:<10} {arm.solved:,} of {arm.total:,}"
+            + (f", score {arm.score:.3f}" * (self.metric == "score"))
+            + (f", macro F1 {arm.macro_f1:.3f}" if arm.macro_f1 is not None else "")
             for name, arm in self.arms.items()
         ]
         return "\n".join([*rows, self.conclusion(), *self.notes, *self.troubles()])
 
 
-def compare(plan: Sequence[Rollout], results: Results, arms: Sequence[str], metric: Metric) -> Comparison:
+def compare(
+    plan: Sequence[Rollout], results: Results, arms: Sequence[str], metric: Metric, folds: Sequence[Fold] = ()
+) -> Comparison:
     """A task counts only once every arm has finished it, so that the arms always cover the same tasks."""
     unfinished = {rollout.task.substance for rollout in plan if rollout not in results.trials}
     by_arm: dict[str, dict[str, list[Trajectory]]] = {arm: {} for arm in arms}
@@ -134,9 +153,22 @@ def compare(plan: Sequence[Rollout], results: Results, arms: Sequence[str], metr
     groups = {arm: list(by_task.values()) for arm, by_task in by_arm.items()}
     means = {arm: _means(groups[arm], metric) for arm in arms}
     before, after = means[arms[0]], means[arms[-1]]
-    summaries = {arm: _summary(counted[arm], results, before, means[arm]) for arm in arms}
+    tasks = [trials[0].task for trials in groups[arms[0]]]
+    classes = class_results(groups) if tasks and (metric == "macro-f1" or are_classes(tasks)) else []
+    summaries, doubts = dict[str, ArmResult](), list[str]()
+    for arm in arms:
+        first, other = groups[arms[0]], groups[arm]
+        contrast = seen = _contrast(first, other, metric)
+        if open_ended := _open_ended(plan, results, arms[0], arm):
+            extremes = (_assuming(open_ended, results, winner, arms[0], arm, metric) for winner in (arms[0], arm))
+            contrast = paired.despite_errors(
+                seen, *(_contrast([*first, *a], [*other, *b], metric) for a, b in extremes)
+            )
+            doubts = [_DOUBT.format(plural(len(open_ended), "task"))] * (arm == arms[-1])
+        f1 = fmean(one.arms[arm].f1 for one in classes) if classes else None
+        summaries[arm] = _summary(counted[arm], results, contrast, before, means[arm]).replace(macro_f1=f1)
     last = summaries[arms[-1]]
-    open_question = last.finding == "inconclusive" and len(arms) > 1 and before
+    open_question = last.finding == "inconclusive" and len(arms) > 1 and before and metric != "macro-f1" and not doubts
     needed, detectable = paired.tasks_needed(before, after) if open_question else (None, None)
     changes = _changed(groups[arms[0]], groups[arms[-1]], before, after)
     note = f"Not finished in every arm, and so not counted: {plural(len(unfinished), 'task')}."
@@ -151,9 +183,11 @@ def compare(plan: Sequence[Rollout], results: Results, arms: Sequence[str], metr
         verdict=last.finding,
         fixed=tuple(change for change in changes if change.fixed),
         broken=tuple(change for change in changes if not change.fixed),
+        classes=classes,
+        folds=[_measured(fold, groups[arms[0]], groups[arms[-1]], metric) for fold in folds],
         tasks_needed=needed,
         detectable=detectable,
-        notes=(*_notes(summaries), *_copies(plan), *results.notes, *([note] if unfinished else [])),
+        notes=(*_notes(summaries), *_copies(plan), *results.notes, *([note] if unfinished else []), *doubts),
         problems=results.problems,
         stopped=results.stopped,
     )
@@ -170,22 +204,67 @@ def changed_tasks(attempts: Sequence[RunAttempt], result: Comparison, arm: str) 
     return _changed(first, other, before, after)
 
 
-def _means(tasks: Sequence[Sequence[Trajectory]], metric: Metric) -> list[float]:
+def _means(tasks: _ByTask, metric: Metric) -> list[float]:
     return [fmean(metrics.measure(trial, metric) for trial in trials) for trials in tasks]
 
 
+def _contrast(first: _ByTask, other: _ByTask, metric: Metric) -> Contrast:
+    if metric != "macro-f1" or not first:
+        return paired.contrast(_means(first, metric), _means(other, metric))
+    classes = Classes(trials[0].task for trials in first)
+    before, after = ([list(map(classes.given, trials)) for trials in arm] for arm in (first, other))
+    return macro_f1.contrast([classes.of(trials[0].task) for trials in first], before, after)
+
+
+def _measured(fold: Fold, first: _ByTask, last: _ByTask, metric: Metric) -> Fold:
+    own = {*fold.tasks}
+    before, after = ([trials for trials in arm if trials[0].task.id in own] for arm in (first, last))
+    return fold.replace(difference=_contrast(before, after, metric).difference)
+
+
+def _open_ended(plan: Sequence[Rollout], results: Results, first: str, other: str) -> list[list[Rollout]]:
+    """The rollouts of each task that errors kept from counting, unless they hit these two arms alike."""
+    errors = Counter((rollout.task.substance, rollout.arm) for rollout in results.pending)
+    tasks: dict[str, list[Rollout]] = {
+        task: [] for task, _ in errors if first != other and not errors[task, first] == errors[task, other] > 0
+    }
+    for rollout in plan if tasks else ():
+        tasks.get(rollout.task.substance, []).append(rollout)
+    return [rollouts for _, rollouts in sorted(tasks.items())]
+
+
+def _assuming(
+    tasks: Sequence[Sequence[Rollout]], results: Results, winner: str, first: str, other: str, metric: Metric
+) -> list[_ByTask]:
+    """Both arms' attempts, if every missing one had gone the `winner`'s way. A wrong answer names a rare class."""
+    scores = [0, 1, *(trial.score for trial in results.trials.values())]
+    worst, best = min(scores), max(scores)
+    rarest = [*Classes(one.task for one in results.trials).sizes][:2] if metric == "macro-f1" else []
+
+    def assumed(rollout: Rollout) -> Trajectory:
+        wins, answer = rollout.arm == winner, next((name for name in rarest if name not in rollout.task.answers), None)
+        verdict = Verdict(success=wins, score=best if wins else worst)
+        return Trajectory(id="", task=rollout.task, attempt=Attempt(answer=answer), verdict=verdict)
+
+    return [
+        [[results.trials.get(one) or assumed(one) for one in rollouts if one.arm == arm] for rollouts in tasks]
+        for arm in (first, other)
+    ]
+
+
 def _summary(
-    rollouts: Sequence[Rollout], results: Results, baseline: Sequence[float], means: Sequence[float]
+    rollouts: Sequence[Rollout], results: Results, contrast: Contrast, baseline: Sequence[float], means: Sequence[float]
 ) -> ArmResult:
     trials = [results.trials[rollout] for rollout in rollouts]
     wins = [results.solved_at[rollout] for rollout in rollouts if rollout in results.solved_at]
     curve = [sum(win <= trial for win in wins) for trial in range(results.max_trials)]
     return ArmResult(
-        **dict(paired.contrast(baseline, means)),
+        **dict(contrast),
         solved=sum(bool(trial.success) for trial in trials),
         total=len(trials),
         score=fmean([trial.score for trial in trials] or [0]),
         score_error=stdev(trial.score for trial in trials) / len(trials) ** 0.5 if trials[1:] else 0,
+        errors=sum(map(metrics.is_error, trials)),
         unparsable=unparsable_share(trials),
         solved_by_trial=tuple(curve) if curve[1:] else (),
         solved_on_retry=tuple(rollout.task.id for rollout in rollouts if results.solved_at.get(rollout)),
@@ -210,12 +289,7 @@ def _copies(plan: Sequence[Rollout]) -> Iterator[str]:
         yield f"Copies of another task, which count as its repeats: {plural(copies, 'task')}."
 
 
-def _changed(
-    first: Sequence[Sequence[Trajectory]],
-    last: Sequence[Sequence[Trajectory]],
-    before: Sequence[float],
-    after: Sequence[float],
-) -> list[TaskChange]:
+def _changed(first: _ByTask, last: _ByTask, before: Sequence[float], after: Sequence[float]) -> list[TaskChange]:
     """The largest change comes first."""
     changes = []
     for ones, others, old, new in zip(first, last, before, after, strict=True):

@@ -42,6 +42,14 @@ def contrast(before: Sequence[float], after: Sequence[float]) -> Contrast:
     return _graded(changes, scale([*before, *after]))
 
 
+def despite_errors(seen: Contrast, *extremes: Contrast) -> Contrast:
+    """A verdict stands only if it would, however the attempts that met an error had ended."""
+    every = (seen, *extremes)
+    lows, highs = zip(*(one.interval for one in every), strict=True)
+    p = max(one.p_value for one in every) if len({one.difference > 0 for one in every}) == 1 else 1
+    return seen.replace(interval=(min(lows), max(highs)), p_value=p)
+
+
 def tasks_needed(before: Sequence[float], after: Sequence[float]) -> tuple[int, float]:
     """About how many tasks give a verdict four times in five, and for what difference: the one seen, if not tiny."""
     changes, span = _changes(before, after), scale([*before, *after])
@@ -69,17 +77,23 @@ def _variance(changes: Sequence[float], step: float) -> float:
 
 
 def _graded(changes: Sequence[float], span: float) -> Contrast:
-    """Student's interval. A verdict also needs the sign-flip test, which assumes nothing about the scores' shape."""
+    """The permutation test flips the changes' signs."""
     import numpy as np
-    from scipy.special import stdtr, stdtrit
 
-    mean, freedom = fmean(changes), max(1, len(changes) - 1)
     error = math.sqrt(_variance(changes, max(map(abs, changes)) or span) / len(changes))
     moved = np.array([change for change in changes if change])
     random = np.random.default_rng(0)
     flipped = np.concatenate([random.choice([-1.0, 1.0], (200, len(moved))) @ moved for _ in range(_GRID // 200)])
     by_flips = float((np.sum(np.abs(flipped) >= abs(moved.sum()) - 1e-9) + 1) / (len(flipped) + 1))
-    p = max(by_flips, 2 * float(stdtr(freedom, -abs(mean) / error)))
+    return student(fmean(changes), error, len(changes), span, by_flips)
+
+
+def student(mean: float, error: float, tasks: int, span: float, by_permutation: float) -> Contrast:
+    """Student's interval. A verdict also needs a permutation test, which assumes nothing about the scores' shape."""
+    from scipy.special import stdtr, stdtrit
+
+    freedom = max(1, tasks - 1)
+    p = max(by_permutation, 2 * float(stdtr(freedom, -abs(mean) / error)))
     reach = float(stdtrit(freedom, 1 - ALPHA / 2)) * error
     low, high = max(-span, mean - reach), min(span, mean + reach)
     return Contrast(difference=mean, interval=(low, high) if p < ALPHA else (min(low, 0), max(high, 0)), p_value=p)

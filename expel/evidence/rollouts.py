@@ -2,12 +2,16 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from uuid import uuid4
 
+from expel.core.errors import Stop, Undecided, describe
 from expel.core.guidance import Guidance
+from expel.core.metrics import RAISED
 from expel.core.protocols import StoredRun
-from expel.core.records import Task, Trajectory
+from expel.core.records import Attempt, Task, Trajectory, Verdict
 from expel.core.reports import Problem, Told
 from expel.core.text import digest, plural
 from expel.journal import scope
@@ -25,55 +29,98 @@ class Rollout:
     adapt: Callable[[TrialLoop], TrialLoop] = lambda loop: loop
     """For an arm with an agent of its own."""
 
-    def key(self, behaviour: str) -> str:
-        """What its trials are stored under, with their numbers."""
-        return digest(self.task.key, self.arm, self.place, str(self.guidance), behaviour)
+    @property
+    def key(self) -> str:
+        """What its result is stored under."""
+        return digest(self.task.key, self.arm, self.place, str(self.guidance))
 
 
 @dataclass(frozen=True)
 class Results:
     trials: dict[Rollout, Trajectory]
-    """First attempts, without the rollouts that met an error, or that a stop kept from starting."""
+    """First attempts, without those that are pending, or that a stop kept from starting."""
     notes: list[str]
     problems: tuple[Problem, ...]
+    """What left attempts pending."""
     stopped: str | None
     solved_at: dict[Rollout, int] = field(default_factory=dict)
     """The number of the trial that succeeded, if one did."""
     max_trials: int = 1
+    pending: frozenset[Rollout] = frozenset()
+    """They met an error that the guidance may have had no part in. They are neither solved nor failed."""
+    raised: tuple[Problem, ...] = ()
+    """The errors that follow the guidance. Their attempts are among the `trials`, as failures."""
 
 
 async def roll_out(
-    plan: Sequence[Rollout],
-    loop: TrialLoop,
-    stored: StoredRun,
-    run: Runner,
-    behaviour: str,
-    *,
-    keeps_guidance: bool = False,
+    plan: Sequence[Rollout], loop: TrialLoop, stored: StoredRun, run: Runner, *, keeps_guidance: bool = False
 ) -> Results:
-    """`behaviour` stands for the agent and the evaluator. An attempt that was kept under another does not count."""
     trials: dict[Rollout, Trajectory] = {}
     solved_at: dict[Rollout, int] = {}
-    kept: list[Trajectory] = []
     turns: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
 
+    def save(rollout: Rollout, trial: Trajectory) -> None:
+        if rollout not in trials:  # As it is before its reflection, whose cost belongs to the retry.
+            told = Told.of(rollout.guidance) if keeps_guidance else None
+            trials[rollout] = stored.write(rollout.key, rollout.arm, trial, told)
+
     async def attempt(rollout: Rollout) -> None:
-        key, told = rollout.key(behaviour), str(rollout.guidance)
-        earlier = list(filter(None, (stored.find(f"{key} {number}") for number in range(loop.max_trials))))
-        kept.extend(earlier)
-
-        def save(trial: Trajectory) -> None:
-            shown = Told.of(rollout.guidance) if keeps_guidance and not trial.trial else None
-            stored.write(f"{key} {trial.trial}", rollout.arm, trial, shown)
-
-        async with turns[rollout.task.key, rollout.place, told]:  # Two arms that are told the same pay once.
+        async with turns[rollout.task.key, rollout.place, str(rollout.guidance)]:  # Arms told the same pay once.
             with scope.at(*rollout.place):
-                tried = await rollout.adapt(loop).run(rollout.task, rollout.guidance, earlier, save)
-        trials[rollout] = stored.find(f"{key} 0") or tried[0]  # As first written, before its reflection's cost.
+                tried = await rollout.adapt(loop).run(rollout.task, rollout.guidance, save=partial(save, rollout))
         if tried[-1].success:
             solved_at[rollout] = tried[-1].trial
 
     outcome = await run(plan, attempt)
-    note = f"Kept from the unfinished run before: {plural(len(kept), 'attempt')}. A new --seed starts afresh."
-    problems = tuple(Problem(id=f"{r.task.id} ({r.arm})", message=text) for r, text in outcome.errors)
-    return Results(trials, [note] if kept else [], problems, outcome.stopped, solved_at, loop.max_trials)
+    raising_anyway = {rollout.task.key for rollout, _ in outcome.errors if not str(rollout.guidance)}
+    suspects = [r for r, _ in outcome.errors if r not in trials and r.task.key not in raising_anyway]
+    blamed, stopped = ({}, outcome.stopped) if outcome.stopped else await _tried_again(suspects, attempt, loop, run)
+    worst = min([0, *(trial.score for trial in trials.values())])
+    for rollout, message in blamed.items():
+        save(rollout, _failure(rollout, message, worst))
+    settled = trials.keys() & suspects
+    errors = {rollout: message for rollout, message in outcome.errors if rollout not in settled}
+    problems, raised, pending = _problems(errors), _problems(blamed), frozenset(errors.keys() - trials)
+    return Results(trials, _notes(raised), problems, stopped, solved_at, loop.max_trials, pending, raised)
+
+
+async def _tried_again(
+    suspects: Sequence[Rollout], attempt: Callable[[Rollout], Awaitable[None]], loop: TrialLoop, run: Runner
+) -> tuple[dict[Rollout, str], str | None]:
+    """The errors that follow the guidance, and the reason if it had to stop.
+
+    An outage can hit one arm alone, since the arms take turns. So an error follows the guidance only if it comes again
+    right after a new attempt at the task without guidance has met none.
+    """
+    blamed: dict[Rollout, str] = {}
+
+    async def check(rollout: Rollout) -> None:
+        with scope.at("control", uuid4().hex):
+            await replace(loop, max_trials=1).run(rollout.task, Guidance())
+        try:
+            await attempt(rollout)
+        except (Stop, Undecided):
+            raise
+        except Exception as error:
+            blamed[rollout] = describe(error)
+
+    return blamed, (await run(suspects, check)).stopped if suspects else None
+
+
+def _problems(errors: Mapping[Rollout, str]) -> tuple[Problem, ...]:
+    return tuple(Problem(id=f"{one.task.id} ({one.arm})", message=message) for one, message in errors.items())
+
+
+def _failure(rollout: Rollout, message: str, score: float) -> Trajectory:
+    verdict = Verdict(success=False, score=score, feedback=message, judge=RAISED)
+    return Trajectory(
+        id=rollout.key, task=rollout.task, attempt=Attempt(), verdict=verdict, given=rollout.guidance.given()
+    )
+
+
+def _notes(raised: Sequence[Problem]) -> list[str]:
+    return [
+        f"Counted as failed, because an error came twice with the guidance and not without it: "
+        f"{plural(len(raised), 'attempt')}, such as {first.id}: {first.message}"
+        for first in raised[:1]
+    ]

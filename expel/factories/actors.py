@@ -20,7 +20,7 @@ from expel.agents.tools import Tool, by_name, toolbox
 from expel.agents.writing import run_program, write_code, write_text
 from expel.core.calling import takes_tools
 from expel.core.errors import InputError
-from expel.core.identity import file_source_of, state_of
+from expel.core.identity import identity_of
 from expel.core.protocols import Agent
 from expel.core.records import Task
 from expel.core.text import digest
@@ -64,7 +64,7 @@ def drafter(factory: Factory, tasks: Sequence[Task], examples_for: ExamplesFor |
 def _actor(factory: Factory, tasks: Sequence[Task]) -> Agent:
     settings, prompts, name = factory.settings, factory.prompts, actor_name(factory.settings, tasks)
     if name is None:
-        return OwnAgent(agent := _own_agent(settings), factory.journal, state_of(agent), _equipped(agent, factory))
+        return OwnAgent(agent := _own_agent(settings), factory.journal, _equipped(agent, factory))
     _check(name, settings, tasks)
     model = factory.model(settings.model, "The built-in agent needs a model. Give --model, or your own --agent.")
     if name in ("react", "act"):
@@ -109,18 +109,12 @@ def agent_takes_steps(settings: Settings) -> bool:
 
 
 def agent_code(settings: Settings) -> str:
-    """A digest of the user's files that act."""
+    """A digest of the user's code that acts."""
     if command := _shell_command(settings):
         named = [word.strip("\"'") for word in command.split()]
         return digest([(word, Path(word).stat().st_mtime_ns) for word in named if os.path.isfile(word)])  # noqa: PTH113
     own = [] if settings.agent in ACTORS else [_own_agent(settings)]
-    return digest([file_source_of(function) for function in (*own, *(t.function for t in _tools(settings).values()))])
-
-
-def agent_state(settings: Settings) -> list[str]:
-    """What the user's functions that act work with, besides their files."""
-    own = [] if settings.agent in ACTORS else [_own_agent(settings)]
-    return list(map(state_of, (*own, *(tool.function for tool in _tools(settings).values()))))
+    return digest(list(map(identity_of, (*own, *(tool.function for tool in _tools(settings).values())))))
 
 
 def _check(name: str, settings: Settings, tasks: Sequence[Task]) -> None:

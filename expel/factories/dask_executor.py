@@ -18,7 +18,8 @@ from expel.factories.evaluators import evaluator
 from expel.factories.factory import Factory
 from expel.factories.methods import agent_of
 from expel.factories.models import model_name
-from expel.retry.trials import Try, judged
+from expel.journal.attempts import Try
+from expel.retry.trials import judged
 from expel.runners.cluster import Cluster
 from expel.runners.worker import ask
 from expel.settings.schema import Settings
@@ -103,8 +104,8 @@ class _CallersModel:
 
 
 class _CallersJournal:
-    def find(self, key: str, state: str = "") -> str | None:
-        found: str | None = ask("find", key, state)
+    def find(self, key: str) -> str | None:
+        found: str | None = ask("find", key)
         return found
 
     def write(self, key: str, author: str, result: Record, usage: Usage) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 
 from expel.core.calling import inline
 from expel.core.errors import InputError
-from expel.core.identity import file_source_of, name_of, state_of
+from expel.core.identity import identity_of
 from expel.core.programs import Language
 from expel.core.protocols import Evaluator
 from expel.core.records import Task
@@ -74,23 +74,18 @@ def evaluator(
     return all_of([any_of(list(map(one, alternatives))) for alternatives in settings.evaluator])
 
 
-def evaluator_code(settings: Settings) -> str:
-    """The evaluators' names, and the whole files of a user's."""
-    own = [_own(name) for name in settings.evaluators if name != "auto" and not _is_ours(name)]
-    names = [[name if isinstance(name, str) else name_of(name) for name in group] for group in settings.evaluator]
-    return digest(names, list(map(file_source_of, own)))
-
-
 def grader(settings: Settings) -> Grader:
     return Grader(grader_of(settings), is_free(settings))
 
 
 def grader_of(settings: Settings) -> str:
-    """Differs whenever the evaluator does: by its name, its options, or a user's function and what that works with."""
-    parts = [[name if _is_ours(name) else state_of(_own(name)) for name in group] for group in _without_auto(settings)]
+    """Differs whenever the evaluator does: by its name, its options, or the source of a user's function."""
+    parts = [
+        [name if _is_ours(name) else identity_of(_own(name)) for name in group] for group in _without_auto(settings)
+    ]
     judge = settings.judge_model or settings.model
     options = {
-        "judge": [settings.rubric, state_of(judge) if callable(judge) else model_name(judge or "", settings)],
+        "judge": [settings.rubric, identity_of(judge) if callable(judge) else model_name(judge or "", settings)],
         "number": settings.tolerance,
         "tests": None if settings.language == "python" else settings.language,  # Stored verdicts keep their grader.
         "heuristics": [settings.max_steps, settings.max_repeats],

@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 
-from expel.core.identity import name_of, state_of
+from expel.core.identity import identity_of, name_of
 from expel.core.records import Task
 from expel.core.text import digest
-from expel.factories.actors import agent_code, agent_state
-from expel.factories.evaluators import evaluator_code, grader_of
+from expel.factories.actors import agent_code
+from expel.factories.evaluators import grader_of
 from expel.factories.models import model_name
 from expel.factories.providers import address_of
 from expel.settings.options import takes
-from expel.settings.schema import Evidence, Guidance, Settings, Tasks
+from expel.settings.schema import Evidence, Guidance, Part, Settings, Tasks
 
 _FREE_TO_CHANGE = {
     *("store", "base_url", "api_key", "chroma_url", "timeout", "retries", "redact", "learn_every", "data"),
     *("evaluator", "concurrency", "scheduler", "max_calls", "max_tokens", "max_cost", "price"),
-    *("sandbox", "webshop_url", "iterations", "models", "contact", "scope", "attempt_timeout", "redo"),
+    *("sandbox", "webshop_url", "iterations", "models", "contact", "scope", "attempt_timeout", "redo", "metric"),
 }
 
 
 def fingerprint(settings: Settings, tasks: Sequence[Task]) -> str:
-    """Defaults are left out, so that a release with a new setting still resumes the runs of the one before."""
+    """Defaults are left out, so that writing one out changes nothing."""
     given = settings.model_dump(exclude_defaults=True).keys() - _FREE_TO_CHANGE
     given -= {"learner"} if settings.learner == "paper" else set()
     values = {name: _stable(getattr(settings, name)) for name in given}
@@ -28,24 +28,18 @@ def fingerprint(settings: Settings, tasks: Sequence[Task]) -> str:
     return digest(values, [path.read_bytes().hex() for path in templates], [task.key for task in tasks])
 
 
-def behaviour(settings: Settings) -> str:
-    """All that decides an attempt and its verdict but that a run's fingerprint leaves out, apart from the server."""
-    roles = filter(None, (settings.model, settings.reflection_model))
-    models = [
-        state_of(one) if callable(one) else [model_name(one, settings), _extra_body(one, settings)] for one in roles
-    ]
-    return digest(models, agent_state(settings), evaluator_code(settings), grader_of(settings))
-
-
 def attempt_identity(settings: Settings) -> str:
     """The same for two commands in which a task, given the same guidance, gets the same requests and verdict."""
     choosing = {name: Settings.model_fields[name].default for name in takes(Tasks, Guidance, Evidence)}
     acting = fingerprint(settings.model_copy(update=choosing), [])
-    return digest(acting, agent_code(settings), behaviour(settings), address_of(str(settings.model), settings))
+    models = [_model_identity(model, settings) for model in (settings.model, settings.reflection_model) if model]
+    return digest(acting, agent_code(settings), models, grader_of(settings))
 
 
-def _extra_body(model: str, settings: Settings) -> object:
-    return settings.models.get(model, settings).extra_body
+def _model_identity(model: Part, settings: Settings) -> object:
+    if not isinstance(model, str):
+        return identity_of(model)
+    return model_name(model, settings), address_of(model, settings), settings.models.get(model, settings).extra_body
 
 
 def _stable(value: object) -> object:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from expel.core.errors import ExpelError, InputError, Stop, describe
-from expel.core.identity import name_of, source_of, state_of
+from expel.core.identity import identity_of, name_of
 from expel.core.protocols import ChatModel, Embedder, Journal, Vectors
 from expel.core.records import Usage
 from expel.factories.providers import address_of, connection_of
@@ -54,7 +54,7 @@ def _chat_model(settings: Settings, journal: Journal, budget: Budget, model: Par
     bare: ChatModel
     if callable(model):
         bare = FunctionModel(name, model)
-        sampling["source"] = source_of(model)
+        sampling["source"] = identity_of(model)
     elif name.startswith(REPLAY):
         bare = ReplayModel(name)
     elif is_local(name):
@@ -66,7 +66,7 @@ def _chat_model(settings: Settings, journal: Journal, budget: Budget, model: Par
         bare = Endpoint(name, connection, **sampling)
         sampling["server"] = connection.base_url  # Two servers may use one name for different models.
         sampling |= {"extra_body": connection.extra_body} if connection.extra_body else {}
-    return Journalled(name, bare, journal, budget, price, sampling, notes, state_of(model) if callable(model) else "")
+    return Journalled(name, bare, journal, budget, price, sampling, notes)
 
 
 def price_of(model: Part, settings: Settings) -> Price | None:

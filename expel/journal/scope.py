@@ -18,7 +18,7 @@ from expel.core.text import digest
 class Scope:
     place: tuple[str | int, ...] = ()
     run: int = 0
-    """The id of the stored run. It is no part of the place, so a later run finds this one's replies."""
+    """The id of the stored run, which alone finds what is journalled here. 0 for work that is done only once."""
     usage: Usage = field(default_factory=Usage)
     """What the calls in this scope used, and in those that have ended inside it, journalled ones too."""
     _asked: Counter[str] = field(default_factory=Counter)
@@ -42,16 +42,15 @@ def current() -> Scope:
     return _current.get() or Scope()
 
 
-def at(*place: str | int, run: int | None = None) -> AbstractContextManager[Scope]:
-    """Goes one level deeper into the run."""
-    return anew(*current().place, *place, run=run)
+def at(*place: str | int, run: int = 0) -> AbstractContextManager[Scope]:
+    """Goes one level deeper. A run inside another, such as a fold's gathering, is a part of the outer one."""
+    return anew(*current().place, *place, run=current().run or run)
 
 
 @contextmanager
-def anew(*place: str | int, run: int | None = None) -> Iterator[Scope]:
+def anew(*place: str | int, run: int = 0) -> Iterator[Scope]:
     """Goes to a place from the top, for work that is the same wherever it is needed."""
-    outer = current()
-    scope = Scope(place, run or outer.run)
+    outer, scope = current(), Scope(place, run)
     try:
         with entered(scope):
             yield scope

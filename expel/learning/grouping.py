@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from expel.core.choices import find_choice
+from expel.core.metrics import is_error
 from expel.core.protocols import Vectors
 from expel.core.records import Task, Trajectory
 from expel.core.text import canonical
@@ -31,7 +32,8 @@ class Neighbours:
     """By a task's key, its right answer, where the writer may know it."""
 
     def groups(self, failures: Sequence[Trajectory]) -> list[list[Trajectory]]:
-        """The largest first. A failure that is like no other is a group of its own."""
+        """The largest first. A failure that is like no other is a group of its own, and an error is in none."""
+        failures = [failure for failure in failures if not is_error(failure)]
         kinds = list(map(_kind_of_feedback, failures))
         telling = {kind: number for number, kind in enumerate(_telling(kinds), 1)}
         by_class: dict[str | None, list[int]] = defaultdict(list)

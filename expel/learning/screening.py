@@ -10,6 +10,7 @@ from functools import cached_property, partial
 
 from expel.core.calling import in_thread
 from expel.core.insights import WORDING, Evidence, Insight, Operation
+from expel.core.metrics import is_error
 from expel.core.protocols import Embedder
 from expel.core.records import Task, Trajectory
 from expel.insights.answer_leaks import labels_of, leaked_task, without_copied_examples
@@ -77,6 +78,7 @@ class Screening:
         past = [earlier.operation] if earlier else [o for o in self.state.verified if self._failed_on(o, draft)][-1:]
         rejected = [(o.text, o.rejected or o.held or f"it {o.evidence}") for o in past if o.text]
         broken = [earlier.results[task.key] for task in self._broken(earlier)[:_SHOWN]] if earlier else []
+        broken = [trial for trial in broken if not is_error(trial)]
         with scope.at("propose", *(trial.task.key for trial in failures), bool(earlier)):
             proposals = await self.writer.propose(failures, self.shown, rejected, broken)
         if proposals is None:

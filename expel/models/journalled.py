@@ -33,16 +33,14 @@ class Journalled:
     """The settings, besides the request, that shape a reply."""
     notes: dict[str, None]
     """For the command's report."""
-    state: str = ""
-    """For a function, what it works with besides its source."""
 
     async def reply(self, request: Request) -> Reply:
         here = scope.current()
         key = here.key(self.name, self.sampling, request.model_dump())
-        saved = self.journal.find(key, self.state)
+        saved = self.journal.find(key)
         reply = Reply.model_validate_json(saved) if saved else None
         if reply is None or _was_redacted(reply):
-            reply = await self._call(key + self.state, request)
+            reply = await self._call(key, request)
         here.usage += reply.usage
         if reply.shortened and (note := _SHORTENED.format(self.name)) not in self.notes:
             self.notes[note] = None

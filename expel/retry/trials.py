@@ -13,9 +13,8 @@ from expel.core.protocols import Agent, Evaluator, Reflector
 from expel.core.records import Attempt, IdentifiedAttempt, Task, Trajectory, Verdict
 from expel.core.text import digest
 from expel.journal import scope
+from expel.journal.attempts import CachedAttempts, Try
 from expel.retry.memory import Memory, Trials, blind
-from expel.retry.redacted import RedactedAttempts
-from expel.retry.redacted import Try as Try
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class TrialLoop:
     gives_up: Callable[[Trials], bool] = lambda failed: False
     executor: Try | None = None
     """Has another machine run the agent and the evaluator."""
-    redacted: RedactedAttempts | None = None
+    cache: CachedAttempts | None = None
 
     async def run(
         self,
@@ -62,7 +61,7 @@ class TrialLoop:
         number = max(first, failed[-1].trial + 1 if failed else 0)  # Not their count, since one may have been deleted.
         with scope.at(task.key, number) as here:
             try_once = self.executor or partial(judged, self.agent, self.evaluator)
-            try_once = partial(self.redacted.judged, try_once) if self.redacted else try_once
+            try_once = partial(self.cache.judged, try_once) if self.cache else try_once
             attempt, verdict = await try_once(task, self.memory.added_to(guidance, failed))
         given = guidance.given().replace(reflections=[trial.id for trial in self.memory.reflected(failed)])
         return Trajectory(

@@ -144,7 +144,7 @@ EVAL = (
     | _with("an arm with insights", _in_arms(*LISTING), "insight_file", "insight_tokens", "insight_k")
     | _with("the arm expel", _in_arms(*SERVED), "mix")
 )
-AUDIT = _ONCE | takes(RECALL, "rollouts", "metric", but=["insight_file", "insight_k"])
+AUDIT = _ONCE | takes(RECALL, "rollouts", "metric", "reuse", but=["insight_file", "insight_k"])
 RUN = _without(_ONCE, schema.Tasks, schema.Workers, "judge_model", "rubric", "pass_score", "tolerance")
 RUN |= takes(RECALL, "choices", "data", "benchmark", "retire_after")
 JUDGE = takes(_CALLING, "limit", "seed", "concurrency") | _evaluating(recorded=True)

@@ -436,10 +436,16 @@ class Evidence(Group):
     test_trials: int = setting(
         1, "The maximum number of attempts at a test task. Results after retries are reported separately.", ge=1
     )
-    metric: Literal["auto", "success", "score"] = setting(
+    metric: Literal["auto", "success", "score", "macro-f1"] = setting(
         "auto",
-        "What to compare: success (the share of tasks solved) or score (the mean score). auto uses the score if "
-        "the evaluator gives partial credit.",
+        "What to compare: success (the share of tasks solved), score (the mean score) or macro-f1 (the mean of the "
+        "classes' F1, in which a rare class counts as much as a common one). auto uses the score if the evaluator "
+        "gives partial credit.",
+    )
+    reuse: bool = setting(
+        False,
+        "Take attempts from earlier runs that finished, instead of measuring again. Use it only if the agent and the "
+        "model have not changed.",
     )
     folds: int | None = setting(
         None,

@@ -34,7 +34,7 @@ class _Shared37(TypedDict, total=False):
     group_by: str | None
 
 
-class _Shared43(TypedDict, total=False):
+class _Shared44(TypedDict, total=False):
     retire_after: int | None
 
 
@@ -76,7 +76,7 @@ class _Shared38(TypedDict, total=False):
     code_memory: int | None
 
 
-class _Shared44(TypedDict, total=False):
+class _Shared45(TypedDict, total=False):
     insight_tokens: int | None
     mix: Literal["auto", "both", "insights", "examples"] | None
 
@@ -91,7 +91,7 @@ class _Shared39(TypedDict, total=False):
     seed: int | None
 
 
-class _Shared45(TypedDict, total=False):
+class _Shared46(TypedDict, total=False):
     iterations: int | None
     unverified: bool | None
     screenshots: bool | None
@@ -104,7 +104,7 @@ class _Shared40(TypedDict, total=False):
     parent: Literal["best", "random", "round-robin"] | None
     train_share: float | None
     validation_share: float | None
-    metric: Literal["auto", "success", "score"] | None
+    metric: Literal["auto", "success", "score", "macro-f1"] | None
 
 
 class _Shared35(TypedDict, total=False):
@@ -124,10 +124,11 @@ class _Shared41(TypedDict, total=False):
     prompts: _Path | None
 
 
-class _Shared46(TypedDict, total=False):
+class _Shared43(TypedDict, total=False):
     arms: Sequence[str] | None
     repeats: int | None
     test_trials: int | None
+    reuse: bool | None
     folds: int | None
 
 
@@ -142,7 +143,7 @@ class _Shared31(_Shared38, total=False):
     skill_calls: int | None
 
 
-class _Shared36(_Shared44, total=False):
+class _Shared36(_Shared45, total=False):
     insight_file: _Path | None
     world: _Part | None
     examples: _Path | None
@@ -171,7 +172,7 @@ class _Shared24(ConnectionOptions, _Shared41, total=False):
     price: str | Mapping[str, Sequence[float]] | None
 
 
-class _Shared30(_Shared40, _Shared42, _Shared43, _Shared46, total=False):
+class _Shared30(_Shared40, _Shared42, _Shared43, _Shared44, total=False):
     alternate: bool | None
     rollouts: int | None
     holdout: float | None
@@ -179,7 +180,7 @@ class _Shared30(_Shared40, _Shared42, _Shared43, _Shared46, total=False):
     redo: bool | None
 
 
-class RunSkillOptions(_Shared31, _Shared43, total=False): ...
+class RunSkillOptions(_Shared31, _Shared44, total=False): ...
 
 
 class _Shared26(_Shared31, _Shared33, _Shared37, total=False):
@@ -244,26 +245,26 @@ class JudgeOptions(_Shared24, _Shared29, _Shared33, _Shared38, total=False):
     limit: int | None
 
 
-class VoyagerOptions(_Shared24, _Shared34, _Shared38, _Shared39, _Shared43, total=False):
+class VoyagerOptions(_Shared24, _Shared34, _Shared38, _Shared39, _Shared44, total=False):
     iterations: int | None
     world: _Part | None
     skill_calls: int | None
     reflection_model: _Part | None
 
 
-class SkillweaverOptions(_Shared24, _Shared31, _Shared34, _Shared39, _Shared43, _Shared45, total=False):
+class SkillweaverOptions(_Shared24, _Shared31, _Shared34, _Shared39, _Shared44, _Shared46, total=False):
     alternate: bool | None
     insight_model: _Part | None
 
 
-class SolveOptions(_Shared24, _Shared31, _Shared34, _Shared39, _Shared45, total=False):
+class SolveOptions(_Shared24, _Shared31, _Shared34, _Shared39, _Shared46, total=False):
     reflection_model: _Part | None
 
 
 class RegradeOptions(_Shared24, _Shared29, _Shared33, _Shared38, total=False): ...
 
 
-class RunOptions(_Shared24, _Shared26, _Shared28, _Shared43, _Shared44, total=False):
+class RunOptions(_Shared24, _Shared26, _Shared28, _Shared44, _Shared45, total=False):
     insight_file: _Path | None
 
 
@@ -279,8 +280,9 @@ class EvoskillOptions(_Shared23, _Shared34, _Shared40, total=False):
     insight_model: _Part | None
 
 
-class AuditOptions(_Shared23, _Shared34, _Shared44, total=False):
-    metric: Literal["auto", "success", "score"] | None
+class AuditOptions(_Shared23, _Shared34, _Shared45, total=False):
+    metric: Literal["auto", "success", "score", "macro-f1"] | None
+    reuse: bool | None
     rollouts: int | None
     k: int | None
     example_tokens: int | None
@@ -293,7 +295,7 @@ class GatherOptions(_Shared23, _Shared35, total=False):
 
 class LearnOptions(_Shared23, _Shared27, _Shared28, _Shared35, _Shared42, total=False):
     repeats: int | None
-    metric: Literal["auto", "success", "score"] | None
+    metric: Literal["auto", "success", "score", "macro-f1"] | None
     holdout: float | None
     learner: Literal["paper", "verified"] | None
     rounds: int | None
@@ -301,8 +303,8 @@ class LearnOptions(_Shared23, _Shared27, _Shared28, _Shared35, _Shared42, total=
     redo: bool | None
 
 
-class EvalOptions(_Shared23, _Shared25, _Shared46, total=False):
-    metric: Literal["auto", "success", "score"] | None
+class EvalOptions(_Shared23, _Shared25, _Shared43, total=False):
+    metric: Literal["auto", "success", "score", "macro-f1"] | None
 
 
 class AnyOptions(_Shared23, _Shared25, _Shared30, total=False): ...

@@ -8,6 +8,7 @@ from statistics import fmean
 from expel.core.calling import in_thread
 from expel.core.errors import ExpelError, InputError, Stop
 from expel.core.guidance import Guidance
+from expel.core.metrics import is_error
 from expel.core.protocols import Pool
 from expel.core.records import Task, Trajectory
 from expel.core.reports import Problem
@@ -79,7 +80,8 @@ class EvoSkill:
         for number in range(1, limit + 1):
             parent = self._parent(number)
             trials = await self._attempts(next(batches), parent.skills, "train", number)
-            if failures := [trial for _, trial in trials if not trial.success and trial.score < _FAILS_BELOW]:
+            answered = [trial for _, trial in trials if not is_error(trial)]
+            if failures := [trial for trial in answered if not trial.success and trial.score < _FAILS_BELOW]:
                 self.history.append(await self._mutate(number, parent, failures))
                 stale = {"improved": 0, "not scored": stale}.get(self.history[-1].verdict, stale + 1)
             else:
@@ -103,8 +105,7 @@ class EvoSkill:
         caveat = f" {PROVISIONAL}" * bool(self.problems)
         proved = [skill.replace(note=skill.note + caveat, **proof) for skill in winner.skills.values()]
         stored = merge([self._uniquely_named(skill) for skill in proved], self.library)
-        notes = [note for note in test.notes if not note.startswith("Kept from")]
-        notes += [str(added) for added in stored if not added.changed]
+        notes = [*test.notes, *(str(added) for added in stored if not added.changed)]
         names = [added.skill.name for added in stored]
         return report.replace(winner=winner.number, skills=names, test=test.replace(notes=notes))
 
@@ -149,7 +150,7 @@ class EvoSkill:
     async def _attempts(
         self, tasks: Sequence[Task], skills: Mapping[str, Skill], arm: str, *place: int
     ) -> list[tuple[Task, Trajectory]]:
-        """An error is no wrong answer, so its task is left out."""
+        """A task whose error does not follow the skills is left out."""
         plan = await self._plan(tasks, skills, arm, *place)
         results = await self.roll_out(plan)
         self.problems += results.problems

@@ -179,7 +179,7 @@ class SkillWeaver:
     async def _once(self, name: str, make: Callable[[], Awaitable[Attempt]]) -> Attempt:
         """The site changes as it is used, so a resumed run must not do again what was done whole."""
         journal, here = self.journal, scope.current()
-        if saved := journal.find(key := scope.Scope(here.place).key(here.run, name)):
+        if saved := journal.find(key := scope.Scope(here.place).key(name)):
             return Attempt.model_validate_json(saved)
         with scope.at(name):
             made = await make()

@@ -15,12 +15,9 @@ from expel.stores.database import Database
 class SqlJournal:
     db: Database
 
-    def find(self, key: str, state: str = "") -> str | None:
-        """A run from before format 4 has its replies under the bare key."""
-        sql = "SELECT result FROM journal WHERE key = ? ORDER BY rowid DESC"
-        result: str | None = self.db.value(sql, key + state)
-        if state and not result and _predates_states(self.db, scope.current().run):
-            return self.find(key)
+    def find(self, key: str, *, any_run: bool = False) -> str | None:
+        sql = "SELECT result FROM journal WHERE key BETWEEN ? AND ? ORDER BY rowid DESC"
+        result: str | None = self.db.value(sql, key, key + "!" * any_run)  # It sorts right after a space.
         return result and self.db.unpacked(result)
 
     def write(self, key: str, author: str, result: Record, usage: Usage) -> None:
@@ -51,18 +48,12 @@ class SqlRun:
     db: Database
     id: int
 
-    @property
-    def predates_states(self) -> bool:
-        return _predates_states(self.db, self.id)
-
-    def find(self, key: str) -> Trajectory | None:
-        record = self.db.value("SELECT record FROM rollouts WHERE run = ? AND key = ?", self.id, key)
-        return Trajectory.model_validate_json(self.db.unpacked(record)) if record else None
-
-    def write(self, key: str, arm: str, trajectory: Trajectory, told: Told | None = None) -> None:
+    def write(self, key: str, arm: str, trajectory: Trajectory, told: Told | None = None) -> Trajectory:
+        record = self.db.dump(trajectory)
         with self.db.transaction():
-            record, guidance = (one and self.db.packed(self.db.dump(one)) for one in (trajectory, told))
-            self.db.query("INSERT OR IGNORE INTO rollouts VALUES (?, ?, ?, ?, ?)", self.id, key, arm, record, guidance)
+            packed = (self.db.packed(record), told and self.db.packed(self.db.dump(told)))
+            self.db.query("REPLACE INTO rollouts VALUES (?, ?, ?, ?, ?)", self.id, f"{key} 0", arm, *packed)
+        return Trajectory.model_validate_json(record)
 
     def describe(self, origin: Origin) -> None:
         self.db.query("UPDATE runs SET origin = ? WHERE id = ?", self.db.dump(origin), self.id)
@@ -131,7 +122,3 @@ class SqlRuns:
         )
         loaded = ((arm, *(json.loads(self.db.unpacked(one or "null")) for one in records)) for arm, *records in rows)
         return [RunAttempt(arm=arm, trajectory=trajectory, told=told) for arm, trajectory, told in loaded]
-
-
-def _predates_states(db: Database, run_id: int) -> bool:
-    return run_id <= int(db.meta("last_run_without_states") or -1)

@@ -85,31 +85,33 @@ def test_the_list_is_frozen(experience, server):
     assert not any(LESSON in text_of(request) for request in server.requests)
 
 
-def test_an_error_drops_its_task_from_every_arm_until_it_is_done(experience):
+def test_an_outage_drops_its_task_from_every_arm_until_it_is_done(experience):
     experience.insights.add(LESSON)
     calls, broken = [], {"p1"}
 
     def agent(task, guidance):
         calls.append(task.id)
-        if guidance.insights and task.id in broken:
+        if task.id in broken:
             raise TimeoutError("Too slow.")
         return "north"
 
     first = experience.evaluate(parcels(4), agent=agent)
     assert [(arm.solved, arm.total) for arm in first.arms.values()] == [(3, 3), (3, 3)]
-    assert (first.complete, first.problems[0].id) == (False, "p1 (expel)")
+    assert (first.complete, {one.id for one in first.problems}) == (False, {"p1 (none)", "p1 (expel)"})
     broken.clear()
     assert experience.evaluate(parcels(4), agent=agent).arms["expel"].total == 4
-    assert len(calls) == 9
+    assert len(calls) == 10
 
     experience.evaluate(parcels(4), agent=agent)
-    assert len(calls) == 17, "A complete run is not replayed: the agent may have changed."
+    assert len(calls) == 18, "A complete run is not replayed: the agent may have changed."
 
 
-def test_replies_are_paid_for_once_and_a_new_seed_asks_again(experience):
-    assert [experience.evaluate(parcels(3), seed=seed).calls for seed in (0, 0, 1)] == [6, 0, 6]
+def test_a_finished_evaluation_measures_again_unless_reuse_is_asked_for(experience):
+    runs = [{}, {}, {"reuse": True}, {"reuse": True, "seed": 1}]
+    assert [experience.evaluate(parcels(3), **options).calls for options in runs] == [6, 6, 0, 6]
     experience.insights.add(LESSON)
-    assert experience.evaluate(parcels(3)).calls == 3
+    reused = experience.evaluate(parcels(3), reuse=True)
+    assert (reused.calls, "no cost: 3 attempts" in str(reused)) == (3, True)
 
 
 def test_a_budget_of_nothing_gives_an_empty_comparison(experience):

@@ -11,8 +11,6 @@ from support.loopback import error, text_of
 from support.scripted import LESSON, depot, parcels, role
 
 from expel import Experience, InputError
-from expel.evidence.audit import coin_flips
-from expel.factories.evaluators import evaluator_code
 
 
 def errands(count, start=0):
@@ -29,7 +27,7 @@ def test_repeats_are_new_samples_and_the_task_stays_the_unit(experience, server)
     result = experience.evaluate(parcels(4), repeats=30)
     assert (result.calls, result.tasks, result.arms["expel"].solved, result.arms["expel"].total) == (240, 4, 30, 120)
     assert (result.difference, result.verdict) == (0.25, "inconclusive"), "One task is one piece of evidence."
-    assert experience.evaluate(parcels(4), repeats=31).calls == 8
+    assert experience.evaluate(parcels(4), repeats=31, reuse=True).calls == 8
 
 
 def test_graded_scores_show_what_pass_or_fail_hides(experience):
@@ -97,7 +95,7 @@ def test_an_old_version_is_not_paid_for_twice(experience):
     experience.insights.add(LESSON)
     experience.evaluate(parcels(3))
     experience.insights.add("Newer.")
-    assert experience.evaluate(parcels(3), arms="expel@1,expel").calls == 3
+    assert experience.evaluate(parcels(3), arms="expel@1,expel", reuse=True).calls == 3
     for arms in ("expel@9", "none@1", "expel@x"):
         with pytest.raises(InputError):
             experience.evaluate(parcels(3), arms=arms)
@@ -156,7 +154,7 @@ def test_folds_resume_without_paying_twice(server):
     server.script = tattler
     with Experience("whole", model="m", base_url=server.url) as experience:
         whole = experience.evaluate(parcels(6), folds=2)
-        assert experience.evaluate(parcels(6), folds=2).calls == 0
+        assert [experience.evaluate(parcels(6), folds=2, reuse=r).calls for r in (True, False)] == [0, whole.calls]
     with Experience("pieces", model="m", base_url=server.url) as experience:
         pieces = [experience.evaluate(parcels(6), folds=2, max_calls=7) for _ in range(-(-whole.calls // 7))]
     assert [piece.complete for piece in pieces] == [False] * (len(pieces) - 1) + [True]
@@ -209,15 +207,6 @@ def test_each_subset_meets_its_complement_on_the_same_task(mixed):
         for one, other in combinations(["i1", "i2", "i3", "i4"], 2):
             assert sum(count for subset, count in subsets.items() if {one, other} <= subset) == 2
     assert len(list(groupby(subset for _, subset in shown))) == len({tuple(subset) for _, subset in shown}) > 6
-
-
-def test_an_audit_that_an_earlier_release_dealt_by_coin_flips_is_not_paid_for_again(mixed, server, monkeypatch):
-    with monkeypatch.context() as earlier:
-        earlier.setattr("expel.evidence.audit.first_half", coin_flips)
-        earlier.setattr("expel.commands.session.behaviour", evaluator_code)
-        assert mixed.audit(errands(5), rollouts=40, max_calls=31, concurrency=1).calls == 31
-    mixed._store.runs.db.query("INSERT INTO meta SELECT 'last_run_without_states', max(id) FROM runs")
-    assert mixed.audit(errands(5), rollouts=40).calls == 9
 
 
 def test_pruning_removes_for_good_but_spares_a_pin(mixed):

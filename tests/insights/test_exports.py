@@ -127,7 +127,7 @@ def test_a_store_moves_whole(learned, cli, name):
     assert dump("deep/copy") == dump("store")
     with Experience("deep/copy", model="scripted") as copy:
         assert copy.recall("Where do maps go?") == learned.recall("Where do maps go?")
-        assert copy.evaluate(parcels(3, 6)).calls == 0
+        assert copy.evaluate(parcels(3, 6), reuse=True).calls == 0
     assert "already a store" in cli("import", name, "--store", "store", status=2)
     assert "--force" in cli("export", name, "--store", "store", status=2)
 

@@ -146,10 +146,11 @@ def test_neither_a_proposal_nor_a_skill_is_taken_from_a_reply_that_was_cut_off(e
 
 
 def test_an_error_is_not_scored_and_a_stop_repeats_nothing(experience, server):
-    tried, broken = [], {"blue"}
+    tried, broken, began = [], {"blue"}, set()
 
     def flaky(task, guidance):
-        if "Mind amber" in str(guidance) and task.metadata["kind"] in broken:
+        began.update(["amber"] * ("Mind amber" in str(guidance)))
+        if began and task.metadata["kind"] in broken:
             raise ConnectionError("down")
         tried.append((task.id, str(guidance)))
         return agent(task, guidance)
@@ -158,7 +159,7 @@ def test_an_error_is_not_scored_and_a_stop_repeats_nothing(experience, server):
     settings = {"agent": flaky, "group_by": "kind", "iterations": 1}
     assert "--max-calls" in experience.skills.evoskill(TASKS, max_calls=1, **settings).stopped
     report = experience.skills.evoskill(TASKS, **settings)
-    assert ("down" in str(report), report.complete, len(report.problems)) == (True, False, 1 + 8)
+    assert ("down" in str(report), report.complete, len(report.problems)) == (True, False, 1 + 2 * 8)
     assert (report.frontier, report.test.tasks, report.skills) == ({1: pytest.approx(1 / 3), 0: 0}, 24, ("a",))
     assert "pending" in experience.skills.get("a").note
     broken.clear()
@@ -184,14 +185,14 @@ def test_a_task_that_always_raises_does_not_stop_the_search_and_is_no_failure(ev
     assert (report.complete, len(report.problems)) == (False, len(set(report.problems)))
 
 
-def test_programs_are_compared_on_the_tasks_that_all_of_them_finished(evolve):
+def test_errors_that_follow_a_skill_count_against_it(evolve):
     crashes = failing(lambda kind, told: "Crash" in told or ("Dodge" in told and kind != "amber"))
     ideas = [proposal("a", "Mind amber."), proposal("d", "Dodge."), proposal("x", "Crash.")]
     report = evolve(*ideas, agent=crashes, frontier=1)
     assert [(g.verdict, g.change) for g in report.history] == [
         ("improved", 0.25),
         ("discarded", 0),
-        ("not scored", None),
+        ("discarded", -0.25),
     ]
     assert (report.frontier, report.skills) == ({1: 0.25}, ("a",))
 

@@ -92,12 +92,9 @@ def test_a_store_of_format_3_opens_whole(old):
     assert old.recall("Where do the lamps go?").examples[0].task.id == "p1"
 
 
-@pytest.mark.parametrize(("name", "left"), [("eval", 13), ("eval of an agent", 0), ("gather", 1)])
-def test_an_unfinished_run_of_format_3_pays_only_for_what_is_left(old, name, left):
-    unfinished = sum(not run.complete for run in old.runs())
+@pytest.mark.parametrize("name", UNFINISHED)
+def test_an_unfinished_command_of_format_3_can_be_finished(old, name):
     assert UNFINISHED[name](old).complete
-    assert (len(CALLS), len(old.runs())) == (left, 7)
-    assert sum(not run.complete for run in old.runs()) == unfinished - 1
 
 
 def test_a_store_of_format_4_opens_whole_and_its_run_goes_on():
@@ -108,7 +105,7 @@ def test_a_store_of_format_4_opens_whole_and_its_run_goes_on():
     turns = ["Hello.", "Yes?", "Where do the hats go?", "North."]
     messages = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(turns)]
     with Experience("old", model=released_runs.model, concurrency=1) as old:
-        assert (UNFINISHED["eval"](old).complete, len(CALLS)) == (True, 16 - 5)
+        assert (UNFINISHED["eval"](old).complete, len(CALLS)) == (True, 16)
         old.trajectories.add({"task_id": "chat", "success": True, "messages": messages})  # It was imported before.
         assert (old.status().trajectories, old.insights.overview()[0].evidence.fixed) == (13, 6)
 
@@ -116,4 +113,4 @@ def test_a_store_of_format_4_opens_whole_and_its_run_goes_on():
 def test_the_journal_of_format_3_still_has_an_endpoints_replies(old):
     url = re.search(r"http://\S+", FORMAT_3)[0]  # It is never called: the limit of 0 calls sees to that.
     same = {"model": "hosted", "base_url": url, "arms": "none", "choices": "north,south", "temperature": 0.5}
-    assert old.evaluate(TASKS[10:], max_calls=0, **same).complete
+    assert old.evaluate(TASKS[10:], max_calls=0, reuse=True, **same).complete

@@ -1,8 +1,10 @@
 """A changed model, agent, evaluator or label never gets the old one's results in silence."""
 
 import re
+import runpy
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import pytest
 from support.loopback import calling, text_of
@@ -53,8 +55,8 @@ def by_pattern(word):
 
 MAKERS = [
     *(closure, configured, by_pattern, Speaker, Settled),
-    lambda word: partial(say, word=word),
     lambda word: Speaker(word).speak,
+    lambda word: partial(say, word=word),
     {"south": lambda *_: "south", "north": lambda *_: "north"}.get,
 ]
 
@@ -64,13 +66,37 @@ def served(experience, question="Where does the parcel of books go?"):
 
 
 @pytest.mark.parametrize("make", MAKERS)
-def test_another_model_function_is_asked_and_an_equal_one_is_not(experience, make):
-    reports = [experience.evaluate(parcels(3), arms="none", model=make(word)) for word in ("south", "north", "north")]
-    assert [(report.arms["none"].solved, report.calls) for report in reports] == [(0, 3), (3, 3), (3, 0)]
-    assert [sum("3 replies. To ask afresh, give a new --seed" in n for n in r.notes) for r in reports] == [0, 0, 1]
+def test_another_model_function_is_asked(experience, make):
+    reports = [experience.evaluate(parcels(3), arms="none", model=make(word)) for word in ("south", "north")]
+    assert [(report.arms["none"].solved, report.calls) for report in reports] == [(0, 3), (3, 3)]
 
 
-@pytest.mark.parametrize("make", MAKERS)
+def test_the_model_behind_a_name_is_asked_again_by_all_that_measures(experience, server):
+    experience.insights.add("Go on.")
+    experience.record("Where?", "north", success=True)
+    measured = []
+    for reply in ("south", "north"):
+        server.script = lambda request, reply=reply: reply
+        measured.append(experience.evaluate(parcels(4), arms="none").arms["none"].solved)
+        assert experience.audit(parcels(4), rollouts=8).calls == 8
+        assert experience.evaluate(parcels(6), folds=2, learner="verified", insight_model=lambda _: "NONE").calls > 6
+    assert measured == [0, 4]
+
+
+def test_a_finished_check_of_the_judge_asks_again_and_a_stopped_one_resumes(experience, server):
+    for number in range(3):
+        experience.record(f"Errand {number}.", "done", success=True)
+    server.script = lambda request: "It is done.\nVerdict: success"
+    assert [experience.check_judge(max_calls=limit).calls for limit in (2, 9, 9)] == [2, 1, 3]
+
+
+def from_a_file(word):
+    Path(f"{word}").mkdir()
+    Path(word, "bot.py").write_text(f"WORD = {word!r}\ndef word(): return WORD\ndef speak(*_): return word()\n")
+    return runpy.run_path(f"{word}/bot.py")["speak"]
+
+
+@pytest.mark.parametrize("make", [*MAKERS[-2:], from_a_file])
 @pytest.mark.parametrize("role", ["model", "agent"])
 def test_an_unfinished_run_does_not_keep_another_functions_attempts(experience, make, role):
     def evaluator(task, attempt):
@@ -80,6 +106,23 @@ def test_an_unfinished_run_does_not_keep_another_functions_attempts(experience, 
         experience.evaluate(parcels(3), arms="none", evaluator=evaluator, **{role: make(w)}) for w in ("south", "north")
     ]
     assert [(report.complete, report.arms["none"].solved) for report in reports] == [(False, 0), (False, 2)]
+
+
+def test_an_evaluator_is_another_once_its_helper_changes_but_not_the_rest_of_its_file(experience):
+    source = """from pathlib import Path
+def right(): return {!r}
+def check(task, attempt):
+    with Path("seen").open("a") as seen: seen.write("x")
+    return attempt.answer == right()
+OTHER = {}
+"""
+    judged = []
+    for number, (word, other) in enumerate([("south", 1), ("south", 22), ("north", 22)]):
+        Path(file := f"grader{number}.py").write_text(source.format(word, other))
+        check = runpy.run_path(file)["check"]
+        report = experience.gather(parcels(1), agent=lambda *_: "south", evaluator=check, max_trials=1)
+        judged.append((len(Path("seen").read_text()), report.regraded))
+    assert judged == [(1, 0), (1, 0), (2, 1)]
 
 
 def test_counters_and_switches_do_not_make_another_function(experience):
@@ -103,7 +146,7 @@ def test_a_mended_evaluator_withdraws_wrong_answers_and_redoes_their_tasks(exper
     server.script = depot
     experience.learn(parcels(1), evaluator=lambda task, attempt: True)
     assert served(experience) == ["south"]
-    stopped = experience.gather(parcels(1), max_trials=1)
+    stopped = experience.gather(parcels(1), max_trials=1, evaluator="match")
     assert (stopped.regraded, stopped.calls, served(experience)) == (1, 0, [])
     assert all(words in str(stopped) for words in ("The evaluator changed", "--max-trials", "Check i1"))
     again = experience.learn(parcels(1)).gather
@@ -145,12 +188,13 @@ def test_of_two_answers_to_one_question_the_newer_is_shown(experience):
 
 
 @pytest.mark.parametrize("answer", ["Reset your password: https://example.com/reset", f"Use {KEY}"])
-def test_a_repeated_run_gives_the_same_verdicts_at_no_cost(experience, server, answer):
+def test_a_reused_run_gives_the_same_verdicts_at_no_cost(experience, server, answer):
     server.script = lambda request: answer if "right" in text_of(request) else answer.replace("Zq", "Aa") + "!"
     tasks = [{"question": question, "answer": answer} for question in ("right", "wrong")]
-    reports = [experience.evaluate(tasks, arms=arms) for arms in ("none,insights", "none,insights", "none")]
+    reports = [experience.evaluate(tasks, arms=arms, reuse=True) for arms in ("none,insights", "none,insights", "none")]
     assert [(report.arms["none"].solved, report.calls) for report in reports] == [(1, 4), (1, 0), (1, 0)]
-    assert experience.evaluate(tasks, arms="none", evaluator=lambda t, a: a.answer == answer).arms["none"].solved == 1
+    other = experience.evaluate(tasks, arms="none", evaluator=lambda t, a: a.answer == answer, reuse=True)
+    assert other.arms["none"].solved == 1
 
 
 def test_a_resumed_attempt_never_acts_on_a_redacted_reply(experience, server):
@@ -161,5 +205,5 @@ def test_a_resumed_attempt_never_acts_on_a_redacted_reply(experience, server):
     server.script = lambda r: r["messages"][-1]["content"] if r["messages"][2:] else calling(("log_in", {"key": KEY}))
     options = {"arms": "none", "agent": "tools", "tools": [log_in]}
     assert not experience.evaluate(parcels(1), max_calls=1, **options).complete
-    reports = [experience.evaluate(parcels(1), **options) for _ in range(2)]
+    reports = [experience.evaluate(parcels(1), reuse=reuse, **options) for reuse in (False, True)]
     assert [(report.arms["none"].solved, report.calls) for report in reports] == [(1, 2), (1, 0)]
