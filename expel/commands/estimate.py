@@ -17,7 +17,7 @@ from expel.factories.stores import Store
 from expel.factories.tasks import sample
 from expel.insights.log import InsightLog
 from expel.learning import estimates, mix, retests, screening, verify
-from expel.learning.batches import lone_failures, new_batches
+from expel.learning.batches import labelled_batches, lone_failures, new_batches
 from expel.learning.grouping import GROUP_SIZE
 from expel.retry.critic import SEARCHES
 from expel.settings.schema import STEPPING, Part, Settings
@@ -98,7 +98,7 @@ def _gathering(
         earlier = store.pool.trials(task.key) if store else []
         if any(trial.success for trial in earlier) or len(earlier) >= settings.max_trials:
             continue
-        unsolved.append((task, settings.max_trials))
+        unsolved.append((task, settings.max_trials + settings.uses_labels))  # A label is read as one more trial.
         yield from _trials(task, steps, _fixed_tokens(task, fixed), range(len(earlier), settings.max_trials), settings)
     usage = estimates.extraction(unsolved, steps, settings.chunk_size, settings.insight_cap * _INSIGHT_TOKENS)
     yield from [(settings.insight_model or settings.model, usage)] * extractions
@@ -120,6 +120,7 @@ def _verifying(tasks: Sequence[Task], steps: int, settings: Settings) -> Iterato
 def _pending_batches(settings: Settings, store: Store) -> Iterator[_Share]:
     writer, listed = settings.insight_model or settings.model, settings.insight_cap * _INSIGHT_TOKENS
     batches = [one.trajectories for one in store.batches.pending() + new_batches(store.batches, settings.chunk_size)]
+    batches += [one.trajectories for one in labelled_batches(store.batches, store.pool)] if settings.uses_labels else []
     for batch in batches + [(failure, failure) for failure in lone_failures(store.batches, settings.lone_failures)]:
         yield writer, estimates.batch([store.pool.get(trajectory).transcript() for trajectory in batch], listed)
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 
 from expel.commands.session import Session
 from expel.commands.verify import verify
@@ -93,7 +94,10 @@ async def extract(writer: Writer, session: Session) -> ExtractReport:
     extraction = Extraction(
         store.pool, store.batches, session.log, writer, voting(settings), settings.insight_tokens, settings.width
     )
-    lone = await in_thread(lone_batches, store.batches, settings.lone_failures, store.pool, store.index)
+    labels = settings.uses_labels
+    lone = await in_thread(
+        partial(lone_batches, labels=labels), store.batches, settings.lone_failures, store.pool, store.index
+    )
     report = await extraction.run(settings.chunk_size, lone, session.progress.start("extract"))
     if report.complete:
         store.online.caught_up(verdicts)

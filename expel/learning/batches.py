@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
@@ -26,10 +27,20 @@ def lone_failures(batches: Batches, policy: LoneFailures) -> list[str]:
     return [] if policy == "wait" else batches.unbatched_failures(with_feedback=policy == "feedback")
 
 
-def lone_batches(batches: Batches, policy: LoneFailures, pool: Pool, index: Index) -> list[Batch]:
-    """Our extension for work without retries. While the pool has no success, `nearest` falls back on feedback."""
-    found = []
-    for failure in filter(None, map(pool.find, lone_failures(batches, policy))):
+def labelled_batches(batches: Batches, pool: Pool) -> list[Batch]:
+    """One for each unsolved task that has an expected answer, which takes the place of a success."""
+    by_task = defaultdict[str, list[str]](list)
+    for failure in filter(None, map(pool.find, batches.unbatched_failures(with_feedback=False))):
+        if failure.task.expected:
+            by_task[failure.task.key].append(failure.id)
+    return [_batch("failure", failures) for failures in by_task.values()]
+
+
+def lone_batches(batches: Batches, policy: LoneFailures, pool: Pool, index: Index, *, labels: bool) -> list[Batch]:
+    """Our extension for tasks without a success. While the pool has none at all, `nearest` falls back on feedback."""
+    found = labelled_batches(batches, pool) if labels else []
+    taken = {failure for batch in found for failure in batch.trajectories}
+    for failure in filter(None, (pool.find(one) for one in lone_failures(batches, policy) if one not in taken)):
         similar = index.nearest(failure.task.instruction) if policy == "nearest" else ()
         if success := next(
             (trial for key in similar for trial in pool.trials(key) if trial.success and not trial.retired), None

@@ -17,6 +17,10 @@ from expel.models.shortening import shortened
 log = logging.getLogger(__name__)
 
 _SHORTENINGS = 8
+_CUT = (
+    "Some tasks or attempts were too long to show whole to the model that reviews them, so parts were cut. "
+    "Errors and endings were kept first. The stored records are whole."
+)
 _SHORTENED = "Some prompts were too long for {}, and were shortened: first by their examples, then by cutting text."
 
 
@@ -42,9 +46,10 @@ class Journalled:
         if reply is None or _was_redacted(reply):
             reply = await self._call(key, request)
         here.usage += reply.usage
-        if reply.shortened and (note := _SHORTENED.format(self.name)) not in self.notes:
-            self.notes[note] = None
-            log.warning(note)
+        for note in (*[_CUT] * request.cut, *[_SHORTENED.format(self.name)] * reply.shortened):
+            if note not in self.notes:
+                self.notes[note] = None
+                log.warning(note)
         text = without_reasoning(reply.text)
         for stop in request.stop:
             text = text.partition(stop)[0]

@@ -174,3 +174,19 @@ def test_a_label_or_a_fragment_is_no_insight_and_the_report_says_so(experience, 
     report = experience.extract()
     assert not list(experience.insights)
     assert "Most operations were rejected, most often because the text is a bare label" in str(report)
+
+
+@pytest.mark.parametrize("takes_steps", [False, True])
+@pytest.mark.parametrize("label_passes", [False, True])
+def test_with_labels_every_unsolved_task_reaches_the_writer_once(experience, server, takes_steps, label_passes):
+    def evaluator(task, attempt):
+        return label_passes and attempt.answer == task.expected
+
+    tasks = [{"instruction": f"Count the {good}.", "expected": f"many {good}"} for good in ("ropes", "lamps", "nails")]
+    agent = (lambda task, guidance, tools: "few") if takes_steps else (lambda task, guidance: "few")
+    server.script = lambda request: "NONE"
+    given = {"agent": agent, "evaluator": evaluator, "labels": True, "max_trials": 2, "strategy": "none"}
+    assert experience.learn(tasks, **given, tools=[str.upper] if takes_steps else None).complete
+    prompts = "\n".join(map(text_of, server.requests))
+    assert all(f"The right answer: {task['expected']}" in prompts for task in tasks)
+    assert experience.extract(labels=True).batches == 0
