@@ -456,6 +456,7 @@ class Experience:
         session = open_session(self._store, self._log, self._with(taken, settings, tasks), self._on_progress)
         source = str(tasks) if isinstance(tasks, str | PathLike) else ""
         async with session.factory.opened:
-            yield replace(session, origin=Origin(tasks=source, command=self._command_line))
+            with change.trusting_known_scales(session):
+                yield replace(session, origin=Origin(tasks=source, command=self._command_line))
         for note in session.journal.take_note(seeded="seed" in taken):
             log.warning(note)

@@ -112,6 +112,9 @@ def import_log(
     task_id_field: Annotated[str | None, _field("the id that trials of one task share")] = None,
     task_field: Annotated[str | None, _field("the task, if it is not what the user asked")] = None,
     feedback_field: Annotated[str | None, _field("the reason for the verdict")] = None,
+    pass_score: Annotated[
+        float | None, typer.Option(metavar="N", help="The lowest reward or score that counts as a success.")
+    ] = None,
 ) -> Output:
     """Import an agent's log as trajectories. Importing the same log twice adds nothing.
 
@@ -124,7 +127,9 @@ def import_log(
     """
     paths = (messages_field, task_field, task_id_field, success_field, feedback_field)
     fields = {name: path for name, path in zip(NAMEABLE, paths, strict=True) if path}
-    report = call.experience(create=True).trajectories.import_file(file, fields=fields, dry_run=dry_run)
+    report = call.experience(create=True).trajectories.import_file(
+        file, fields=fields, pass_score=pass_score, dry_run=dry_run
+    )
     if dry_run:
         first = report.first
         shown = [f"The first record ({first.outcome}):", for_a_reader(first, 300), ""] if first else []

@@ -1,20 +1,22 @@
 """After a policy or an evaluator has changed: trajectories regrade, and --redo."""
 
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from expel.commands.learn import LearnReport
 from expel.commands.session import Session
+from expel.core.errors import UnknownScale
 from expel.core.protocols import Pool
 from expel.core.records import Task, Trajectory
 from expel.core.reports import GatherReport, RegradeReport
-from expel.core.text import digest
+from expel.core.text import digest, plural
 from expel.factories.evaluators import evaluator, grader
 from expel.factories.remembered import remember_evaluator
 from expel.insights import withdrawals
 from expel.journal import scope
-from expel.learning.regrading import Regrading, outdated, retire_trials
+from expel.learning.regrading import Regrading, outdated, passed_by, retire_trials, withdraw_unscaled
 from expel.learning.withdrawing import without_withdrawn
 
 log = logging.getLogger(__name__)
@@ -36,7 +38,11 @@ async def regrade(session: Session, *, overrule: bool) -> RegradeReport:
     remember_evaluator(session.store, settings)
     with scope.at("regrade", settings.seed):
         runner = session.progress.start("regrade", settings.concurrency)
-        outcome = await runner(list(zip(tasks, trials, strict=True)), regrading.regrade)
+        try:
+            outcome = await runner(list(zip(tasks, trials, strict=True)), regrading.regrade)
+        except UnknownScale:
+            withdraw_unscaled(regrading.changed, regrading.grader, session.store.pool, session.log)
+            raise
     report = RegradeReport(
         regraded=regrading.judged,
         changed=len(regrading.changed),
@@ -47,6 +53,19 @@ async def regrade(session: Session, *, overrule: bool) -> RegradeReport:
         usage=session.progress.usage,
     )
     return outcome.noted_in(report, lambda stale: stale[1].id)
+
+
+@contextmanager
+def trusting_known_scales(session: Session) -> Iterator[None]:
+    """Once the evaluator shows another scale, none of the successes that it gave stands, from whichever run."""
+    try:
+        yield
+    except UnknownScale as error:
+        store, unscaled = session.store, grader(session.settings)
+        if not (count := withdraw_unscaled(passed_by(unscaled, store.pool), unscaled, store.pool, session.log)):
+            raise
+        withdrawn = plural(count, "earlier success", "earlier successes")
+        raise UnknownScale(f"{error} Withdrew {withdrawn}, which the same command will then judge again.") from error
 
 
 async def redoing(

@@ -11,7 +11,7 @@ from expel.agents.tools import by_name
 from expel.core.calling import call, in_thread
 from expel.core.chat import ask
 from expel.core.coercion import as_verdict
-from expel.core.errors import CutOff, InputError, describe
+from expel.core.errors import CutOff, ExpelError, InputError, describe
 from expel.core.protocols import ChatModel
 from expel.core.records import Attempt, Record, Task, Usage
 from expel.core.reports import Checkup, Finding
@@ -206,7 +206,7 @@ async def _tasks(read_tasks: Callable[[], Sequence[Task]], factory: Factory) -> 
 
 
 async def _grader(tasks: Sequence[Task], factory: Factory) -> str:
-    """Tests and a reward have no answer that should pass, so for them only the empty one is tried."""
+    """Only where texts are compared must a label pass. For another evaluator it may be a query's result or a rubric."""
     settings, grade = factory.settings, evaluator(factory, tasks)
     costly = (
         "judge" in settings.evaluators or "tests" in settings.evaluators or (settings.world and not is_free(settings))
@@ -214,17 +214,34 @@ async def _grader(tasks: Sequence[Task], factory: Factory) -> str:
     tried = tasks[:_SAMPLE] if costly else tasks
     labelled = [task for task in tried if task.expected and "tests" not in settings.evaluators and not settings.plays]
 
-    async def passes(task: Task, attempt: Attempt) -> bool:
-        return as_verdict(await call(grade, task, attempt)).success
+    raised: dict[str, str] = {}
 
-    failed = [t.id for t in labelled if not await passes(t, label_of(t, whole=settings.grades_sets).attempt)]
+    async def passes(task: Task, attempt: Attempt, what: str) -> bool:
+        try:
+            return as_verdict(await call(grade, task, attempt)).success
+        except (ExpelError, NameError, ImportError):
+            raise
+        except Exception as error:
+            raised.setdefault(what, f"Given {what}, it raised {describe(error)}. Such an attempt gets no verdict.")
+            return False
+
+    labels = ((task, label_of(task, whole=settings.grades_sets).attempt) for task in labelled)
+    failed = [task.id for task, label in labels if not await passes(task, label, "an expected answer")]
     empty = Attempt(answer="", reward=0 if settings.plays else None)
-    passed = [task.id for task in tried if await passes(task, empty)]
+    passed = [task.id for task in tried if await passes(task, empty, "an empty answer")]
     faults = {
-        f"It fails the expected answer of {plural(len(failed), 'task')}: {some(failed, 5)}.": failed,
+        f"It fails the expected answer of {plural(len(failed), 'task')}: {some(failed, 5)}.": (
+            failed and is_free(settings)
+        ),
         f"It passes an empty answer to {plural(len(passed), 'task')}: {some(passed, 5)}.": passed,
     }
     if found := [fault for fault, holds in faults.items() if holds]:
         raise InputError(" ".join([*found, "Mend the --evaluator, or those tasks' expected answers."]))
+    unpassed = (
+        f"It was given the bare expected answer as the reply, and did not pass it for {plural(len(failed), 'task')}: "
+        f"{some(failed, 5)}. That is right if a reply must have another form, such as a query in a code fence."
+    )
+    if doubts := [unpassed] * bool(failed) + [*raised.values()]:
+        raise _Unsuitable(" ".join(doubts))
     passing = f"It passes {plural(len(labelled), 'expected answer')}"
     return f"{passing}, and fails an empty answer to {plural(len(tried), 'task')}."

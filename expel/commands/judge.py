@@ -6,7 +6,7 @@ from expel.commands.session import Session
 from expel.core.records import Trajectory
 from expel.core.reports import JudgeReport
 from expel.evidence.agreement import Agreement, measure
-from expel.factories.evaluators import evaluator
+from expel.factories.evaluators import evaluator, grader
 from expel.factories.tasks import sample
 from expel.journal import scope
 from expel.learning.recording import judge_waiting
@@ -19,7 +19,7 @@ async def judge(session: Session) -> JudgeReport:
     judge = evaluator(session.factory, [trajectory.task for trajectory in waiting], recorded=True)
     with scope.at("judge", settings.seed):
         runner = session.progress.start("judge", settings.concurrency)
-        return (await judge_waiting(waiting, judge, store.pool, store.log, runner)).replace(
+        return (await judge_waiting(waiting, judge, store.pool, store.log, runner, grader(settings).of)).replace(
             usage=session.progress.usage
         )
 

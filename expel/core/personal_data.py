@@ -195,7 +195,7 @@ def _ibans(text: str) -> Iterator[_Found]:
             places = [at for at in range(start, rest.end()) if text[at].isalnum()][:length]
             code, end = "".join(text[at] for at in places), places[-1] + 1
             checks = int("".join(str(int(character, 36)) for character in code[4:] + code[:4])) % 97 == 1
-            whole = len(code) == length and not re.match(r"[A-Za-z0-9]", text[end : end + 1])
+            whole = len(code) == length and not re.match(r"-?[A-Za-z0-9]", text[end : end + 2])
             if whole and (checks or _label(text, start) == IBAN):
                 yield _Found(start, end, IBAN)
 

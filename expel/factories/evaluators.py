@@ -12,10 +12,11 @@ from expel.core.programs import Language
 from expel.core.protocols import Evaluator
 from expel.core.records import Task
 from expel.core.text import digest
-from expel.evaluators.combined import all_of, any_of
+from expel.evaluators.combined import all_of, any_of, with_pass_score, with_shared_pass_score
 from expel.evaluators.episodes import heuristics, reward
 from expel.evaluators.exact import exact_match, hinges_on_punctuation
 from expel.evaluators.f1 import f1
+from expel.evaluators.fields import fields, fields_of
 from expel.evaluators.judge import Judge
 from expel.evaluators.match import match, same_set
 from expel.evaluators.number import last_number, near, number
@@ -34,7 +35,8 @@ _BUILT_IN: dict[Part, Callable[[Factory, Settings], Evaluator]] = {
     "match": lambda factory, settings: inline(match),
     "set": lambda factory, settings: inline(same_set),
     "exact": lambda factory, settings: inline(exact_match),
-    "f1": lambda factory, settings: inline(f1, pass_score=settings.pass_score),
+    "f1": lambda factory, settings: inline(f1, pass_score=settings.pass_score or 1),
+    "fields": lambda factory, settings: inline(fields),
     "number": lambda factory, settings: inline(number, tolerance=settings.tolerance),
     "near": lambda factory, settings: inline(near),
     "tests": lambda factory, settings: partial(
@@ -50,9 +52,12 @@ _BUILT_IN: dict[Part, Callable[[Factory, Settings], Evaluator]] = {
         settings.rubric,
     ),
 }
+_SHARES = ("f1", "fields", "set", "near")
+"""Their score is a share of the right answer."""
 _NEEDS: dict[Part, tuple[str, Callable[[str], object]]] = {
     **dict.fromkeys(("match", "set", "exact", "f1"), ("expected answer to match", bool)),
     **dict.fromkeys(("number", "near"), ("number in its expected answer", lambda text: last_number(text) is not None)),
+    "fields": ("JSON object as its expected answer", fields_of),
 }
 
 
@@ -64,11 +69,14 @@ def evaluator(
     def one(name: Part) -> Evaluator:
         name = settings.auto_evaluator(recorded=recorded) if name == "auto" else name
         _check(name, tasks, LANGUAGES[settings.language])
-        if name == "f1" and settings.pass_score > 1:
-            raise InputError("An F1 is at most 1, and so must --pass-score be.")
+        if name in _SHARES and (settings.pass_score or 1) > 1:
+            raise InputError(f"The score of {name} is at most 1, and so must --pass-score be.")
         if name == "reward" and settings.agent in ACTORS and not (settings.plays or recorded):
             raise InputError("The evaluator reward needs an --environment that gives one.")
         made = _BUILT_IN[name](factory, settings) if _is_ours(name) else _own(name)
+        if settings.pass_score and _is_given_the_pass_score(name):
+            shared = settings.evaluators[1:] and not _is_ours(name)
+            return partial(with_shared_pass_score if shared else with_pass_score, made, settings.pass_score)
         return replace(made, for_a_person=for_a_person) if isinstance(made, Judge) else made
 
     return all_of([any_of(list(map(one, alternatives))) for alternatives in settings.evaluator])
@@ -89,15 +97,18 @@ def grader_of(settings: Settings) -> str:
         "number": settings.tolerance,
         "tests": None if settings.language == "python" else settings.language,  # Stored verdicts keep their grader.
         "heuristics": [settings.max_steps, settings.max_repeats],
-        **dict.fromkeys(("f1", "reward"), settings.pass_score),
+        "f1": settings.pass_score or 1,
+        "reward": [settings.pass_score, settings.environment if isinstance(settings.environment, str) else None],
     }
-    return digest(parts, [options.get(str(name)) for group in parts for name in group])
+    names = [name for group in parts for name in group]
+    given = [settings.pass_score] if settings.pass_score and any(map(_is_given_the_pass_score, names)) else []
+    return digest(parts, [options.get(str(name)) for name in names], *given)
 
 
 def is_free(settings: Settings) -> bool:
     """Whether a verdict comes from comparing two texts."""
     names = (name for group in _without_auto(settings) for name in group)
-    return all(name in ("match", "set", "exact", "f1", "number", "near") for name in names)
+    return all(name in ("match", "set", "exact", "f1", "fields", "number", "near") for name in names)
 
 
 def _without_auto(settings: Settings) -> list[list[Part]]:
@@ -107,6 +118,11 @@ def _without_auto(settings: Settings) -> list[list[Part]]:
 
 def _is_ours(name: Part) -> bool:
     return isinstance(name, str) and name in _BUILT_IN
+
+
+def _is_given_the_pass_score(name: Part) -> bool:
+    """`f1` and `reward` apply it themselves, and our other evaluators have no score."""
+    return name in ("fields", "set", "near") or not _is_ours(name)
 
 
 def _own(name: Part) -> Evaluator:
@@ -119,7 +135,8 @@ def _check(name: Part, tasks: Sequence[Task], language: Language) -> None:
         return
     what, has = needs[name]
     for task in tasks:
-        if not has("\n".join(task.answers)):
+        texts = task.answers if name == "fields" else ["\n".join(task.answers)]
+        if not (texts and all(map(has, texts))):
             raise InputError(
                 f"Task {task.id} ({task.instruction!r:.50}) has no {what}. "
                 "Add one, pick its column with --expected-column, or give --evaluator judge or your own."

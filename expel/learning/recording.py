@@ -1,7 +1,7 @@
 """Work that was done elsewhere: it joins the pool, gets its verdict, or leaves again."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
@@ -135,7 +135,12 @@ async def verdict_on(trajectory: Trajectory, evaluator: Evaluator) -> Verdict | 
 
 
 async def judge_waiting(
-    waiting: Sequence[Trajectory], evaluator: Evaluator, pool: Pool, log: Log, run: Runner
+    waiting: Sequence[Trajectory],
+    evaluator: Evaluator,
+    pool: Pool,
+    log: Log,
+    run: Runner,
+    grader: Callable[[Task], str],
 ) -> JudgeReport:
     """A verdict is dropped if feedback came first, or the conversation went on meanwhile."""
     verdicts: list[Verdict | None] = []
@@ -146,7 +151,8 @@ async def judge_waiting(
             return
         with log.transaction():
             if pool.find(trajectory.id) == trajectory:
-                verdicts.append(pool.amend(trajectory.replace(verdict=verdict)).verdict)
+                by = "" if verdict.judge else grader(trajectory.task)
+                verdicts.append(pool.amend(trajectory.replace(verdict=verdict), by).verdict)
 
     outcome = await run(waiting, judge)
     outcomes = [verdict and verdict.success for verdict in verdicts]

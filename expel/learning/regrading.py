@@ -1,6 +1,6 @@
 """Judges stored trials again once their evaluator or their label has changed, so that no wrong answer is served."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from expel.core.calling import call
@@ -95,6 +95,29 @@ class Regrading:
         if changed:
             self.changed.append(judged)
             self._causes.add(cause)
+
+
+def passed_by(grader: Grader, pool: Pool) -> Iterator[Trajectory]:
+    """The stored successes whose verdict is this evaluator's."""
+
+    def graded_otherwise(task: Task, name: str) -> set[str]:
+        return {trial.id for _, trial in pool.graded_otherwise(task, name, unknown_too=False)}
+
+    for trial in pool.select(success=True):
+        if trial.id in graded_otherwise(trial.task, "") - graded_otherwise(trial.task, grader.of(trial.task)):
+            yield trial
+
+
+def withdraw_unscaled(trials: Iterable[Trajectory], grader: Grader, pool: Pool, log: InsightLog) -> int:
+    """Each of these successes may be one star of five. It fails until it is judged again; recorded work waits."""
+    successes = [pool.get(trial.id) for trial in trials if trial.success]
+    for trial in successes:
+        before = trial.earlier_verdicts[-1] if trial.earlier_verdicts else None
+        failure = trial.verdict.replace(success=False) if trial.verdict and not trial.recorded else None
+        withdrawn = trial.replace(verdict=before if before and not before.success else failure)
+        note = f"The verdict on {trial.id[:8]} came from a score on an unknown scale."
+        change_verdict(withdrawn, pool, log, note, grader.of(trial.task))
+    return len(successes)
 
 
 def retire_trials(tasks: Sequence[Task], pool: Pool) -> None:

@@ -19,7 +19,7 @@ from expel.learning import recording, withdrawing
 from expel.learning.recall import Recall
 from expel.tasks.log_fields import LogFields
 from expel.tasks.log_files import read_log
-from expel.tasks.logs import read_record, record_of
+from expel.tasks.logs import check_scale, read_record, record_of
 
 
 @dataclass(frozen=True)
@@ -138,14 +138,21 @@ class Trajectories:
             return recording.add(trajectory, self._pool, self._log, renumber=not numbered) or self.get(trajectory.id)
 
     def import_file(
-        self, path: str | PathLike[str], *, fields: Mapping[str, str] | None = None, dry_run: bool = False
+        self,
+        path: str | PathLike[str],
+        *,
+        fields: Mapping[str, str] | None = None,
+        pass_score: float | None = None,
+        dry_run: bool = False,
     ) -> ImportReport:
         """Every record ends as imported, a duplicate, or rejected with its line and the reason.
 
         `fields` gives the dotted path of `messages`, `task`, `task_id`, `success` or `feedback` in an unusual log.
+        A log with rewards above 1 needs a `pass_score`, the lowest reward or score that is a success.
         """
+        check_scale(read_log(Path(path)), LogFields(fields or {}, pass_score))
         pool, log = self._pool if self._exists() or not dry_run else None, None if dry_run else self._log
-        return recording.import_log(read_log(Path(path)), LogFields(fields or {}), pool, log)
+        return recording.import_log(read_log(Path(path)), LogFields(fields or {}, pass_score), pool, log)
 
     def export_file(self, path: str | PathLike[str], *, replace: bool = False) -> int:
         """Writes JSON Lines that `import_file` reads back whole. Returns their number."""

@@ -34,11 +34,16 @@ def _judged_by(*names: str, recorded: bool = False) -> _Test:
     return lambda s: any((s.auto_evaluator(recorded=recorded) if e == "auto" else e) in names for e in s.evaluators)
 
 
+def _scored(*, recorded: bool) -> _Test:
+    yes_or_no = ("auto", "match", "exact", "number", "tests", "heuristics", "judge")
+    return lambda s: _judged_by("reward", recorded=recorded)(s) or any(e not in yes_or_no for e in s.evaluators)
+
+
 def _evaluating(*, recorded: bool) -> Options:
     return (
         takes("evaluator")
         | _with("the evaluator judge", _judged_by("judge", recorded=recorded), "judge_model", "rubric")
-        | _with("the evaluator f1 or reward", _judged_by("f1", "reward", recorded=recorded), "pass_score")
+        | _with("an evaluator that gives a score", _scored(recorded=recorded), "pass_score")
         | _with("the evaluator number", _judged_by("number"), "tolerance")
         | _with("code to run", _runs_code, "sandbox", "code_seconds", "code_memory")
         | _with("the agent code, or tests", lambda s: s.agent == "code" or _runs_code(s), "language")

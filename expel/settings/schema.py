@@ -238,8 +238,9 @@ class Evaluator(Group):
         tuple[Annotated[tuple[Part, ...], Field(min_length=1)], ...], BeforeValidator(alternatives)
     ] = setting(
         (("auto",),),
-        "What decides whether an attempt succeeded: auto, match, set, exact, f1, number, near, tests, reward, "
-        "heuristics, judge, or your own as file.py:function. With a,b both must pass; with 'a|b' one is enough.",
+        "What decides whether an attempt succeeded: auto, match, set, exact, f1, fields, number, near, tests, "
+        "reward, heuristics, judge, or your own as file.py:function. With a,b both must pass; with 'a|b' one is "
+        "enough.",
         "NAME",
         min_length=1,
     )
@@ -247,7 +248,12 @@ class Evaluator(Group):
         None, "The model that decides whether an attempt succeeded, when a judge is used. The default is --model."
     )
     rubric: str = setting("", "Tells the judge model what counts as a success.", "TEXT")
-    pass_score: float = setting(1, "The lowest F1 score or reward that counts as a success.", gt=0)
+    pass_score: float | None = setting(
+        None,
+        "The lowest score or reward that counts as a success. Without it, a success needs 1, and a value above 1 is "
+        "an error.",
+        gt=0,
+    )
     tolerance: float = setting(
         1e-6, "The relative error that the number evaluator accepts. For example, 0.01 allows 1%.", ge=0
     )

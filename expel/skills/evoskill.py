@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from expel.core.calling import in_thread
-from expel.core.errors import ExpelError, InputError, Stop
+from expel.core.errors import ExpelError, InputError, Stop, UnknownScale
 from expel.core.guidance import Guidance
 from expel.core.metrics import is_error
 from expel.core.protocols import Pool
@@ -65,6 +65,8 @@ class EvoSkill:
             report = await self._tested(self.frontier[0], report) if self.frontier else report
         except Stop as stop:
             report = report.replace(stopped=str(stop))
+        except UnknownScale:
+            raise
         except ExpelError as error:
             self.problems.append(Problem(id="the proposer", message=str(error)))
         frontier = {program.number: program.score for program in self.frontier}

@@ -137,7 +137,8 @@ class SqlPool:
                 if clean.verdict:
                     self._count_verdict()
             self._update(clean)
-            self.db.query("UPDATE trajectories SET grader = ? WHERE id = ? AND grader IS NOT ''", grader, clean.id)
+            regradable = "UPDATE trajectories SET grader = ? WHERE id = ? AND (grader IS NOT '' OR ?)"
+            self.db.query(regradable, grader, clean.id, stored.verdict is None)
         return clean
 
     def find(self, trajectory_id: str) -> Trajectory | None:

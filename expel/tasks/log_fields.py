@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
 from expel.core.coercion import is_step
@@ -26,7 +27,10 @@ _USUAL: dict[str, tuple[str, _Fits]] = {
     "task": ("question instruction problem_statement", lambda value: isinstance(value, str)),
     "task_id": ("instance_id problem_id", lambda value: True),
     "expected": ("gold", lambda value: True),
-    "success": ("succeeded is_success resolved passed correct is_correct solved", lambda value: value in (0, 1)),
+    "success": (
+        "succeeded is_success resolved passed correct is_correct solved",
+        lambda value: isinstance(value, int | float),
+    ),
     "reward": ("final_reward total_reward", lambda value: isinstance(value, int | float)),
     "system": ("system_prompt policy", lambda value: isinstance(value, str)),
     "tools": ("functions", lambda value: isinstance(value, list)),
@@ -42,10 +46,14 @@ class LogFields:
 
     named: Mapping[str, str] = field(default_factory=dict)
     """By our name of a field, its dotted path in the records."""
+    pass_score: float | None = None
+    """The lowest reward or score that is a success."""
     _taken: Counter[tuple[str, str]] = field(default_factory=Counter)
     _kept: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
+        if self.pass_score is not None and not 0 < self.pass_score < inf:
+            raise InputError("--pass-score must be a number above 0.")
         for name in self.named.keys() - NAMEABLE:
             raise InputError(f"A log has no field {name!r} to name. There are: {', '.join(NAMEABLE)}.")
 

@@ -1,7 +1,7 @@
 """One record of an agent's log as a trajectory, and back."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -10,15 +10,17 @@ from pydantic import TypeAdapter, ValidationError
 
 from expel.core.chat_logs import briefed, task_and_attempt
 from expel.core.coercion import as_attempt, verdict_of
-from expel.core.errors import InputError
+from expel.core.errors import InputError, UnknownScale
 from expel.core.guidance import without_guidance
 from expel.core.message_formats import events, history, text_of
 from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
+from expel.core.scores import by_score
 from expel.core.text import digest
 from expel.tasks.log_fields import LogFields
-from expel.tasks.log_files import FromFile
+from expel.tasks.log_files import Entry, FromFile
 
 _OURS = ("reflection", "given", "usage", "created", "retired", "unapproved", "decided", "earlier_verdicts")
+_SOURCE = "The record has a reward"
 _TIME = TypeAdapter(datetime)
 
 
@@ -47,7 +49,7 @@ def read_record(record: object, log_fields: LogFields) -> tuple[Trajectory, bool
             choices=fields.get("choices", ()),
             metadata=fields.get("metadata", {}),
         )
-        verdict, trial = _verdict(fields), _trial(fields)
+        verdict, trial = _verdict(fields, log_fields.pass_score), _trial(fields)
         attempt = briefed(attempt, fields.get("system"), fields.get("tools"))
         attempt = (attempt if verdict else _with_hints(attempt, fields)).replace(state=fields.get("state"))
         more = (
@@ -130,11 +132,28 @@ def _from_steps(fields: Mapping[str, Any]) -> tuple[str, Attempt]:
     return instruction, attempt.replace(answer=answer, unparsable=fields.get("unparsable", 0), **ours)
 
 
-def _verdict(fields: Mapping[str, Any]) -> Verdict | None:
-    """Without `success`, a reward decides; a score cannot, for its scale is unknown. `done` alone is no win."""
+def check_scale(entries: Iterable[Entry], log_fields: LogFields) -> None:
+    """Raises `UnknownScale` for the whole log, since its first 1 may be one star of five."""
+    for line, record in entries if log_fields.pass_score is None else ():
+        try:
+            _verdict(log_fields.of(record.record if isinstance(record, FromFile) else record), None)
+        except UnknownScale as error:
+            raise UnknownScale(f"Line {line}: {error} Nothing was imported.") from error
+        except InputError:
+            continue  # The import rejects this record.
+
+
+def _verdict(fields: Mapping[str, Any], pass_score: float | None) -> Verdict | None:
+    """Without `success`, a reward decides; a score does only with a pass score. `done` alone is no win."""
     success, reward = fields.get("success"), fields.get("reward")
-    if success is None and isinstance(reward, int | float):
-        success = reward >= 1
+    if type(success) in (int, float):
+        success, reward = (
+            by_score(fields["success"], pass_score, _SOURCE).success,
+            success if reward is None else reward,
+        )
+    mark = fields.get("score") if reward is None and pass_score else reward
+    if success is None and isinstance(mark, int | float) and "expel_id" not in fields:
+        success = by_score(mark, pass_score, _SOURCE).success
     if success is None and fields.get("done") is not True:
         return None
     verdict = verdict_of(

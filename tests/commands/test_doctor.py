@@ -57,7 +57,8 @@ def test_what_a_server_cannot_do_is_a_warning_unless_it_is_needed(experience, se
     ("options", "check", "advice"),
     [
         ({"evaluator": lambda task, attempt: True}, "grader", "passes an empty answer to 2 tasks: p0, p1"),
-        ({"evaluator": lambda task, attempt: attempt.answer == "North"}, "grader", "fails the expected answer of 2"),
+        ({"evaluator": lambda task, attempt: 3}, "grader", "--pass-score"),
+        ({"evaluator": lambda task, attempt: __import__("no_such_helper")}, "grader", "no_such_helper"),
         ({"evaluator": "number"}, "grader", "no number"),
         ({"expected_column": "gold"}, "tasks", "--expected-column"),
         ({"agent": "missing.py:agent"}, "agent", "Cannot load"),
@@ -67,6 +68,20 @@ def test_the_tasks_the_agent_and_the_grader(experience, server, options, check, 
     server.script = healthy
     [(found, (status, message))] = not_ok(experience.doctor(parcels(2), **options)).items()
     assert (found, status, advice in message) == (check, "failed", True)
+
+
+@pytest.mark.parametrize(
+    ("evaluator", "said"),
+    [
+        (lambda task, attempt: attempt.answer.startswith("```sql"), "did not pass it for 2 tasks: p0, p1"),
+        (lambda task, attempt: bool(attempt.answer.split("```")[1]), "Given an empty answer, it raised IndexError"),
+    ],
+)
+def test_a_label_need_not_be_a_valid_reply(experience, server, evaluator, said):
+    server.script = healthy
+    checkup = experience.doctor(parcels(2), evaluator=evaluator)
+    status, message = not_ok(checkup)["grader"]
+    assert (checkup.ok, status, "bare expected answer" in message, said in message) == (True, "warning", True, True)
 
 
 def test_a_missing_model_and_a_damaged_store_fail_the_command(cli):
