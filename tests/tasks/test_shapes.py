@@ -292,7 +292,7 @@ def test_a_table_of_choices_from_pandas(footer):
 
 
 def test_text_that_only_looks_like_a_footer_or_a_picture_is_a_task():
-    table = "text,label\n"Is data:image/png;base64,iVBOR... valid?",no\nTotal,sum"
+    table = 'text,label\n"Is data:image/png;base64,iVBOR... valid?",no\nTotal,sum'
     assert [task.expected for task in read(table, "t.csv")] == ["no", "sum"]
 
 
