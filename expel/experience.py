@@ -130,7 +130,7 @@ class Experience:
         self.skills = Skills(Library(store.skills, settings.retire_after), self._session)
         """The skill library, with methods to add, run and learn skills."""
         recall, records = partial(served, store, log, settings), not records_nothing(settings)
-        conversations = Conversations(store.pool, store.turns, log, recall, records)
+        conversations = Conversations(store.pool, store.turns, log, recall, records, settings.share_examples)
         self._serving = Serving(conversations, store, log, settings)
 
     def __enter__(self) -> Self:

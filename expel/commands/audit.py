@@ -25,7 +25,7 @@ async def audit(tasks: Sequence[Task], session: Session, *, prune: bool) -> Audi
         raise InputError("An audit compares attempts one task at a time. Give --metric success or --metric score.")
     session.warn_if_new()
     state = session.log.state()
-    lessons = within_budget(state.insights, settings.insight_tokens)
+    lessons = within_budget(state.served(), settings.insight_tokens)
     if not lessons.insights:
         raise InputError("There is no insight to audit. Run `expel learn`, or raise --insight-tokens.")
     chosen = random.Random(settings.seed).sample(tasks, len(tasks))[: settings.rollouts // 2]

@@ -103,14 +103,14 @@ async def _learner(given: Sequence[Task], trials: _Trials, session: Session) -> 
     solutions = {key: trial for key, own in stored.items() for trial in own if trial.success}
     labels = {t.key: label_of(t, whole=settings.grades_sets) for t in tasks if settings.uses_labels and t.expected}
     answers = {key: str(solution.attempt).strip() for key, solution in (solutions | labels).items()}
-    vectors = await in_thread(store.index.embed_tasks, [task.instruction for task in tasks or given])
+    vectors = await in_thread(store.index.embed_tasks, [task.instruction for task in tasks] or [""])
     neighbours = Neighbours(tasks, vectors, answers)
     writer = RuleWriter(model, session.factory.prompts, labels | solutions)
     unaided = {key: own[0] for key, own in stored.items()}
 
     def screening(state: State, before: Results) -> Screening:
         shown, ids = (
-            within_budget(state.insights, settings.insight_tokens).insights,
+            within_budget(state.served(), settings.insight_tokens).insights,
             {k: t.id for k, t in unaided.items()},
         )
         return Screening(state, shown, before, writer, trials.attempts, trials.each, neighbours, store.index.embed, ids)

@@ -32,6 +32,8 @@ class Conversations:
     """For a version of the list."""
     records: bool = True
     """False if there is only a release, and no store. The turns then last only as long as the process."""
+    shared: bool = False
+    """Whether a conversation may be an example for other callers without a person's approval."""
 
     def resume(self, exchange: Exchange, hint: str = "") -> Exchange:
         """With all that was added to its history. `hint` is the trajectory that the client believes it continues."""
@@ -128,12 +130,13 @@ class Conversations:
         task, given = Task(instruction=instruction or "(no user message)"), _given(exchange.insertions)
         attempt = briefed(attempt, "", exchange.tools)
         limits.check_size(len(attempt.model_dump_json()), limits.RECORD_BYTES, "The conversation")
-        new = Trajectory(id=exchange.trajectory, task=task, attempt=attempt, verdict=None, given=given)
+        fields = {"task": task, "attempt": attempt, "given": given, "recorded": True, "unapproved": not self.shared}
+        new = Trajectory.model_validate({"id": exchange.trajectory, "verdict": None, **fields})
         with self.log.stored.transaction():
             if self.pool.was_deleted(new.id):  # Its later turns repeat all that was deleted.
                 return None
             if earlier := self.pool.find(new.id):
-                self.pool.extend(earlier.replace(task=task, attempt=attempt, given=given))
+                self.pool.extend(earlier.replace(**fields))
             else:
                 self.pool.add(new, renumber=True)
         return new

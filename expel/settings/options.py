@@ -164,7 +164,7 @@ EVOSKILL = _ONCE | takes(
 )
 BACKGROUND = EXTRACT | takes("learn_every")
 SERVE = _with("--learn-every", lambda s: s.learn_every, EXTRACT) | RECALL | takes("learn_every", "redact")
-PAGES = SERVE | takes("model")
+PAGES = SERVE | takes("model", "share_examples")
 """The commands that the pages suggest name the model."""
 READ_TASKS = takes(schema.Tasks, "agent", "evaluator")
 FETCH = takes("data", "timeout")

@@ -92,6 +92,11 @@ class Storage(Group):
         "Also redact text that matches this regular expression before it is stored, as is done for credentials.",
         "PATTERN",
     )
+    share_examples: bool = setting(
+        False,
+        "Let a conversation that the proxy records be an example for other callers as soon as it is rated good. "
+        "Otherwise a person must approve it first.",
+    )
     embedder: Annotated[
         str | None, AfterValidator(lambda name: name and name.removeprefix("sentence-transformers/"))
     ] = setting(

@@ -314,5 +314,6 @@ class ExperienceOptions(_Shared23, _Shared25, _Shared30, total=False):
     scope: str | None
     release: _Path | None
     redact: _Redact | Sequence[_Redact] | None
+    share_examples: bool | None
     embedder: str | None
     chroma_url: str | None
