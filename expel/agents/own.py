@@ -1,6 +1,6 @@
 """A user's function as an agent."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -22,6 +22,8 @@ class OwnAgent:
 
     function: Callable[..., Any]
     journal: Journal
+    count_run: Callable[[], Awaitable[None]]
+    """Raises `Stop` if the budget allows no more."""
     equipped: Agent | None = None
     """For a function that takes tools, what calls it with them."""
 
@@ -31,6 +33,7 @@ class OwnAgent:
         saved = await in_thread(self.journal.find, key)
         if saved and MARK not in saved and not (kept := IdentifiedAttempt.model_validate_json(saved)).state_is_lost:
             return kept
+        await self.count_run()
         task = task.replace(attempt_id=uuid4().hex)
         made = as_attempt(await call(self.equipped or self.function, task, guidance), task.instruction)
         attempt = IdentifiedAttempt(**{**dict(made), "attempt_id": task.attempt_id})

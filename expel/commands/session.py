@@ -52,7 +52,7 @@ def open_session(
     """Nothing is called or written yet. It shares the budget of another session's `models`."""
     progress, journal = ProgressTracker(on_progress), Cache(store.journal)
     models = replace(models, journal=journal) if models else chat_models(settings, journal, progress.spend)
-    factory = Factory(settings, journal, models, partial(runnable_skills, store, settings))
+    factory = Factory(settings, journal, models, partial(runnable_skills, store, settings), models.budget.count_run)
     session = Session(store, insights, settings, factory, progress, journal, models)
     if not settings.scheduler:
         return session

@@ -64,7 +64,8 @@ def drafter(factory: Factory, tasks: Sequence[Task], examples_for: ExamplesFor |
 def _actor(factory: Factory, tasks: Sequence[Task]) -> Agent:
     settings, prompts, name = factory.settings, factory.prompts, actor_name(factory.settings, tasks)
     if name is None:
-        return OwnAgent(agent := _own_agent(settings), factory.journal, _equipped(agent, factory))
+        agent = _own_agent(settings)
+        return OwnAgent(agent, factory.journal, factory.count_run, _equipped(agent, factory))
     _check(name, settings, tasks)
     model = factory.model(settings.model, "The built-in agent needs a model. Give --model, or your own --agent.")
     if name in ("react", "act"):

@@ -47,6 +47,9 @@ class DaskExecutor:
             if question == "reply":
                 role, request = details
                 return await self.factory.model(getattr(self.factory.settings, role), "").reply(request)
+            if question == "run":
+                await self.factory.count_run()
+                return None
             here: Any = examples_for if question == "examples" else getattr(self.factory.journal, question)
             return await in_thread(here, *details)
 
@@ -87,7 +90,8 @@ class Worker:
     @cached_property
     def _factory(self) -> Factory:
         models = {role: _CallersModel(name, role) for role, name in self.names.items()}
-        return Factory(self.settings, _CallersJournal(), lambda role, _: models[str(role)], lambda: self.skills)
+        journal, count_run = _CallersJournal(), partial(in_thread, ask, "run")
+        return Factory(self.settings, journal, lambda role, _: models[str(role)], lambda: self.skills, count_run)
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """The models, environment and sandbox of one command. Each is made once, when it is first needed."""
 
 import logging
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import AsyncExitStack
 from functools import cached_property
 from pathlib import Path
@@ -39,8 +39,12 @@ ENVIRONMENTS = ("wiki", "alfworld", "webshop", f"{gym.PREFIX}ID")
 _SKILL_SECONDS = 5
 
 
+async def _uncounted() -> None:
+    """For a command that runs no agent."""
+
+
 class Factory:
-    """`skills` gives the library as it is now."""
+    """`skills` gives the library as it is now. `count_run` charges the budget for a run of the user's own agent."""
 
     def __init__(
         self,
@@ -48,8 +52,10 @@ class Factory:
         journal: Journal,
         open_model: Callable[[Part, dict[str, None]], ChatModel],
         skills: Callable[[], Sequence[Skill]],
+        count_run: Callable[[], Awaitable[None]] = _uncounted,
     ) -> None:
         self.settings, self.journal, self.skills, self._open_model = settings, journal, skills, open_model
+        self.count_run = count_run
         self.prompts = load_prompts(settings.prompts, settings.instructions)
         self.notes: dict[str, None] = {}
         """What a reader of the result must know about how it came about."""

@@ -18,22 +18,29 @@ class Budget:
     on_spend: Callable[[Usage], None] = lambda usage: None
     spent: Usage = field(default_factory=Usage)
     _in_flight: int = 0
+    _agent_runs: int = 0
 
     @contextmanager
     def call(self) -> Iterator[None]:
         """Holds a place for one call, or raises `Stop`."""
         for flag, used, limit in (
-            ("--max-calls", self.spent.calls + self._in_flight, self.max_calls),
+            ("--max-calls", self.spent.calls + self._in_flight + self._agent_runs, self.max_calls),
             ("--max-tokens", self.spent.tokens, self.max_tokens),
             ("--max-cost", self.spent.cost or 0.0, self.max_cost),
         ):
             if limit is not None and used >= limit:
-                raise Stop(f"Reached the limit of {flag} {limit}.")
+                runs = " Each run of your agent counts as a call." * (flag == "--max-calls" and self._agent_runs > 0)
+                raise Stop(f"Reached the limit of {flag} {limit}.{runs}")
         self._in_flight += 1
         try:
             yield
         finally:
             self._in_flight -= 1
+
+    async def count_run(self) -> None:
+        """Takes one call for a run of the user's own agent, whose model calls we cannot see, or raises `Stop`."""
+        with self.call():
+            self._agent_runs += 1
 
     def spend(self, usage: Usage) -> None:
         self.spent += usage

@@ -129,3 +129,24 @@ def test_token_and_cost_limits(experience, limit):
 def test_an_unknown_price_is_never_free(experience):
     with pytest.raises(InputError, match="--price"):
         experience.gather(parcels(1), max_cost=1)
+
+
+@pytest.mark.parametrize(("command", "total"), [("gather", 6), ("evaluate", 12)])
+def test_a_run_of_your_own_agent_counts_as_a_call_and_is_not_repeated(experience, command, total):
+    def agent(task, guidance):
+        with Path("runs").open("a") as file:
+            file.write(".")
+        return "north"
+
+    experience.insights.add("Think of the compass.")
+    run = getattr(experience, command)
+    assert "Each run of your agent" in run(parcels(6), agent=agent, max_calls=1).stopped
+    assert Path("runs").stat().st_size == 1
+    assert run(parcels(6), agent=agent, max_calls=total - 1).complete
+    assert Path("runs").stat().st_size == total
+
+
+def test_your_own_agent_and_the_reflector_share_the_call_limit(experience, server):
+    runs = []
+    report = experience.gather(parcels(6), agent=lambda task, guidance: runs.append(1) or "south", max_calls=9)
+    assert (len(runs) + len(server.requests), report.calls) == (9, len(server.requests))

@@ -171,3 +171,8 @@ def test_no_scheduler_and_no_worker_are_named(cli, jsonl, tmp_path):
         assert "Could not connect" in cli(*options, f"127.0.0.1:{closed.getsockname()[1]}", status=3)
     with dask(tmp_path, workers=0) as scheduler:
         assert "dask worker tcp://" in cli(*options, scheduler.address, status=3)
+
+
+def test_runs_of_your_own_agent_on_the_workers_count_as_calls(experience, cluster):
+    report = experience.gather(parcels(6), agent=lambda task, guidance: "north", scheduler=cluster.address, max_calls=2)
+    assert (report.solved, "--max-calls" in report.stopped) == (2, True)
