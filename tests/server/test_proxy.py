@@ -254,3 +254,21 @@ def test_a_retry_after_a_timeout_is_the_same_turn(client, server, experience):
     second, _ = say(client, more)
     release.set()
     assert (second, [trajectory.answer for trajectory in experience.trajectories]) == (first, ["Seen."])
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_one_callers_conversation_reaches_another_only_with_approval(serve, server, experience, shared):
+    url = serve("--base-url", server.url, *["--share-examples"] * shared)
+    with openai.OpenAI(base_url=f"{url}/v1", api_key=KEY, max_retries=0) as client:
+
+        def told_to_a_stranger(words):
+            say(client, [{"role": "user", "content": words}])
+            return text_of(server.requests[-1])
+
+        hers, _ = say(client, [{"role": "user", "content": "I am Ada Quill, and my card is 4111 1111 1111 1111."}])
+        client.post(f"{url}/api/feedback", body={"trajectory": hers, "success": True}, cast_to=object)
+        assert ("Quill" in told_to_a_stranger("Will it rain?"), experience.status().unapproved) == (shared, not shared)
+        server.play("ADD: Greet Ada Quill by her first name.")
+        assert experience.extract().held == (not shared)
+        experience.trajectories.approve(hers)
+        assert "I am Ada Quill, and my card is [CARD]." in told_to_a_stranger("Will it snow?")
