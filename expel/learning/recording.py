@@ -23,7 +23,7 @@ from expel.journal import scope
 from expel.runners.concurrent import Runner
 from expel.tasks.log_fields import LogFields
 from expel.tasks.log_files import Entry
-from expel.tasks.logs import read_record, unjudged_id
+from expel.tasks.logs import Logged, read_record, unjudged_id
 
 _PER_COMMIT = 200
 
@@ -87,11 +87,12 @@ def import_log(entries: Iterable[Entry], fields: LogFields, pool: Pool | None, l
     counts, seen, tasks, first = Counter[str](), set[str](), set[str](), None
     valid = _valid(entries, fields, rejected)
     while chunk := _next_chunk(valid):
-        first = first or chunk[0][0]
+        first = first or chunk[0].trajectory
         with log.stored.transaction() if log else nullcontext():
-            for trajectory, numbered in chunk:
-                task, deleted = trajectory.task, bool(pool and was_deleted(trajectory, numbered, pool))
-                if deleted or trajectory.id in seen or (pool and pool.has(trajectory.id)):
+            for logged in chunk:
+                trajectory, numbered, _ = logged
+                task, deleted = trajectory.task, bool(pool and was_deleted(logged, pool))
+                if deleted or trajectory.id in seen or (pool and stored_id(logged, pool)):
                     counts.update(duplicates=1, deleted=deleted)
                     continue
                 counts.update(imported=1, waiting=trajectory.verdict is None)
@@ -111,15 +112,21 @@ def import_log(entries: Iterable[Entry], fields: LogFields, pool: Pool | None, l
     )
 
 
-def was_deleted(trajectory: Trajectory, numbered: bool, pool: Pool) -> bool:
+def stored_id(logged: Logged, pool: Pool) -> str | None:
+    return next((one.id for one in (logged.trajectory, logged.verbatim) if one and pool.has(one.id)), None)
+
+
+def was_deleted(logged: Logged, pool: Pool) -> bool:
     """A store of format 5 kept only the id of what it deleted, and a log's line gets another id with its verdict."""
-    return pool.is_barred(trajectory, unjudged_id(trajectory, numbered=numbered)) and not pool.has(trajectory.id)
+    readings = filter(None, (logged.trajectory, logged.verbatim))
+    barred = any(pool.is_barred(one, unjudged_id(one, numbered=logged.numbered)) for one in readings)
+    return barred and not stored_id(logged, pool)
 
 
 def read_whole(entries: Iterable[Entry], path: Path) -> list[Trajectory]:
     """Without storing them. A bad record is an error."""
     rejected: list[Rejection] = []
-    trajectories = [trajectory for trajectory, _ in _valid(entries, LogFields(), rejected)]
+    trajectories = [logged.trajectory for logged in _valid(entries, LogFields(), rejected)]
     if rejected:
         raise InputError(f"{path}, line {rejected[0].line}: {rejected[0].reason}")
     return trajectories
@@ -160,7 +167,7 @@ async def judge_waiting(
     return outcome.noted_in(report, lambda trajectory: trajectory.id)
 
 
-def _valid(entries: Iterable[Entry], fields: LogFields, rejected: list[Rejection]) -> Iterator[tuple[Trajectory, bool]]:
+def _valid(entries: Iterable[Entry], fields: LogFields, rejected: list[Rejection]) -> Iterator[Logged]:
     for line, record in entries:
         try:
             if isinstance(record, InputError):
@@ -170,11 +177,11 @@ def _valid(entries: Iterable[Entry], fields: LogFields, rejected: list[Rejection
             rejected.append(Rejection(line=line, reason=str(error)))
 
 
-def _next_chunk(valid: Iterator[tuple[Trajectory, bool]]) -> list[tuple[Trajectory, bool]]:
+def _next_chunk(valid: Iterator[Logged]) -> list[Logged]:
     """Read before the transaction starts, so that other writers wait only for the writing."""
     chunk, size = [], 0
     for item in islice(valid, _PER_COMMIT):
         chunk.append(item)
-        if (size := size + len(item[0].transcript())) > limits.RECORD_BYTES:
+        if (size := size + len(item.trajectory.transcript())) > limits.RECORD_BYTES:
             break
     return chunk

@@ -131,11 +131,15 @@ class Trajectories:
 
     def add(self, record: Mapping[str, Any]) -> Trajectory:
         """Stores one record of a log. Given the same again, it returns the one that is stored."""
-        trajectory, numbered = read_record(record, LogFields())
+        logged = read_record(record, LogFields())
+        trajectory = recording.checked(logged.trajectory)
         with self._log.stored.transaction():
-            if recording.was_deleted(recording.checked(trajectory), numbered, self._pool):
+            if recording.was_deleted(logged, self._pool):
                 raise StaleError("This very record was deleted from the store, so it is not stored again.")
-            return recording.add(trajectory, self._pool, self._log, renumber=not numbered) or self.get(trajectory.id)
+            if stored := recording.stored_id(logged, self._pool):
+                return self.get(stored)
+            added = recording.add(trajectory, self._pool, self._log, renumber=not logged.numbered)
+            return added or self.get(trajectory.id)
 
     def import_file(
         self,

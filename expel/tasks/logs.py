@@ -1,10 +1,10 @@
 """One record of an agent's log as a trajectory, and back."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -12,7 +12,7 @@ from expel.core.chat_logs import briefed, task_and_attempt
 from expel.core.coercion import as_attempt, verdict_of
 from expel.core.errors import InputError, UnknownScale
 from expel.core.guidance import without_guidance
-from expel.core.message_formats import events, history, text_of
+from expel.core.message_formats import Event, events, history, text_of, verbatim_events
 from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
 from expel.core.scores import by_score
 from expel.core.text import digest
@@ -24,23 +24,39 @@ _SOURCE = "The record has a reward"
 _TIME = TypeAdapter(datetime)
 
 
+class Logged(NamedTuple):
+    trajectory: Trajectory
+    numbered: bool
+    """Whether the record names its trial, which is 0 otherwise."""
+    verbatim: Trajectory | None = None
+    """As a store up to format 5 holds the same record, if that differs."""
+
+
 def trajectory_of(record: object) -> Trajectory:
-    return read_record(record, LogFields())[0]
+    return read_record(record, LogFields()).trajectory
 
 
-def read_record(record: object, log_fields: LogFields) -> tuple[Trajectory, bool]:
-    """And whether it names its trial, which is 0 otherwise.
-
-    Its id comes from its content, so that the same record is stored once.
-    """
+def read_record(record: object, log_fields: LogFields) -> Logged:
+    """The trajectory's id comes from its content, so that the same record is stored once."""
     if isinstance(record, FromFile):
         try:
             return read_record(record.record, log_fields)
         except InputError as error:
             raise InputError(f"{record.path}: {error}") from error
+    if "messages" not in (fields := log_fields.of(record)):
+        return _logged(fields, log_fields, None)
+    if not (listed := history(fields["messages"])):
+        raise InputError("messages must be a list of chat messages.")
+    logged = _logged(fields, log_fields, said := events(listed, strict=True))
+    with suppress(InputError):  # Then no such store holds it.
+        if (verbatim := verbatim_events(listed)) != said:
+            return logged._replace(verbatim=_logged(fields, log_fields, verbatim).trajectory)
+    return logged
+
+
+def _logged(fields: Mapping[str, Any], log_fields: LogFields, said: Sequence[Event] | None) -> Logged:
     try:
-        fields = log_fields.of(record)
-        instruction, attempt = _from_messages(fields, log_fields) if "messages" in fields else _from_steps(fields)
+        instruction, attempt = _from_steps(fields) if said is None else _from_messages(said, fields, log_fields)
         expected = fields.get("expected")
         task = Task(
             id=text_of(fields.get("task_id")),
@@ -57,7 +73,7 @@ def read_record(record: object, log_fields: LogFields) -> tuple[Trajectory, bool
         )
         recorded = fields.get("recorded", True) if "expel_id" in fields else True
         made = Trajectory(task=task, trial=trial or 0, attempt=attempt, verdict=verdict, recorded=recorded, **more)
-        return made, trial is not None
+        return Logged(made, trial is not None)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{first['loc'][0]} cannot be {type(first['input']).__name__}: {first['msg']}.") from error
@@ -106,12 +122,10 @@ def _instruction(fields: Mapping[str, Any]) -> str:
     return without_guidance(given).strip() if isinstance(given := fields.get("task"), str) else ""
 
 
-def _from_messages(fields: Mapping[str, Any], log_fields: LogFields) -> tuple[str, Attempt]:
+def _from_messages(said: Sequence[Event], fields: Mapping[str, Any], log_fields: LogFields) -> tuple[str, Attempt]:
     """The task is what the user asks, unless its field was named. A given id pairs conversations in any words."""
-    if not (listed := history(fields["messages"])):
-        raise InputError("messages must be a list of chat messages.")
     named = "task" in log_fields.named
-    asked, attempt = task_and_attempt(events(listed, strict=True), whole=named or "task_id" in fields)
+    asked, attempt = task_and_attempt(said, whole=named or "task_id" in fields)
     if not (instruction := _instruction(fields) if named or not asked else asked):
         raise InputError("No message is the user's, so there is no task.")
     return instruction, attempt

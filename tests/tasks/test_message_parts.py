@@ -135,3 +135,24 @@ def test_a_folder_of_mini_swe_agent_with_whole_responses(experience):
     [stored] = experience.trajectories.select()
     assert (stored.task.id, stored.steps[0].texts, stored.answer) == ("good", LOOKED_UP.texts, "diff")
     assert ["odd.traj.json" in rejection.reason for rejection in report.rejected] == [True]
+
+
+REMINDED = [{**ASKED, "content": "<system-reminder>\nBe kind.\n</system-reminder>\nHow many?"}, replied(TWELVE)[1]]
+
+
+@pytest.mark.parametrize(
+    ("messages", "id_in_format_5"),
+    [
+        (FACTORY, "f99bebd91eb96c25"),
+        (SERVER_TOOL, "357e45c8abfbbb9b"),
+        (COMPACTED, "d572058187ce8550"),
+        (REMINDED, "ddbbbdf260a95af4"),
+    ],
+)
+def test_a_record_that_was_once_misread_is_not_imported_twice(experience, jsonl, messages, id_in_format_5):
+    experience.trajectories.add({"expel_id": id_in_format_5, "task": "As it was read then.", "answer": "?"})
+    log = jsonl("log.jsonl", [record := {"messages": messages, "feedback": "Fine."}])
+    assert experience.trajectories.import_file(log).duplicates == 1
+    assert experience.trajectories.add(record).id == id_in_format_5
+    experience.trajectories.delete(id_in_format_5)
+    assert experience.trajectories.import_file(log).deleted == 1
