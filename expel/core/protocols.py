@@ -258,8 +258,8 @@ class Turns(Protocol):
     def after(self, parent: Turn, asked: Sequence[str]) -> Turn | None:
         """The latest that went on from `parent` with one of these requests."""
 
-    def just_failed(self, asked: str, caller: str) -> Turn | None:
-        """The caller's latest turn with that request, if it has just been left without a whole reply."""
+    def repeated(self, asked: str, caller: str, hint: str) -> Turn | None:
+        """The turn with that request in the trajectory `hint`, or else the caller's latest, if it has just failed."""
 
     def claim(self, turn: Turn) -> bool:
         """Whether it has its whole reply, and no other request has gone on from it. Now one has."""

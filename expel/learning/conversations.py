@@ -21,6 +21,8 @@ from expel.learning.recall import Recall
 
 _SETS_OF_EXAMPLES = 4
 """None can be taken back, so a conversation gets at most so many times `k` examples."""
+_TURNS_WITHOUT_A_STORE = 20
+"""Only so many of the user's turns are guided there, since an unknown history costs a retrieval for each."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ class Conversations:
         with self.turns.transaction():
             parent, seen, latest = self._turn_before(exchange, hint)
             if parent is None:
-                if failed := self.turns.just_failed(history.digests[history.asked], exchange.caller):
-                    return _as_sent(exchange, failed, len(history.messages))
+                if first := self.turns.repeated(history.digests[history.asked], exchange.caller, hint):
+                    return _as_sent(exchange, first, len(history.messages))
                 return replace(exchange, version=self.log.state().version)
             claimed = latest and self.turns.claim(parent)
             again = self.turns.after(parent, history.digests[seen:])
@@ -65,9 +67,10 @@ class Conversations:
         Without a store, each of the user's turns is guided as it was when it came, so that a restart changes nothing.
         """
         history, insertions = exchange.history, list(exchange.insertions)
-        unseen = [(start, end) for start, end in history.runs(replies=False) if end > (exchange.seen or 0)]
-        ends = [end for start, end in unseen if asked_in(history.events(max(start, exchange.seen or 0), end))]
-        ends = ends[-1:] if self.records else ends
+        runs = history.runs(replies=False)
+        spoken = [(start, end) for start, end in runs if asked_in(history.events(start, end))]
+        spoken = spoken[-1:] if self.records else spoken[:_TURNS_WITHOUT_A_STORE]
+        ends = [end for start, end in spoken if asked_in(history.events(max(start, exchange.seen or 0), end))]
         if exchange.seen is not None and not ends:
             return exchange
         began = exchange.parent and self.pool.find(exchange.parent.trajectory)
@@ -80,7 +83,7 @@ class Conversations:
 
         if exchange.seen is None:
             # A later request without its history could not tell us the task, so the opening must not depend on it.
-            by_task = ends and (self.records or (not exchange.kept and ends[0] == unseen[0][1]))
+            by_task = ends and (self.records or (not exchange.kept and ends[0] == runs[0][1]))
             insertions.append(_insertion(0, due(ends.pop(0) if by_task else 0)))
         for end in ends:
             given = _given(insertions)

@@ -25,13 +25,13 @@ class Message:
     signature: str = ""
     """What the provider gave a reply to tell it from all others."""
 
-    @property
+    @cached_property
     def replies(self) -> bool:
         """A signature is enough, since a client may send a reply's id in place of the reply."""
         spoken = {event.kind for event in self.events} - {"system"}
         return not spoken.isdisjoint(_REPLYING) if spoken else bool(self.signature)
 
-    @property
+    @cached_property
     def inputs(self) -> int:
         """How many turns of the user and results of tools it holds."""
         heard = (event.kind == "result" or (event.kind == "user" and bool(event.text)) for event in self.events)
@@ -72,7 +72,7 @@ class History:
         runs = ([number for number, _ in run] for kind, run in groupby(spoken, lambda one: one[1]) if kind == replies)
         return [(run[0], run[-1] + 1) for run in runs]
 
-    @property
+    @cached_property
     def asked(self) -> int:
         """How many messages make the request: a reply that the model is to go on with is part of the answer."""
         return max((end for _, end in self.runs(replies=False)), default=0)
@@ -106,7 +106,7 @@ class Exchange:
     turn: Turn | None = None
     """Once it is noted."""
 
-    @property
+    @cached_property
     def caller(self) -> str:
         """Tells apart conversations that are alike so far. It may change between turns, so it only breaks ties."""
         opening = self.history.events(0, min((start for start, _ in self.history.runs(replies=True)), default=None))

@@ -41,9 +41,10 @@ class SqlTurns:
         sql = "parent = ? AND asked IN (SELECT value FROM json_each(?)) ORDER BY position DESC"
         return self._first(sql, parent.position, json.dumps(asked))
 
-    def just_failed(self, asked: str, caller: str) -> Turn | None:
+    def repeated(self, asked: str, caller: str, hint: str) -> Turn | None:
         latest = "SELECT max(position) FROM turns WHERE asked = ? AND caller = ?"
-        return self._first(f"position = ({latest}) AND failed > {_NOW} - {_RETRY_SECONDS}", asked, caller)
+        retried = f"position = ({latest}) AND failed > {_NOW} - {_RETRY_SECONDS}"
+        return self._first("trajectory = ? AND asked = ?", hint, asked) or self._first(retried, asked, caller)
 
     def claim(self, turn: Turn) -> bool:
         return bool(self.db.query("UPDATE turns SET open = 0 WHERE position = ? AND open RETURNING 1", turn.position))

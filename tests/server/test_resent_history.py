@@ -164,6 +164,7 @@ def test_a_branch_of_a_kept_history_holds_only_its_own_turns(start, server, prov
 
 @pytest.mark.parametrize("withdraw", ["delete", "exclude"])
 def test_a_withdrawn_example_leaves_a_running_conversation(start, server, provider, experience, withdraw):
+    experience.insights.add("A lesson that is long enough to be stored only once, however many conversations get it.")
     caller = Caller("messages", start()).say(GREETING).say(LAMPS)
     getattr(experience.trajectories, withdraw)(example(experience, "Zebrawood"))
     if withdraw == "delete":
@@ -199,3 +200,48 @@ def test_a_long_conversation_gets_a_limited_number_of_examples(start, server, pr
     for number, topic in enumerate(topics, 1):
         caller.say(f"Now {topic}. " * number * 2)
     assert json.dumps(server.requests[-1]).count("> Task:") == 4
+
+
+def test_a_first_turn_is_regenerated_by_its_id_and_is_otherwise_a_new_conversation(start, server, experience):
+    url, body = f"{start()}/v1/responses", {"input": GREETING}
+    first = httpx2.post(url, json=body, timeout=60).headers["x-expel-trajectory"]
+    experience.insights.edit("i1", "Changed meanwhile.")
+    for known in (first, ""):
+        httpx2.post(url, json=body, headers={"x-expel-trajectory": known}, timeout=60)
+    assert [request == server.requests[0] for request in server.requests] == [True, True, False]
+
+
+@pytest.mark.parametrize("habit", ["prefills", "pauses", "rewords", "searches", "reminds", "refers"])
+def test_a_client_that_does_not_repeat_replies_plainly(start, server, provider, experience, habit):
+    def said(role, content):
+        return {"role": role, "content": content}
+
+    search = [
+        {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}},
+        {"type": "web_search_tool_result", "tool_use_id": "s", "content": "Found."},
+        {"type": "text", "text": "Noted."},
+    ]
+    reply = {
+        "prefills": [said("assistant", "Well: Noted.")],
+        "rewords": [said("assistant", "noted")],
+        "searches": [said("assistant", search)],
+        "refers": [{"type": "item_reference", "id": "m1"}],
+    }.get(habit, [said("assistant", "Noted.")])
+    going_on = {"pauses": reply, "reminds": [*reply, said("user", "<system-reminder>Go on.</system-reminder>")]}
+    url, messages, sent = start(), [], []
+
+    def send(*more):
+        path, field = ("responses", "input") if habit == "refers" else ("messages", "messages")
+        httpx2.post(f"{url}/v1/{path}", json={field: [*messages, *more]}, timeout=60).raise_for_status()
+        sent.append(server.requests[-1] | {field: server.requests[-1][field][: len(messages)]})
+
+    for words in (GREETING, LAMPS, "Thanks."):
+        messages.append(said("user", words))
+        send(*[said("assistant", "Well:")] * (habit == "prefills"))
+        experience.insights.add(f"A lesson that came after {words}")
+        if habit in going_on:
+            messages += going_on[habit]
+            send()
+        messages += reply
+    assert (only_grows(sent), len(where("Zebrawood", sent[-1]))) == (True, 1)
+    assert len(experience.trajectories.select(waiting=True)) == 1
