@@ -7,6 +7,7 @@ import typer
 
 from expel.cli.command import Output
 from expel.core.records import Usage
+from expel.learning.estimates import REPLY_TOKENS, RESULT_TOKENS
 
 TaskFile = Annotated[
     Path, typer.Argument(metavar="TASKS", help="A .jsonl, .json, .csv or .tsv file of tasks, or a .toml suite.")
@@ -18,5 +19,9 @@ Force = Annotated[bool, typer.Option("--force", help="Overwrite the file if it e
 
 
 def estimate_output(usage: Usage) -> Output:
-    summary = f"At most about {usage}. Nothing was run. Calls inside an agent of your own are not counted."
+    summary = (
+        f"At most about {usage}. Nothing was run. A run of your own agent counts as a call, without its tokens. "
+        f"The tokens hold while no reply is longer than --reply-tokens, or {REPLY_TOKENS} without it, "
+        f"and no tool result is longer than {RESULT_TOKENS}."
+    )
     return Output({"dry_run": True, "estimate": usage}, [summary])

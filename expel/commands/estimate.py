@@ -1,28 +1,35 @@
-"""Estimates a command's calls, tokens and cost from its settings, without calling anything."""
+"""The most calls, tokens and dollars that a command can use, worked out from its settings without calling anything."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import cycle, islice, product
+from dataclasses import replace
+from itertools import cycle, islice
 from typing import Literal
 
+from expel.agents import react
+from expel.agents.tools import by_name
 from expel.commands.learn import learning_trials
 from expel.core.records import Task, Trajectory, Usage
-from expel.core.text import estimate_tokens
+from expel.evaluators import judge
 from expel.evidence.arms import DRAWING, LISTING, RETRIEVING, kind_of
 from expel.evidence.validation import hold_back
 from expel.factories import methods
 from expel.factories.actors import actor_name
+from expel.factories.evaluators import grader
+from expel.factories.functions import resolve
 from expel.factories.guidance import examples_of
-from expel.factories.models import price_of
+from expel.factories.models import is_local, price_of
 from expel.factories.stores import Store
 from expel.factories.tasks import sample
 from expel.insights.log import InsightLog
-from expel.learning import estimates, mix, retests, screening, verify
-from expel.learning.batches import labelled_batches, lone_failures, new_batches
+from expel.insights.votes import MAX_OPERATIONS
+from expel.learning import extract, mix, retests, screening, verify
+from expel.learning.batches import chunks, labelled_batches, lone_failures, new_batches
+from expel.learning.estimates import REPLY_TOKENS, Sizes, of_budget, tokens
 from expel.learning.grouping import GROUP_SIZE
 from expel.retry.critic import SEARCHES
 from expel.settings.schema import STEPPING, Part, Settings
+from expel.skills import skillweaver
 from expel.skills.splits import split
-from expel.tasks.examples import Examples
 
 Command = Literal[
     "gather",
@@ -40,150 +47,227 @@ Command = Literal[
     "evoskill",
 ]
 _Share = tuple[Part | None, Usage]
-_INSIGHT_TOKENS = 30
+_TURNS_PER_ACTION = 1 + react.FREE_THOUGHTS
+_WRITER_TOKENS = 1000
+"""What the writer's instructions and schema take beyond another template."""
+_MANUAL_TOKENS, _PAGE_TOKENS = 1500, 5000
+_EXAMPLES_READ = 200
 
 
 def estimate(command: Command, tasks: Sequence[Task], settings: Settings, store: Store | None) -> Usage:
-    """The worst case of the work that is left. Calls that a user's own agent makes are unknown to us."""
-    name = actor_name(settings, tasks)
-    return _total(
-        _shares(command, tasks, settings.max_steps if name in STEPPING else int(bool(name)), settings, store), settings
-    )
+    """The worst case of the work that is left. A run of a user's own agent is one call, whose tokens are unknown."""
+    return _total(_Plan(settings, tasks).shares(command, tasks, store), settings)
 
 
 def judging(trajectories: Sequence[Trajectory], settings: Settings) -> Usage:
-    return _total(_judging(sample(trajectories, settings), settings), settings)
+    return _total(_Plan(settings, ()).judging(sample(trajectories, settings)), settings)
 
 
 def _total(shares: Iterable[_Share], settings: Settings) -> Usage:
     totals: dict[Part | None, Usage] = {}
     for model, usage in shares:
         totals[model] = totals.get(model, Usage()) + usage
-    return sum((_priced(usage, model, settings) for model, usage in totals.items() if usage.calls), Usage())
+    priced = (_priced(usage, model, settings) if usage.tokens else usage for model, usage in totals.items())
+    return sum(priced, Usage())
 
 
-def _shares(
-    command: Command, tasks: Sequence[Task], steps: int, settings: Settings, store: Store | None
-) -> Iterator[_Share]:
-    if command == "validate":
-        train, held = hold_back(tasks, settings.holdout, store.pool if store else None)
-        yield from _shares("learn", train, steps, settings, store)
-        yield from _attempts(held, steps, settings, None, ["expel"] * 2 * settings.repeats)
-    if command in ("gather", "learn"):
-        yield from _gathering(tasks, steps, settings, store, extractions=int(command == "learn"))
-    if store and (command == "extract" or (command, settings.learner) == ("learn", "paper")):
-        yield from _pending_batches(settings, store)
-    if command == "eval" and settings.folds:
-        yield from _gathering(tasks, steps, settings, None, extractions=settings.folds - 1)
-    if command == "eval":
-        arms = settings.arms * settings.repeats
-        yield from _attempts(tasks, steps, settings, None if settings.folds else store, arms, settings.test_trials)
-    if command == "judge" and store:
-        yield from _judging(store.pool.select(waiting=True, limit=settings.limit), settings)
-    if command in ("voyager", "skillweaver", "evoskill"):
-        yield from _skill_method(command, tasks, steps, settings)
-    if command in ("audit", "run"):
-        dealt = list(islice(cycle(tasks), settings.rollouts)) if command == "audit" else tasks
-        yield from _attempts(dealt, steps, settings, store, ["expel"])
+class _Plan:
+    """Every trial, step and second request is taken to be needed, and every sample to draw the longest tasks."""
+
+    def __init__(self, settings: Settings, tasks: Sequence[Task]) -> None:
+        self.settings, self.actor, self.fixed = settings, actor_name(settings, tasks), examples_of(settings)
+        self.writer = settings.insight_model or settings.model
+        self.judge = settings.judge_model or settings.model
+        self.reviewer = settings.reflection_model or settings.model
+        self.full_list = of_budget(settings.insight_tokens)
+        steps = settings.max_steps if self.actor in (*STEPPING, None) else 0
+        templates = (
+            [path.read_text("utf-8", "replace") for path in settings.prompts.glob("*.j2")] if settings.prompts else []
+        )
+        tools = [str(tool.definition) for tool in by_name(resolve(tool, "tool") for tool in settings.tools).values()]
+        self.sizes = Sizes(
+            turns=steps * _TURNS_PER_ACTION if self.actor == "react" else max(1, steps * bool(self.actor)),
+            results=steps + (self.actor == "program" or settings.plays),
+            reply=settings.reply_tokens or REPLY_TOKENS,
+            preamble=tokens(settings.instructions, settings.rubric, *settings.aspects, *templates, *tools)
+            + _MANUAL_TOKENS * bool(settings.environment or settings.world),
+        )
+        self.sizes = replace(self.sizes, result=_PAGE_TOKENS) if settings.browses else self.sizes
+
+    def shares(self, command: Command, tasks: Sequence[Task], store: Store | None) -> Iterator[_Share]:
+        settings = self.settings
+        if command == "validate":
+            train, held = hold_back(tasks, settings.holdout, store.pool if store else None)
+            yield from self.shares("learn", train, store)
+            yield from self._attempts(held, ["expel"] * 2 * settings.repeats, store, learned_from=train)
+        if command in ("gather", "learn"):
+            yield from self._gathering(tasks, store, extractions=int(command == "learn"))
+        if store and (command == "extract" or (command, settings.learner) == ("learn", "paper")):
+            yield from self._pending_batches(store)
+        if command == "eval":
+            arms, folded = settings.arms * settings.repeats, tasks if settings.folds else ()
+            yield from self._gathering(tasks, None, extractions=settings.folds) if settings.folds else ()
+            yield from self._attempts(tasks, arms, store, folded, settings.test_trials)
+        if command == "judge" and store:
+            yield from self.judging(store.pool.select(waiting=True, limit=settings.limit))
+        if command in ("voyager", "skillweaver", "evoskill"):
+            yield from self._skill_method(command, tasks, store)
+        if command in ("audit", "run"):
+            dealt = self._longest(tasks, settings.rollouts // 2) * 2 if command == "audit" else tasks
+            yield from self._attempts(dealt, ["expel"], store)
+
+    def judging(self, trajectories: Iterable[Trajectory], *, recorded: bool = True) -> Iterator[_Share]:
+        return (self._judged(_size(trajectory), recorded=recorded) for trajectory in trajectories)
+
+    def _judged(self, transcript: int, *, recorded: bool = False) -> _Share:
+        auto = self.settings.auto_evaluator(recorded=recorded)
+        judges = [auto if one == "auto" else one for one in self.settings.evaluators].count("judge")
+        return self.judge, self.sizes.calls(judges * judge.TRIES, transcript)
+
+    def _gathering(self, tasks: Sequence[Task], store: Store | None, extractions: int) -> Iterator[_Share]:
+        settings, graded, unsolved = self.settings, grader(self.settings), []
+        trials = learning_trials(tasks, settings) if extractions else settings.max_trials
+        labels = bool(extractions and settings.uses_labels)
+        for task in () if settings.examples_only else tasks:
+            earlier = store.pool.trials(task.key) if store and not settings.redo else []
+            stale = store.pool.graded_otherwise(task, graded.of(task), unknown_too=graded.free) if store else []
+            yield from self.judging((trial for _, trial in stale), recorded=False)
+            if stale or not (any(trial.success for trial in earlier) or (len(earlier) >= trials and not labels)):
+                unsolved.append(task)
+                yield from self._trials(task, self._fixed(task), range(len(earlier), trials))
+                yield from [self._judged(self.sizes.transcript(task))] * labels
+        if settings.learner == "verified":
+            yield from list(self._verifying(tasks, store) if extractions else ()) * extractions
+            return
+        failures = trials - (not labels and settings.lone_failures == "wait")
+        sizes = sorted(self._record(task) for task in unsolved)
+        given = [_size(example) for example in self.fixed.solved if not (store and store.pool.has(example.id))]
+        successes = [*sizes, *given]
+        batches = [size + sizes[-1] for size in sizes] * failures
+        batches += [len(chunk) * max(successes) for chunk in chunks([""] * len(successes), settings.chunk_size)]
+        yield from [self._batch(size) for size in batches] * extractions
+
+    def _verifying(self, tasks: Sequence[Task], store: Store | None) -> Iterator[_Share]:
+        """As if every round found as many groups as it may, and reworded each one's rule."""
+        count, rounds = len(tasks), self.settings.rounds
+        groups, rules = min(count, verify.GROUPS), len(InsightLog(store.log).current()) if store else 0
+        failures = min(count, groups * GROUP_SIZE)
+        screened = 2 * (4 * failures + groups * min(count, screening.GUARDS) + 2 * count)
+        each_round = 2 * count + screened + 2 * len(retests.NEUTRAL) * min(count, retests.TASKS)
+        retiring = 2 * count + (rules + rounds * groups) * min(count, verify.OWN_TASKS + screening.GUARDS)
+        whole, rest = divmod(rounds * each_round + retiring, count) if count else (0, 0)
+        yield from list(self._attempts(tasks, ["insights"], store, tasks)) * whole
+        yield from self._attempts(self._longest(tasks, rest), ["insights"], store, tasks)
+        mixes = ["insights", "expel", "expel"] * bool(self.settings.k)
+        yield from self._attempts(self._longest(tasks, min(count, mix.TASKS)), mixes, store, tasks)
+        shown = 2 * sum(map(self._record, self._longest(tasks, min(count, 2 * GROUP_SIZE))))
+        yield self.writer, self.sizes.calls(2 * rounds * groups, shown + self.full_list + _WRITER_TOKENS)
+        yield self.writer, self.sizes.calls(4 * rounds * groups, 2 * self.sizes.reply)
+
+    def _pending_batches(self, store: Store) -> Iterator[_Share]:
+        labelled = labelled_batches(store.batches, store.pool) if self.settings.uses_labels else []
+        for batch in store.batches.pending() + new_batches(store.batches, self.settings.chunk_size) + labelled:
+            yield self._batch(sum(_size(store.pool.get(name)) for name in batch.trajectories))
+        failures = lone_failures(store.batches, self.settings.lone_failures)
+        neighbour = max(map(_size, store.pool.stream()), default=0) if failures else 0
+        yield from (self._batch(_size(store.pool.get(name)) + neighbour) for name in failures)
+
+    def _batch(self, transcripts: int) -> _Share:
+        """The fill-in writer asks about each operation by itself."""
+        fills_in = self.settings.writer == "fill-in" or (self.settings.writer == "auto" and is_local(self.writer))
+        calls = extract.TRIES * (MAX_OPERATIONS if fills_in else 1)
+        return self.writer, self.sizes.calls(calls, transcripts + self.full_list + _WRITER_TOKENS)
+
+    def _attempts(
+        self,
+        tasks: Sequence[Task],
+        arms: Sequence[str],
+        store: Store | None,
+        learned_from: Sequence[Task] = (),
+        trials: int = 1,
+    ) -> Iterator[_Share]:
+        """Guidance that is yet to be learned, or that lies in another file or version, fills its budgets."""
+        settings, budget = self.settings, of_budget(self.settings.example_tokens)
+        elsewhere = bool(settings.release or settings.insight_file or any("@" in arm for arm in arms) or not store)
+        stored = store.pool.select(success=True, limit=_EXAMPLES_READ) if store else []
+        longest = max([*map(_size, stored), *map(self.sizes.transcript, learned_from)], default=0)
+        example = budget if elsewhere or len(stored) == _EXAMPLES_READ else min(longest, 2 * budget)
+        listed = self.full_list * (1 + bool(settings.release))
+        if store and not (elsewhere or learned_from):
+            listed = tokens(*(f"00. {insight.text}" for insight in InsightLog(store.log).current()))
+        skills = of_budget(settings.skill_tokens) * bool(settings.release or (store and store.skills.current()))
+        for task in tasks:
+            for arm in arms:
+                kind, whole = kind_of(arm), arm.startswith("release@")
+                shown = settings.k * example * (whole or kind in RETRIEVING + DRAWING)
+                told = max(shown, self._fixed(task)) + listed * (whole or kind in LISTING) + skills
+                yield from self._trials(task, told, range(trials), revising=kind != "draft")
+
+    def _trials(self, task: Task, told: int, numbers: range, *, revising: bool = True) -> Iterator[_Share]:
+        settings, sizes, work = self.settings, self.sizes, self.sizes.transcript(task)
+        revise = settings.revise if revising else "none"
+        rounds = 1 + methods.revisions(settings) * revising
+        searches = SEARCHES * str(settings.critic_tool).startswith("search")
+        critiques = rounds * (1 + max(1, searches))  # A review without a verdict is asked for one.
+        reviews = {
+            "self-refine": rounds * 2,
+            "critic": critiques,
+            "critic:oracle": critiques,
+            "critic:no-tool": rounds * 2,
+            "self-tests": rounds + 1,
+            "self-tests:no-tests": rounds - 1,
+            "self-tests:no-reflection": 2,
+        }.get(revise, 0)
+        feedback = sizes.reply + sizes.result * max(1, searches // 2)
+        reflected = sum(map(_size, self.fixed.reflected))
+        for number in numbers:
+            kept = min(number, methods.memory(settings).reflections)
+            memory = kept * sizes.reply + (work + feedback) * bool(
+                number and settings.strategy in ("both", "last-attempt")
+            )
+            for drafts in range(rounds):
+                attempt = sizes.attempt(task, told + memory + drafts * (work + feedback))
+                yield (settings.model, attempt) if self.actor else (None, Usage(calls=1))
+            yield self.reviewer, sizes.calls(reviews, work + feedback + searches * sizes.reply)
+            yield self.reviewer, sizes.calls(bool(kept), self._record(task) + memory + reflected)
+            yield from [self._judged(work)] * (1 + rounds * (revise == "critic:oracle"))
+
+    def _skill_method(self, command: Command, tasks: Sequence[Task], store: Store | None) -> Iterator[_Share]:
+        """From the start, and with every try that an unusable reply gets."""
+        settings, count = self.settings, methods.iterations(command, self.settings)
+        sizes, skills = self.sizes, of_budget(settings.skill_tokens) + 4 * self.sizes.reply
+        if command == "voyager":
+            calls = ((settings.model, 6), (self.judge, 2), (self.reviewer, 2))
+            yield from [(model, sizes.calls(n * count, skills + 4 * sizes.result)) for model, n in calls]
+        elif command == "skillweaver":
+            browsing = replace(sizes, turns=skillweaver.STEPS * _TURNS_PER_ACTION, results=skillweaver.STEPS + 1)
+            yield from [(settings.model, browsing.attempt(Task(instruction="Browse."), skills))] * count
+            calls = ((settings.model, 5), (self.judge, 4), (self.writer, skillweaver.WRITING_TRIES))
+            content = skills + skillweaver.STEPS * sizes.reply + 2 * _PAGE_TOKENS
+            yield from [(model, sizes.calls(n * count, content)) for model, n in calls]
+        else:
+            splits = split(tasks, settings.group_by, settings.train_share, settings.validation_share)
+            batch = self._longest(splits.training, min(6, len(splits.training)))
+            for task in (*batch * count, *splits.validation * (count + 1), *splits.test * 2):
+                yield from self._trials(task, self._fixed(task) + skills, range(1))
+            yield self.writer, sizes.calls(4 * count, sum(map(self._record, batch)) + count * sizes.reply + skills)
+            yield self.writer, sizes.calls(3 * count, skills)
+
+    def _record(self, task: Task) -> int:
+        """An attempt as the reflector and the writer read it, with its feedback and its drafts."""
+        return self.sizes.transcript(task) + 2 * self.sizes.reply * (1 + methods.revisions(self.settings))
+
+    def _fixed(self, task: Task) -> int:
+        return sum(map(_size, self.fixed.for_task(task)))
+
+    def _longest(self, tasks: Sequence[Task], count: int) -> list[Task]:
+        return list(islice(cycle(sorted(tasks, key=self.sizes.transcript, reverse=True)), count))
 
 
-def _gathering(
-    tasks: Sequence[Task], steps: int, settings: Settings, store: Store | None, extractions: int
-) -> Iterator[_Share]:
-    unsolved, fixed = [], examples_of(settings)
-    if extractions and settings.learner == "verified":
-        yield from list(_verifying(tasks, steps, settings)) * extractions
-        settings, extractions = settings.model_copy(update={"max_trials": learning_trials(tasks, settings)}), 0
-    for task in () if settings.examples_only else tasks:
-        earlier = store.pool.trials(task.key) if store else []
-        if any(trial.success for trial in earlier) or len(earlier) >= settings.max_trials:
-            continue
-        unsolved.append((task, settings.max_trials + settings.uses_labels))  # A label is read as one more trial.
-        yield from _trials(task, steps, _fixed_tokens(task, fixed), range(len(earlier), settings.max_trials), settings)
-    usage = estimates.extraction(unsolved, steps, settings.chunk_size, settings.insight_cap * _INSIGHT_TOKENS)
-    yield from [(settings.insight_model or settings.model, usage)] * extractions
-
-
-def _verifying(tasks: Sequence[Task], steps: int, settings: Settings) -> Iterator[_Share]:
-    """As if every round found as many groups as it may, and reworded each one's rule."""
-    groups, rounds = min(len(tasks), verify.GROUPS), settings.rounds
-    screened = 2 * (min(len(tasks), groups * GROUP_SIZE) + groups * min(len(tasks), screening.GUARDS))
-    together = 4 * len(tasks) + 4 * min(len(tasks), retests.TASKS)
-    tried = list(islice(cycle(tasks), rounds * (screened + together) + 2 * len(tasks)))
-    yield from _attempts(tried, steps, settings, None, ["insights"])
-    yield from _attempts(tasks[: mix.TASKS], steps, settings, None, ["retrieval", "expel"] * bool(settings.k))
-    shown = [task.instruction for task in tasks[: 2 * GROUP_SIZE]]
-    writing = estimates.batch(shown, settings.insight_cap * _INSIGHT_TOKENS)
-    yield from [(settings.insight_model or settings.model, writing)] * (4 * rounds * groups)
-
-
-def _pending_batches(settings: Settings, store: Store) -> Iterator[_Share]:
-    writer, listed = settings.insight_model or settings.model, settings.insight_cap * _INSIGHT_TOKENS
-    batches = [one.trajectories for one in store.batches.pending() + new_batches(store.batches, settings.chunk_size)]
-    batches += [one.trajectories for one in labelled_batches(store.batches, store.pool)] if settings.uses_labels else []
-    for batch in batches + [(failure, failure) for failure in lone_failures(store.batches, settings.lone_failures)]:
-        yield writer, estimates.batch([store.pool.get(trajectory).transcript() for trajectory in batch], listed)
-
-
-def _attempts(
-    tasks: Sequence[Task], steps: int, settings: Settings, store: Store | None, arms: Sequence[str], trials: int = 1
-) -> Iterator[_Share]:
-    """Without a store, the guidance is yet to be learned: a full list, and examples like the tasks."""
-    if store:
-        listed = sum(estimate_tokens(insight.text) for insight in InsightLog(store.log).current())
-        sizes = [estimate_tokens(trial.transcript()) for trial in store.pool.select(success=True, limit=100)]
-    else:
-        listed, sizes = settings.insight_cap * _INSIGHT_TOKENS, [estimates.transcript(task, steps) for task in tasks]
-    listed, shown = min(listed, settings.insight_tokens), settings.k * sum(sizes) // max(1, len(sizes))
-    fixed, unrevised = examples_of(settings), settings.model_copy(update={"revise": "none"})
-    for task, kind in product(tasks, map(kind_of, arms)):
-        examples = _fixed_tokens(task, fixed) if kind not in RETRIEVING + DRAWING else shown
-        told = examples + listed * (kind in LISTING)
-        yield from _trials(task, steps, told, range(trials), unrevised if kind == "draft" else settings)
-
-
-def _trials(task: Task, steps: int, told: int, numbers: range, settings: Settings) -> Iterator[_Share]:
-    reviewer, review = settings.reflection_model or settings.model, estimates.reflection(task, steps)
-    rounds, searches = 1 + methods.revisions(settings), str(settings.critic_tool).startswith("search")
-    critiques = rounds * (1 + (SEARCHES if searches else 1))  # A review without a verdict is asked for one.
-    reviews = {
-        "self-refine": rounds * 2,
-        "critic": critiques,
-        "critic:oracle": critiques,
-        "critic:no-tool": rounds * 2,
-        "self-tests": rounds + 1,
-        "self-tests:no-tests": rounds - 1,
-        "self-tests:no-reflection": 2,
-    }.get(settings.revise, 0)
-    for number in numbers:
-        yield from [(settings.model, estimates.attempt(task, steps, told))] * rounds
-        yield from [(reviewer, review)] * (reviews + bool(number and methods.memory(settings).reflections))
-        yield from [(settings.judge_model or settings.model, review)] * ("judge" in settings.evaluators)
-
-
-def _skill_method(command: Command, tasks: Sequence[Task], steps: int, settings: Settings) -> Iterator[_Share]:
-    """From the start, and with every try that an unusable reply gets."""
-    short, page = estimates.batch([], 1200), estimates.batch([], 12_000)
-    judge, writer = settings.judge_model or settings.model, settings.insight_model or settings.model
-    helper, count = settings.reflection_model or settings.model, methods.iterations(command, settings)
-    if command == "voyager":
-        yield from [*[(settings.model, short)] * 6, *[(judge, short)] * 2, *[(helper, short)] * 2] * count
-    elif command == "skillweaver":
-        yield from [*[(settings.model, page)] * 15, *[(judge, page)] * 4, *[(writer, page)] * 10] * count
-    else:
-        splits = split(tasks, settings.group_by, settings.train_share, settings.validation_share)
-        tried = [*splits.training[:6] * count, *splits.validation * (count + 1), *splits.test * 2]
-        yield from (share for task in tried for share in _trials(task, steps, 600, range(1), settings))
-        yield from [*[(writer, page)] * 4, *[(writer, short)] * 3] * count
-
-
-def _judging(trajectories: Sequence[Trajectory], settings: Settings) -> Iterator[_Share]:
-    for trajectory in trajectories if {"auto", "judge"} & {*map(str, settings.evaluators)} else ():
-        yield settings.judge_model or settings.model, estimates.batch([trajectory.transcript()], 0)
-
-
-def _fixed_tokens(task: Task, fixed: Examples) -> int:
-    return sum(estimate_tokens(example.transcript()) for example in fixed.for_task(task))
+def _size(trajectory: Trajectory) -> int:
+    task, attempt, verdict = trajectory.task, trajectory.attempt, trajectory.verdict
+    about = (task.expected_text, attempt.system, attempt.tools, trajectory.reflection, verdict and verdict.feedback)
+    return tokens(trajectory.transcript(drafts=True), *task.choices, *(text for text in about if text))
 
 
 def _priced(usage: Usage, model: Part | None, settings: Settings) -> Usage:

@@ -1,43 +1,58 @@
-"""What a command would use if every task took all its trials and steps. Sizes are rough guesses."""
+"""The most tokens that a call can take, given how long a reply and a tool's result may be."""
 
-import math
-from collections.abc import Sequence
+import string
+from dataclasses import dataclass
 
 from expel.core.records import Task, Usage
-from expel.core.text import estimate_tokens
 
-_TEMPLATE_TOKENS = 300
-_REPLY_TOKENS = 100
-_OBSERVATION_TOKENS = 150
-
-
-def attempt(task: Task, steps: int, guidance_tokens: int) -> Usage:
-    """Each step reads all those before it."""
-    earlier_steps = steps * (steps - 1) // 2 * (_REPLY_TOKENS + _OBSERVATION_TOKENS)
-    return _calls(steps, steps * (transcript(task, 0) + guidance_tokens) + earlier_steps)
+REPLY_TOKENS = 500
+"""Where no limit is set."""
+RESULT_TOKENS = 500
+_TEMPLATE_TOKENS = 500
+_TURN_TOKENS = 20
+_DENSE = (string.digits + string.punctuation + "\n").encode()
 
 
-def reflection(task: Task, steps: int) -> Usage:
-    return _calls(1, transcript(task, steps))
+def tokens(*texts: str) -> int:
+    """More than the usual tokenizers count: one for each digit and mark, and one for every three other bytes."""
+    data = "\n".join(texts).encode(errors="replace")
+    plain = len(data.translate(None, _DENSE))
+    return len(data) - plain + -(-plain // 3)
 
 
-def extraction(trials: Sequence[tuple[Task, int]], steps: int, chunk_size: int, list_tokens: int) -> Usage:
-    """For tasks that each succeed on the last of so many trials."""
-    calls = sum(count - 1 for _, count in trials) + math.ceil(len(trials) / chunk_size)
-    shown = sum((2 * count - 1) * transcript(task, steps) for task, count in trials)
-    return _calls(calls, shown + calls * list_tokens)
+def of_budget(budget: int) -> int:
+    """Our budgets count four characters as a token, and a tokenizer may count more."""
+    return budget * 3 // 2
 
 
-def batch(transcripts: Sequence[str], list_tokens: int) -> Usage:
-    return _calls(1, sum(map(estimate_tokens, transcripts)) + list_tokens)
+@dataclass(frozen=True)
+class Sizes:
+    turns: int
+    """The replies in one attempt."""
+    results: int
+    """The tool results in one attempt."""
+    reply: int = REPLY_TOKENS
+    result: int = RESULT_TOKENS
+    preamble: int = 0
+    """What the user's settings add to a prompt."""
+
+    def attempt(self, task: Task, told: int) -> Usage:
+        """Each turn reads all those before it."""
+        earlier = self.turns * (self.turns - 1) // 2 * (self.reply + _TURN_TOKENS)
+        earlier += self.turns * self.results * self.result // 2
+        return self.calls(self.turns, _opening(task) + told) + Usage(prompt_tokens=earlier)
+
+    def transcript(self, task: Task) -> int:
+        """With the expected answer. An answer can stand twice, as the last action and as the result."""
+        work = (self.turns + 1) * (self.reply + _TURN_TOKENS) + self.results * self.result
+        return _opening(task) + tokens(task.expected_text or "") + work
+
+    def calls(self, count: int, content: int) -> Usage:
+        """So many, each with this content."""
+        prompt = _TEMPLATE_TOKENS + self.preamble + content
+        return Usage(calls=count, prompt_tokens=count * prompt, completion_tokens=count * self.reply)
 
 
-def transcript(task: Task, steps: int) -> int:
-    opening = estimate_tokens(" ".join([task.instruction, *task.choices]))
-    return opening + steps * _REPLY_TOKENS + max(0, steps - 1) * _OBSERVATION_TOKENS
-
-
-def _calls(count: int, content_tokens: int) -> Usage:
-    return Usage(
-        calls=count, prompt_tokens=count * _TEMPLATE_TOKENS + content_tokens, completion_tokens=count * _REPLY_TOKENS
-    )
+def _opening(task: Task) -> int:
+    """The choices stand in the prompt and in the schema."""
+    return tokens(task.instruction, *task.choices * 2) + _TURN_TOKENS

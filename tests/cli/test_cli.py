@@ -162,7 +162,7 @@ def test_a_dry_run_calls_nothing_and_bounds_the_real_one(cli, train, server):
     estimate = cli("learn", train, *MODEL, "--max-trials", 2, "--price", "1/1", "--dry-run", "--json")["estimate"]
     assert (server.requests, Path("stores").exists(), estimate["cost"] > 0) == ([], False, True)
     cli("learn", train, *MODEL, "--max-trials", 2)
-    assert estimate["calls"] == len(server.requests)
+    assert estimate["calls"] == len(server.requests) + 2 * 5  # Each of five batches may be asked for twice more.
     assert cli("learn", train, *MODEL, "--dry-run", "--json")["estimate"]["calls"] == 0
     assert cli("eval", train, *MODEL, "--dry-run", "--json")["estimate"]["calls"] == 8
 

@@ -202,7 +202,7 @@ def test_check_judge_counts_both_kinds_of_error(cli, server, jsonl):
     words = {"Answer: good": "success", "Answer: bad": "failure", "Answer: odd": "unclear"}
     server.script = lambda request: "Verdict: " + next(words[key] for key in words if key in text_of(request))
     command = ["check-judge", jsonl("known.jsonl", [*rows, {"question": "Open", "answer": "good"}]), "--model", "m"]
-    assert cli(*command, "--dry-run", "--json")["estimate"]["calls"] == 13
+    assert cli(*command, "--dry-run", "--json")["estimate"]["calls"] == 2 * 13
     result = cli(*command, "--blind", "--json")
     counts = [(result[name]["count"], result[name]["total"]) for name in ("agreed", "false_passes", "false_failures")]
     assert (counts, result["undecided"], len(result["disagreements"])) == ([(9, 12), (1, 4), (2, 8)], 1, 3)

@@ -313,8 +313,8 @@ def test_a_validation_that_cannot_work_is_refused_at_once(experience, options):
     [
         ("eval --repeats 3", 60),
         ("insights audit --rollouts 50", 50),
-        ("learn --validate --max-trials 1", 13),
-        ("eval --folds 2 --max-trials 1", 32),
+        ("learn --validate --max-trials 1", 15),
+        ("eval --folds 2 --max-trials 1", 42),
     ],
 )
 def test_dry_runs(cli, server, jsonl, words, calls):

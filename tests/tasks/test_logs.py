@@ -280,7 +280,7 @@ def test_failures_without_a_retry(experience, server, policy, batches):
     experience.record("Refund the broken kettle.", "refused", success=False, feedback="Broken goods are refunded.")
     experience.record("Refund the torn rug.", "refused", success=False)
     server.play("NONE")
-    assert experience.estimate("extract", lone_failures=policy).calls == batches
+    assert experience.estimate("extract", lone_failures=policy).calls == 3 * batches
     assert [experience.extract(lone_failures=policy).batches for _ in range(2)] == [batches, 0]
     assert experience.status().lone_failures == 3 - batches
     for prompt in map(text_of, server.requests[1:]):
