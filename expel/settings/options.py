@@ -77,6 +77,7 @@ def _acting(retries: _Test) -> Options:
         | _with(
             "a built-in agent, a judge or retries", calls_a_model, takes(schema.Limits, schema.Models, but=_CONNECTION)
         )
+        | takes("max_calls")
         | _with("retries or --revise", lambda s: s.method or retries(s), "reflection_model")
         | _with("--revise", lambda s: s.method, "revisions")
         | _with("--revise self-refine", lambda s: s.method == "self-refine", "aspects")

@@ -499,7 +499,7 @@ class Skills(Group):
 class Limits(Group):
     """Spending limits for one command. A command that reaches a limit saves its work and can be resumed."""
 
-    max_calls: int | None = setting(None, "Stop after N model calls.", ge=0)
+    max_calls: int | None = setting(None, "Stop after N model calls. A run of your own agent counts as one.", ge=0)
     max_tokens: int | None = setting(None, "Start no more model calls once N tokens have been used.", ge=0)
     max_cost: float | None = setting(
         None, "Start no more model calls once this many US dollars have been spent.", "USD", ge=0

@@ -132,7 +132,7 @@ def test_an_unknown_price_is_never_free(experience):
 
 
 @pytest.mark.parametrize(("command", "total"), [("gather", 6), ("evaluate", 12)])
-def test_a_run_of_your_own_agent_counts_as_a_call_and_is_not_repeated(experience, command, total):
+def test_a_run_of_your_own_agent_counts_as_a_call_and_is_not_repeated(experience, command, total, caplog):
     def agent(task, guidance):
         with Path("runs").open("a") as file:
             file.write(".")
@@ -141,7 +141,7 @@ def test_a_run_of_your_own_agent_counts_as_a_call_and_is_not_repeated(experience
     experience.insights.add("Think of the compass.")
     run = getattr(experience, command)
     assert "Each run of your agent" in run(parcels(6), agent=agent, max_calls=1).stopped
-    assert Path("runs").stat().st_size == 1
+    assert (Path("runs").stat().st_size, "no effect" in caplog.text) == (1, False)
     assert run(parcels(6), agent=agent, max_calls=total - 1).complete
     assert Path("runs").stat().st_size == total
 

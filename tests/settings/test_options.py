@@ -31,7 +31,7 @@ def test_every_setting_has_a_command_that_takes_it():
         ("gather", {"max_steps": 3}, "max_steps has no effect here without an agent that takes steps."),
         ("learn", {"holdout": 0.5}, "holdout has no effect here without --validate."),
         ("evaluate", {"arms": "none,insights", "k": 2}, "k has no effect here without an arm with examples."),
-        ("evaluate", {"agent": north, "max_calls": 9}, "max_calls has no effect here without a built-in agent"),
+        ("evaluate", {"agent": north, "max_tokens": 9}, "max_tokens has no effect here without a built-in agent"),
     ],
 )
 def test_an_option_without_effect_gets_one_warning(experience, caplog, method, given, warning):
