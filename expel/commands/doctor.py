@@ -11,7 +11,7 @@ from expel.agents.tools import by_name
 from expel.core.calling import call, in_thread
 from expel.core.chat import ask
 from expel.core.coercion import as_verdict
-from expel.core.errors import CutOff, ExpelError, InputError, describe
+from expel.core.errors import CutOff, ExpelError, InputError, ModelError, TooLong, Truncated, describe
 from expel.core.protocols import ChatModel
 from expel.core.records import Attempt, Record, Task, Usage
 from expel.core.reports import Checkup, Finding
@@ -31,6 +31,8 @@ _QUICK = {"retries": 0, "max_calls": None, "max_tokens": None, "max_cost": None,
 _ENDPOINT_LOG = logging.getLogger("expel.models.endpoint")
 _SECONDS = 60
 _LIMIT = 16
+_WINDOW = 10_000
+"""In tokens: a prompt with a full list and three long examples."""
 _SAMPLE = 3
 """The tasks that an evaluator is tried on if it calls a model or runs code."""
 
@@ -75,8 +77,8 @@ async def doctor(read_tasks: Callable[[], Sequence[Task]] | None, settings: Sett
 
 
 def _unless_on_purpose(warning: logging.LogRecord) -> bool:
-    """The check of the reply limit wants a reply to be cut off."""
-    return "cut off" not in warning.getMessage()
+    """The check of the reply limit wants a reply to be cut off, and other warnings would repeat a finding."""
+    return not any(words in warning.getMessage() for words in ("cut off", "cutting prompts", "JSON schema"))
 
 
 async def _checked(name: str, check: Callable[[], Awaitable[str]], *, needed: object = True) -> Finding:
@@ -110,6 +112,7 @@ async def _model(
     checks = [
         _checked(f"{roles[0]}: constrained replies", partial(_constrained, opened)),
         _checked(f"{roles[0]}: reply limit", partial(_reply_limit, limited.model(model, missing))),
+        _checked(f"{roles[0]}: context window", partial(_window, opened)),
         *(
             [_checked("actor: tools", partial(_tools, opened), needed=settings.agent == "tools")]
             if "actor" in roles
@@ -141,6 +144,21 @@ async def _reply_limit(model: ChatModel) -> str:
             "effect. Set the limit on the server, or give its own field in --extra-body."
         )
     return "The limit holds."
+
+
+async def _window(model: ChatModel) -> str:
+    request = ask("Be brief.", "Skip this: " + "red fox and " * (_WINDOW // 3) + "\nSay OK.")
+    try:
+        reply = await model.reply(request.replace(may_shorten=False))
+    except Truncated as error:
+        raise _Unsuitable(f"{error} Until then, a task whose prompt does not fit ends in an error.") from error
+    except TooLong:
+        return f"The server refuses a prompt of {_WINDOW:,} tokens, so long prompts will be shortened."
+    except ModelError as error:
+        raise _Unsuitable(f"A prompt of {_WINDOW:,} tokens got no answer. {error}") from error
+    if 2 * reply.usage.prompt_tokens < _WINDOW:
+        return "The server answers a long prompt, but its count of tokens does not show whether it read all of it."
+    return f"The server answers a prompt of {_WINDOW:,} tokens, with no sign of cutting it."
 
 
 async def _tools(model: ChatModel) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from expel.core.chat import Reply, Request
-from expel.core.errors import CutOff, TooLong
+from expel.core.errors import CutOff, TooLong, Truncated
 from expel.core.protocols import ChatModel, Journal
 from expel.core.redaction import MARK
 from expel.core.text import without_reasoning
@@ -72,10 +72,12 @@ class Journalled:
         return reply
 
     async def _fitted(self, request: Request, left: int = _SHORTENINGS) -> Reply:
+        """A server that cuts in silence has its window set too small. No verdict may rest on text cut to fit that."""
         try:
             return await self.model.reply(request)
-        except TooLong:
-            if not (left and request.may_shorten and (shorter := shortened(request))):
+        except TooLong as error:
+            shorter = shortened(request, cutting=not isinstance(error, Truncated))
+            if not (left and request.may_shorten and shorter):
                 raise
         return (await self._fitted(shorter, left - 1)).replace(shortened=True)
 

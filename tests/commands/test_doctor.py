@@ -19,11 +19,11 @@ def not_ok(checkup):
     }
 
 
-def test_a_sound_set_up_passes_in_four_calls_and_stores_nothing(cli, server, jsonl):
+def test_a_sound_set_up_passes_in_five_calls_and_stores_nothing(cli, server, jsonl):
     server.script = healthy
     result = cli("doctor", jsonl("t.jsonl", parcels(3)), "--model", "m", "--sandbox", "subprocess", "--json")
     assert {finding["status"] for finding in result["findings"]} == {"ok"}
-    assert (len(result["findings"]), len(server.requests), Path("stores").exists()) == (10, 4, False)
+    assert (len(result["findings"]), len(server.requests), Path("stores").exists()) == (11, 5, False)
     assert "passes 3 expected answers" in " ".join(cli("doctor", "t.jsonl", "--model", "m").split())
 
 
