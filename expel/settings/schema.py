@@ -119,7 +119,8 @@ class Tasks(Group):
         None, f"Read the tasks in a benchmark's official format: {', '.join(BENCHMARKS)}."
     )
     split: str | None = setting(
-        None, "Which split of the benchmark to read, such as train. The default is the one that the papers use."
+        None,
+        "Which split of the file or benchmark to read, such as train. A benchmark defaults to the one in the papers.",
     )
     choices: _Names = setting(
         (), "The only answers allowed, as a,b,c. Use auto to take them from the file's expected answers."
