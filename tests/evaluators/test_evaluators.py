@@ -210,7 +210,7 @@ def test_check_judge_counts_both_kinds_of_error(cli, server, jsonl):
     assert result["false_passes"]["interval"] == pytest.approx([0.0063, 0.8059], abs=1e-4)
     assert "lilac" not in json.dumps(server.requests)
     assert "Failures that it passed: 1 of 4 (25%" in cli(*command, "--blind")
-    assert len(server.requests) == 13
+    assert len(server.requests) == 2 * 13  # A finished check that is run again measures again.
     assert cli("status", "--json")["trajectories"] == 0
 
 

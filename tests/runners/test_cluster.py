@@ -176,3 +176,12 @@ def test_no_scheduler_and_no_worker_are_named(cli, jsonl, tmp_path):
 def test_runs_of_your_own_agent_on_the_workers_count_as_calls(experience, cluster):
     report = experience.gather(parcels(6), agent=lambda task, guidance: "north", scheduler=cluster.address, max_calls=2)
     assert (report.solved, "--max-calls" in report.stopped) == (2, True)
+
+
+def test_a_score_on_another_scale_from_a_worker_withdraws_the_successes_before_it(experience, cluster):
+    Path("rating.py").write_text("def act(task, guidance): return 'x'\ndef stars(task, _): return int(task.expected)")
+    tasks = [{"question": f"Poem {n}", "answer": mark} for n, mark in enumerate("114")]
+    parts = {"agent": f"{Path('rating.py').absolute()}:act", "evaluator": f"{Path('rating.py').absolute()}:stars"}
+    with pytest.raises(InputError, match="Withdrew 2 earlier successes"):
+        experience.gather(tasks, **parts, scheduler=cluster.address, concurrency=1)
+    assert experience.status().successes == 0

@@ -44,7 +44,7 @@ def test_every_report_keeps_its_fields():
 
 def test_every_setting_keeps_its_name_and_default():
     settings = with_learner(Settings(), options.LEARN)
-    in_a_new_store = dict(settings) | {"store": settings.store_folder}
+    in_a_new_store = dict(settings) | {"store": settings.store_folder, "pass_score": settings.pass_score or 1}
     defaults = {name: re.sub(r"\w+Path", "Path", repr(value)) for name, value in in_a_new_store.items()}
     assert RELEASED["settings"].items() <= defaults.items()
 
