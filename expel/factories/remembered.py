@@ -34,5 +34,7 @@ def remember_evaluator(store: Store, settings: Settings) -> None:
     if own := next((one for one in settings.evaluators if callable(one) or ":" in one), None):
         store.evaluator.save(json.dumps({"own": own if isinstance(own, str) else name_of(own)}))
     elif settings.evaluators != ["auto"]:
-        kept = settings.model_dump(include=_GRADING) | {"evaluator": ",".join(map("|".join, settings.evaluator))}
+        kept = settings.model_dump(include=_GRADING) | {
+            "evaluator": ",".join("|".join(map(str, one)) for one in settings.evaluator)
+        }
         store.evaluator.save(json.dumps(in_json(kept, store.redact)))

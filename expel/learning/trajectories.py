@@ -172,8 +172,8 @@ class Trajectories:
     ) -> Deletion:
         """For good: from the database, the journal and the index. Returns what is left of them elsewhere.
 
-        Their tasks are excluded, and the records stay out by every way in, until `include`. `before` deletes all that
-        are older. That says nothing against an answer, so it spares the insights, and the tasks with newer attempts.
+        The records stay out by every way in until `include`, and so does a task that loses its only answer. `before`
+        deletes all that are older. That says nothing against an answer, so it spares the insights.
         """
         if trajectory_ids and before is not None:
             raise InputError("Give ids or a date, not both.")

@@ -56,11 +56,14 @@ def without_withdrawn(tasks: Sequence[Task], pool: Pool) -> tuple[list[Task], li
 
 
 def _spares_its_task(doomed: Trajectory, deleted: set[str], pool: Pool, *, aged: bool) -> bool:
-    """A task that keeps other attempts loses nothing by an old one, nor by a failure that corrected no success."""
-    successes = (trial for trial in pool.contenders(doomed.task) if trial.success and trial.id not in deleted)
-    if doomed.success is False and any(standing.corrects(doomed, success) for success in successes):
+    """A task goes on if it keeps a success with other work. It needs only some attempt, after an old or failed one."""
+    others = _others(doomed, pool) - deleted
+    if aged:
+        return bool(others)
+    kept = [one for one in map(pool.find, others) if one and one.success]
+    if standing.record_marks(doomed)[0] in {standing.record_marks(one)[0] for one in kept}:
         return False
-    return (aged or doomed.success is False) and bool(_others(doomed, pool) - deleted)
+    return bool(kept or (others and doomed.success is False))
 
 
 def _others(trajectory: Trajectory, pool: Pool) -> set[str]:

@@ -37,6 +37,7 @@ class Store(RuleBasedStateMachine):
         self.folder = Path(tempfile.mkdtemp())
         self.store = Experience(self.folder / "store", insight_model=writer, evaluator="match", max_trials=1, k=9)
         self.withdrawn = {}  # By name, the id that brings it back.
+        self.deleted = {}  # Likewise by name and answer.
         self.wrong = set()  # The names and answers that a person last said were wrong.
         self.verdicts = {}  # By id, a person's last verdict.
         self.reasons = {}  # By id, every reason given.
@@ -117,8 +118,10 @@ class Store(RuleBasedStateMachine):
     @precondition(filled)
     @rule(number=PICK)
     def delete(self, number):
-        self.store.trajectories.delete((one := self.pick(number)).id)
-        self.withdrawn.setdefault(name := name_in(one.task.instruction), []).append(one.id)
+        others = self.store.trajectories.delete((one := self.pick(number)).id).others
+        self.deleted.setdefault((name := name_in(one.task.instruction), one.answer), []).append(one.id)
+        if not others:
+            self.withdrawn.setdefault(name, []).append(one.id)
         self.wrong.discard((name, one.answer))  # The verdict went with the record.
         self.verdicts.pop(one.id, None)
         self.reasons.pop(one.id, None)
@@ -127,6 +130,7 @@ class Store(RuleBasedStateMachine):
     def include(self, name):
         for trajectory_id in self.withdrawn.pop(name, [])[-1:]:
             self.store.trajectories.include(trajectory_id)
+            self.deleted = {work: ids for work, ids in self.deleted.items() if work[0] != name}
 
     @precondition(filled)
     @rule(right=ANSWER)
@@ -156,7 +160,7 @@ class Store(RuleBasedStateMachine):
         assert [name for name in self.withdrawn if name.lower() in everything] == []
         for example in (*guidance.examples, *Release(path).examples()):
             assert example.id not in self.callers
-            assert (name_in(example.task.instruction), example.answer) not in self.wrong
+            assert (name_in(example.task.instruction), example.answer) not in {*self.wrong, *self.deleted}
 
     @invariant()
     def no_verdict_or_reason_is_lost(self):

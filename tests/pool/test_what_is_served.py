@@ -321,3 +321,11 @@ def test_a_store_of_format_5_opens_whole_and_under_the_rule(jsonl):
         assert [word for word in ("Quill", "Reed", "bo@example", "[EMAIL]") if word in text] == ["[EMAIL]"]
         old.trajectories.approve(old.trajectories.select(unapproved=True)[0].id)
         assert "Reed" in served(old, "I lost my card.")
+
+
+def test_deleting_one_answer_leaves_another_but_not_a_copy(store):
+    _, wrong = (store.record(REFUNDS, answer, success=True) for answer in ("billing", "sales"))
+    store.trajectories.delete(wrong.id)
+    assert answers(store) == ["billing"]
+    store.trajectories.delete(store.record(REFUNDS, "billing", success=True).id)
+    assert answers(store) == []
