@@ -14,7 +14,7 @@ from expel.cli.render import brief, plain, table
 from expel.core.errors import InputError
 from expel.core.records import Trajectory
 from expel.core.text import plural, some
-from expel.core.transcripts import for_a_reader
+from expel.core.transcripts import reading
 from expel.insights import withdrawals
 from expel.settings.options import INDEX, JUDGE, REGRADE, RELEASE, WRITING
 from expel.tasks.log_fields import NAMEABLE
@@ -132,7 +132,7 @@ def import_log(
     )
     if dry_run:
         first = report.first
-        shown = [f"The first record ({first.outcome}):", for_a_reader(first, 300), ""] if first else []
+        shown = [f"The first record ({first.outcome}):", *reading([first], 300).transcripts, ""] if first else []
         advice = "Fix the rejected lines, or name the log's fields; see --help."
         return Output(report, [*shown, str(report), "Nothing was stored."], not report.rejected, advice=advice)
     advice = "The other records are saved. Fix the rejected lines and import the file again."

@@ -52,24 +52,24 @@ def reading(trajectories: Sequence[Trajectory], tokens: int = READ_TOKENS, *, dr
     return Reading(transcripts, judged, cut=(shown, briefed, judged) != (whole, new, list(trajectories)))
 
 
-def for_a_reader(trajectory: Trajectory, tokens: int) -> str:
-    return reading([trajectory], tokens).transcripts[0]
-
-
 def as_an_example(example: Trajectory, tokens: int) -> Trajectory | None:
     """Without repeated steps, and with thoughts and results cut. The task, the calls and the answer stay whole.
 
-    In a chat the user's words stay, and the agent's are cut. None if that is not enough.
+    In a chat the user's words stay, and the agent's are cut. As a last resort, steps that differ only in their numbers
+    count as repeats. None if that is not enough.
     """
-    if (size := estimate_tokens(example.transcript())) <= tokens:
+    if estimate_tokens(example.transcript()) <= tokens:
         return example
-    short = _thinned(example, tokens, str, only_repeats=True)
+    tries = (_fitted(_thinned(example, tokens, form, only_repeats=True), tokens) for form in (str, shape))
+    return next(filter(None, tries), None)
+
+
+def _fitted(short: Trajectory, tokens: int) -> Trajectory | None:
+    if estimate_tokens(short.transcript()) <= tokens:
+        return short
     fields = [("thought", "action" if step.kind == "chat" else "observation") for step in short.steps]
     texts = [getattr(step, name) for step, names in zip(short.steps, fields, strict=True) for name in names]
-    size = size if short is example else estimate_tokens(short.transcript())
     room = tokens - estimate_tokens(_with_texts(short, fields, ["." * bool(text) for text in texts]).transcript())
-    if size <= tokens:
-        return short
     if room < sum(min(FEWEST_TOKENS, estimate_tokens(text)) for text in texts) * 2 // 3 or room < 0:
         return None
     once = said_once(_PASSAGE)

@@ -90,6 +90,15 @@ def test_an_example_keeps_the_error_and_the_ending(experience, caplog, result):
     assert 1800 < estimate_tokens(shown) <= 2000
 
 
+def test_an_example_loses_numbered_repeats_only_if_it_must():
+    def shown(padding):
+        sums = [Step(action=f"add[{n}, 1]{padding}", observation=f"{n + 1}") for n in range(40)]
+        steps = [*sums, Step(action="run[tests]", observation=log(4000))]
+        return as_an_example(trajectory(Attempt(answer="Done.", steps=steps)), 2000).transcript()
+
+    assert [(text.count("add["), ENDING in text) for text in map(shown, ("", " #" * 200))] == [(40, True), (2, True)]
+
+
 def test_among_very_many_steps_those_with_errors_stay():
     steps = [Step(action=f"open[{word(n)}]", observation=f"{word(n)} {document(60)}") for n in range(2000)]
     steps[1000] = Step(action="run[tests]", observation=log(500))
