@@ -114,7 +114,7 @@ class _Plan:
             yield from self._skill_method(command, tasks, store)
         if command in ("audit", "run"):
             dealt = self._longest(tasks, settings.rollouts // 2) * 2 if command == "audit" else tasks
-            yield from self._attempts(dealt, ["expel"], store)
+            yield from self._attempts(dealt, ["expel"], store, checked=command == "audit")
 
     def judging(self, trajectories: Iterable[Trajectory], *, recorded: bool = True) -> Iterator[_Share]:
         return (self._judged(_size(trajectory), recorded=recorded) for trajectory in trajectories)
@@ -185,6 +185,8 @@ class _Plan:
         store: Store | None,
         learned_from: Sequence[Task] = (),
         trials: int = 1,
+        *,
+        checked: bool = True,
     ) -> Iterator[_Share]:
         """Guidance that is yet to be learned, or that lies in another file or version, fills its budgets."""
         settings, budget = self.settings, of_budget(self.settings.example_tokens)
@@ -202,6 +204,11 @@ class _Plan:
                 shown = settings.k * example * (whole or kind in RETRIEVING + DRAWING)
                 told = max(shown, self._fixed(task)) + listed * (whole or kind in LISTING) + skills
                 yield from self._trials(task, told, range(trials), revising=kind != "draft")
+                yield from self._error_check(task) if told and checked else ()
+
+    def _error_check(self, task: Task) -> Iterator[_Share]:
+        """An error under guidance leads to an attempt without, and one more with it, whose replies are journalled."""
+        yield from list(self._trials(task, 0, range(1))) * (1 if self.actor else 2)
 
     def _trials(self, task: Task, told: int, numbers: range, *, revising: bool = True) -> Iterator[_Share]:
         settings, sizes, work = self.settings, self.sizes, self.sizes.transcript(task)
@@ -250,6 +257,7 @@ class _Plan:
             batch = self._longest(splits.training, min(6, len(splits.training)))
             for task in (*batch * count, *splits.validation * (count + 1), *splits.test * 2):
                 yield from self._trials(task, self._fixed(task) + skills, range(1))
+                yield from self._error_check(task)
             yield self.writer, sizes.calls(4 * count, sum(map(self._record, batch)) + count * sizes.reply + skills)
             yield self.writer, sizes.calls(3 * count, skills)
 

@@ -164,7 +164,7 @@ def test_a_dry_run_calls_nothing_and_bounds_the_real_one(cli, train, server):
     cli("learn", train, *MODEL, "--max-trials", 2)
     assert estimate["calls"] == len(server.requests) + 2 * 5  # Each of five batches may be asked for twice more.
     assert cli("learn", train, *MODEL, "--dry-run", "--json")["estimate"]["calls"] == 0
-    assert cli("eval", train, *MODEL, "--dry-run", "--json")["estimate"]["calls"] == 8
+    assert cli("eval", train, *MODEL, "--dry-run", "--json")["estimate"]["calls"] == 12
 
 
 def test_init_writes_files_that_work_and_overwrites_nothing(cli):

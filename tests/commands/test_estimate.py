@@ -79,10 +79,15 @@ def test_stored_guidance_and_redone_tasks_are_counted(experience, used):
         assert sum(used) <= bound.tokens
 
 
-def test_the_runs_of_your_own_agent_are_counted(experience):
+def test_the_runs_of_your_own_agent_are_counted_with_those_that_check_an_error(experience):
+    def agent(task, guidance):
+        runs.append(task)
+        if guidance.insights:
+            raise ValueError("Too much advice.")
+        return "no"
+
     runs = []
-    options = {"agent": lambda task, guidance: runs.append(task) or "no", "repeats": 2}
     experience.insights.add("Add up the ledger first.")
-    bound = experience.estimate("eval", tasks(5), **options)
-    experience.evaluate(tasks(5), **options)
+    bound = experience.estimate("eval", tasks(5), agent=agent, repeats=2)
+    experience.evaluate(tasks(5), agent=agent, repeats=2)
     assert (bound.calls, bound.tokens, bound.cost) == (len(runs), 0, 0)

@@ -311,10 +311,10 @@ def test_a_validation_that_cannot_work_is_refused_at_once(experience, options):
 @pytest.mark.parametrize(
     ("words", "calls"),
     [
-        ("eval --repeats 3", 60),
-        ("insights audit --rollouts 50", 50),
-        ("learn --validate --max-trials 1", 15),
-        ("eval --folds 2 --max-trials 1", 42),
+        ("eval --repeats 3", 90),
+        ("insights audit --rollouts 50", 100),
+        ("learn --validate --max-trials 1", 19),
+        ("eval --folds 2 --max-trials 1", 52),
     ],
 )
 def test_dry_runs(cli, server, jsonl, words, calls):
