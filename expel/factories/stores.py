@@ -8,7 +8,7 @@ from functools import cache, partial
 from expel.core.redaction import redactor
 from expel.factories import models
 from expel.factories.providers import keys_of
-from expel.settings.options import Options, has_effect
+from expel.settings.options import DOCTOR, Options, has_effect
 from expel.settings.schema import DEFAULT_EMBEDDER, Settings
 from expel.stores.database import Database, MemoryDatabase
 from expel.stores.index import EmbedderChoice
@@ -33,7 +33,7 @@ def store_of(settings: Settings) -> Store:
 
 def with_learner(settings: Settings, options: Options) -> Settings:
     """If a command with these `options` learns and no learner is named, it uses the one that the store last used."""
-    if settings.learner or not has_effect("learner", options, lambda: settings):
+    if settings.learner or options is DOCTOR or not has_effect("learner", options, lambda: settings):
         return settings
     with closing(store_of(settings)) as store:
         return settings.model_copy(update={"learner": store.learner.chosen})
