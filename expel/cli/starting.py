@@ -52,8 +52,9 @@ def doctor(
 ) -> Output:
     """Check your setup before you spend money on a full run. Nothing is stored.
 
-    The command makes about four small calls to each model, and tries the embedder, the sandbox and the store. If you
-    give a task file, it also checks that the evaluator accepts each expected answer and rejects an empty answer.
+    The command makes about five calls to each model, one of them long, and tries the embedder, the sandbox and the
+    store. If you give a task file, it also checks that the evaluator accepts each expected answer and rejects an empty
+    answer.
 
     Example: `expel doctor train.csv --model gpt-4.1-mini`
     """
