@@ -11,6 +11,7 @@ import argparse
 import asyncio
 import itertools
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from types import SimpleNamespace
 
@@ -83,7 +84,8 @@ def with_errors(random: Generator, tasks: int, raises: Callable[[int, int, bool,
         for number in range(start, min(start + 32, tasks))
     ]
     unstored = SimpleNamespace(write=lambda key, arm, trial, told: trial)
-    results = asyncio.run(roll_out(plan, TrialLoop(agent, evaluator), unstored, Runner()))
+    with closing(asyncio.new_event_loop()) as loop:
+        results = loop.run_until_complete(roll_out(plan, TrialLoop(agent, evaluator), unstored, Runner()))
     return compare(plan, results, list(arms), "success").arms["expel"]
 
 

@@ -438,11 +438,12 @@ def test_a_run_that_is_stopped_again_and_again_pays_for_nothing_twice(server):
     assert len(server.requests) == report.usage.calls
 
 
-def test_an_error_of_the_agent_is_no_failure_and_the_run_stays_open(learner):
-    down = {"u0"}
+def test_an_outage_is_no_failure_and_the_run_stays_open(learner):
+    down, hit = {"u0"}, []
 
     def flaky(task, guidance):
-        if task.id in down and guidance.insights:
+        if task.id in down and (guidance.insights or hit):
+            hit.append(task.id)
             raise ConnectionError("Down.")
         return follower(task, guidance)
 

@@ -89,7 +89,8 @@ def test_a_suite_cannot_say_where_a_key_goes():
 
 
 def test_extra_fields_are_part_of_the_journals_key(experience):
-    calls = [experience.evaluate(parcels(1), arms="none", extra_body=body).calls for body in ({}, {"a": 1}, {"a": 1})]
+    bodies = ({}, {"a": 1}, {"a": 1})
+    calls = [experience.evaluate(parcels(1), arms="none", extra_body=body, reuse=True).calls for body in bodies]
     assert calls == [1, 1, 0]
 
 
