@@ -10,12 +10,11 @@ from expel.commands.session import Session
 from expel.core.errors import UnknownScale
 from expel.core.protocols import Pool
 from expel.core.records import Task, Trajectory
-from expel.core.reports import GatherReport, RegradeReport
+from expel.core.reports import GatherReport, RegradeReport, Report
 from expel.core.text import digest, plural
 from expel.factories.evaluators import evaluator, grader
 from expel.factories.remembered import remember_evaluator
 from expel.insights import withdrawals
-from expel.journal import scope
 from expel.learning.regrading import Regrading, outdated, passed_by, retire_trials, withdraw_unscaled
 from expel.learning.withdrawing import without_withdrawn
 
@@ -36,23 +35,26 @@ async def regrade(session: Session, *, overrule: bool) -> RegradeReport:
     judge = evaluator(session.factory, tasks, recorded=not all(task.expected for task in tasks))
     regrading = Regrading(grader(settings), judge, session.store.pool, session.log)
     remember_evaluator(session.store, settings)
-    with scope.at("regrade", settings.seed):
+
+    async def work() -> Report:
         runner = session.progress.start("regrade", settings.concurrency)
         try:
             outcome = await runner(list(zip(tasks, trials, strict=True)), regrading.regrade)
         except UnknownScale:
             withdraw_unscaled(regrading.changed, regrading.grader, session.store.pool, session.log)
             raise
-    report = RegradeReport(
+        return outcome.noted_in(Report(), lambda stale: stale[1].id)
+
+    done = await session.judging("regrade", work())
+    return RegradeReport(
         regraded=regrading.judged,
         changed=len(regrading.changed),
         withdrawn=sum(not trial.success for trial in regrading.changed),
         kept=len(stored) - len(trials),
         flagged=sorted(regrading.flagged),
         notes=regrading.warnings(),
-        usage=session.progress.usage,
+        **dict(done),
     )
-    return outcome.noted_in(report, lambda stale: stale[1].id)
 
 
 @contextmanager

@@ -84,7 +84,7 @@ class Session:
         agent, memory = methods.agent_of(self.factory, tasks), methods.memory(self.settings)
         reflector = methods.reflector(self.factory) if max_trials > 1 and memory.reflections else None
         loop = TrialLoop(agent, evaluator(self.factory, tasks), reflector, max_trials, memory)
-        cache = CachedAttempts(self.journal, attempt_identity(self.settings))
+        cache = CachedAttempts(self.journal, attempt_identity(self.settings), self.factory.notes)
         return replace(loop, executor=self.executor and self.executor(tasks, revising=True), cache=cache)
 
     def notes(self) -> list[str]:

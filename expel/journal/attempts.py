@@ -15,6 +15,8 @@ class _Judged(Record):
     attempt: Attempt
     verdict: Verdict
     usage: Usage
+    notes: tuple[str, ...]
+    """Those of the command until then, such as that prompts were shortened."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class CachedAttempts:
     journal: Journal
     identity: str
     """Of the agent, its model and the evaluator."""
+    notes: dict[str, None]
+    """For the command's report."""
 
     async def judged(self, try_once: Try, task: Task, guidance: Guidance) -> tuple[Attempt, Verdict]:
         here = scope.current()
@@ -29,7 +33,9 @@ class CachedAttempts:
         if saved := self.journal.find(key):
             judged = _Judged.model_validate_json(saved)
             here.usage += judged.usage
+            self.notes.update(dict.fromkeys(judged.notes))
             return judged.attempt, judged.verdict
         attempt, verdict = await try_once(task, guidance)
-        self.journal.write(key, "", _Judged(attempt=attempt, verdict=verdict, usage=here.usage), Usage())
+        judged = _Judged(attempt=attempt, verdict=verdict, usage=here.usage, notes=(*self.notes,))
+        self.journal.write(key, "", judged, Usage())
         return attempt, verdict

@@ -172,6 +172,8 @@ MIGRATIONS: tuple[str, ...] = (
         SELECT key FROM tasks WHERE wording IN (SELECT mark FROM withdrawn)
         UNION SELECT task FROM trajectories WHERE retired = 'excluded'
     );
+    UPDATE trajectories SET grader = 'earlier' WHERE grader != '';
+    DELETE FROM meta WHERE name = 'last_run_without_states';
     UPDATE meta SET value = lower(hex(randomblob(8)))
     WHERE name = 'generation' AND EXISTS (SELECT 1 FROM trajectories WHERE unapproved AND success);
     DELETE FROM vectors

@@ -222,6 +222,9 @@ class SqlPool:
         )
 
     def graded_otherwise(self, task: Task, grader: str, *, unknown_too: bool) -> list[tuple[str, Trajectory]]:
+        """Formats 4 and 5 named a grader in another way. A verdict of theirs is taken to be of the next one used."""
+        if not unknown_too:
+            self.db.query("UPDATE trajectories SET grader = ? WHERE task = ? AND grader = 'earlier'", grader, task.key)
         rows = self.db.query(
             f"""SELECT task, record FROM {_WITH_TASKS} WHERE text_digest = ? AND success IS NOT NULL
             AND retired IS NOT 'redone' AND coalesce(grader NOT IN ('', ?), ?) {_IN_ORDER}""",

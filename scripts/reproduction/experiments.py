@@ -82,7 +82,7 @@ class Experiment:
         """Experiments on one suite share a store, so its journal gives each the replies that another has paid for."""
         settings = self.settings | ({"insight_file": self._transfer(spending)} if "transfer" in self.entry else {})
         with self._open(self.entry["suite"], settings) as experience:
-            result = experience.evaluate(self._suite, **spending.left())
+            result = experience.evaluate(self._suite, reuse=True, **spending.left())
         if result.folds and not result.complete:
             self.partial = result.model_dump(mode="json")
         spending.count(result)

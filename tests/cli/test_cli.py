@@ -42,7 +42,7 @@ def test_learn_then_eval(cli, learned, jsonl):
         **dict.fromkeys(("insights", "retrieval", "random", "expel"), (8, 8)),
     }
     assert 0 < result["interval"][0] < result["interval"][1] == 1
-    screen = cli("eval", test, *MODEL)
+    screen = cli("eval", test, *MODEL, "--reuse")
     assert "Verdict: helps" in screen
     assert "from the journal" in screen
 

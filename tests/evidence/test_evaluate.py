@@ -124,7 +124,7 @@ def test_an_embedder_that_fails_midway_keeps_the_attempts_made(server):
         if "input" not in request:
             return "north"
         if broken and any("number 200" in text for text in request["input"]):
-            return error(400)
+            return error(401)
         return Raw({"data": [{"index": n, "embedding": [1, len(text)]} for n, text in enumerate(request["input"])]})
 
     server.script, broken = embedding_or_chat, True

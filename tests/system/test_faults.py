@@ -90,7 +90,8 @@ def test_an_overflow_drops_the_least_similar_examples_and_says_so(experience, se
         experience.record(task, [{"thought": "Hm. " * 150, "action": "Finish[west]"}], success=True)
     server.script = small_window(1500, "north")
     for calls in (1, 0):
-        result = experience.evaluate([{"instruction": "Where do cellos go?", "expected": "north"}], arms="expel")
+        tasks = [{"instruction": "Where do cellos go?", "expected": "north"}]
+        result = experience.evaluate(tasks, arms="expel", reuse=True)
         assert (result.arms["expel"].solved, result.calls, "were shortened" in str(result)) == (1, calls, True)
     assert [text in text_of(server.requests[-1]) for text in (LESSON, "cellos", "violins", "cake")] == [1, 1, 1, 0]
     assert [message["role"] for message in server.requests[-1]["messages"]] == ["system", "user", "assistant", "user"]

@@ -2,13 +2,18 @@
 
 import re
 import runpy
+import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import pytest
+from support.files import FIXTURES
 from support.loopback import calling, text_of
 from support.scripted import depot, parcels
+
+from expel import Experience
 
 KEY = "sk-" + "proj-" + "Zq7x" * 8
 
@@ -83,11 +88,29 @@ def test_the_model_behind_a_name_is_asked_again_by_all_that_measures(experience,
     assert measured == [0, 4]
 
 
-def test_a_finished_check_of_the_judge_asks_again_and_a_stopped_one_resumes(experience, server):
+@pytest.mark.parametrize("command", ["check_judge", "regrade"])
+def test_a_finished_judging_asks_again_and_a_stopped_one_resumes(experience, server, command):
     for number in range(3):
         experience.record(f"Errand {number}.", "done", success=True)
     server.script = lambda request: "It is done.\nVerdict: success"
-    assert [experience.check_judge(max_calls=limit).calls for limit in (2, 9, 9)] == [2, 1, 3]
+    judging = partial(getattr(experience, command), **({"overrule": True} if command == "regrade" else {}))
+    assert [judging(max_calls=limit).calls for limit in (2, 9, 9)] == [2, 1, 3]
+
+
+def test_verdicts_of_format_5_are_not_paid_for_again_until_the_evaluator_changes():
+    Path("old").mkdir()
+    with closing(sqlite3.connect("old/expel.db")) as db:
+        db.executescript((FIXTURES / "format_5.sql").read_text(encoding="utf-8"))
+    tasks, judged = [{"id": "p0", "instruction": "Where do the books go?", "expected": "north"}], []
+
+    def check(task, attempt, *, policy):
+        judged.append(policy)
+        return False
+
+    with Experience("old", agent=lambda *_: "south", max_trials=1) as old:
+        for policy in ("as before", "as before", "new"):
+            old.gather(tasks, evaluator=partial(check, policy=policy))
+    assert judged == ["new"]
 
 
 def from_a_file(word):
