@@ -86,7 +86,7 @@ def test_ci_refuses_a_worse_release_and_the_diff_shows_why(experience, cli, serv
     experience.release("bad", k=2)
     words = ["eval", jsonl("test.jsonl", parcels(8)), "--model", "m", "--store", "ci", "--fail-on", "hurts", "--arms"]
     assert "the verdict is hurts" in cli(*words, "release@good,release@bad", status=4)
-    assert cli(*words, "release@bad,release@good", "--json")["calls"] == 0
+    assert cli(*words, "release@bad,release@good", "--reuse", "--json")["calls"] == 0
     assert "Cannot read the release" in cli(*words, "none,release@missing", status=2)
     shown = cli("releases", "diff", "good", "bad")
     assert all(words in shown for words in (f"- i1 (count 2): {LESSON}", "+ example", "setting k: 3 -> 2"))
