@@ -1,4 +1,4 @@
-"""Spots an insight that gives away one task's answer, where it should teach a kind of task."""
+"""Spots an insight that gives away one task's answer or one user's words, where it should teach a kind of task."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,11 +13,20 @@ _SERIAL = re.compile(r"(?:\D*\d){4}")
 _FULL_NAME = re.compile(r"[A-Z]\w+(?: [A-Z]\w+)+")
 _DICTATED_DECIMAL = re.compile(r"\banswer (?:is |with )?[$]?(-?[\d,]*\.\d*[1-9]\d*)", re.IGNORECASE)
 _EXAMPLES = re.compile(r" \([^()]*\)(?=, )")
+_STREET_KINDS = "street|st|road|rd|avenue|ave|lane|drive|boulevard|blvd|court|place|square|terrace|close|way"
+_ADDRESS = re.compile(
+    r"(?<=://)[\w.-]*\w|(?i:\b[\w-]+\.(?:com|net|org|info|biz|io|co|ly|me|xyz|example)\b|\bwww\.[\w.-]*\w)"
+    rf"|\b\d{{1,5}}[A-Za-z]? (?:[A-Z]\w+ ){{1,3}}(?i:{_STREET_KINDS})\b"
+)
+"""On the web or in a street."""
+_WIDE = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
+_QUOTED_LETTERS = 40
+"""About nine words. A character of Chinese, Japanese or Korean counts as three letters."""
 
 
 def leaked_task(text: str, trajectories: Iterable[Trajectory]) -> str | None:
-    """The id of the first task whose answer the text copies, or whose caller it names."""
-    leaked = (t for t in trajectories if _names_caller(text, t) or any(_copies(text, t, one) for one in _answers(t)))
+    """The id of the first task whose answer the text copies, or whose user it quotes."""
+    leaked = (t for t in trajectories if _quotes_user(text, t) or any(_copies(text, t, one) for one in _answers(t)))
     return next((trajectory.task.id for trajectory in leaked), None)
 
 
@@ -55,10 +64,30 @@ def _copies(text: str, trajectory: Trajectory, answer: str) -> bool:
     return bool(named or repeated or dictated or _SERIAL.match(answer) or _FULL_NAME.fullmatch(answer))
 
 
-def _names_caller(text: str, trajectory: Trajectory) -> bool:
-    """An insight reaches every caller, so it takes nothing from one whose conversation nobody has approved."""
-    said = particulars(f"so {trajectory.request}") if trajectory.unapproved else []
-    return any((_FULL_NAME.fullmatch(item) or _SERIAL.match(item)) and _mentions(text, item) for item in said)
+def _quotes_user(text: str, trajectory: Trajectory) -> bool:
+    """An insight reaches every caller. It takes no address from a user, and nothing from an unapproved conversation."""
+    if not trajectory.recorded:
+        return False
+    request = trajectory.request
+    if not trajectory.unapproved:
+        return any(_mentions(request, address) for address in _ADDRESS.findall(text))
+    heard = "\n".join([request, *(step.observation for step in trajectory.steps)])
+    names = [*_ADDRESS.findall(text), *filter(_FULL_NAME.fullmatch, particulars(text))]
+    said = (item for item in particulars(f"so {request}") if _FULL_NAME.fullmatch(item) or _SERIAL.match(item))
+    return (
+        any(_mentions(heard, name) for name in names)
+        or any(_mentions(text, item) for item in said)
+        or _shares_a_passage(text, request, trajectory.attempt.system)
+    )
+
+
+def _shares_a_passage(text: str, request: str, system: str) -> bool:
+    """What the system prompt says too is the operator's, whoever repeats it."""
+    text, request, system = (
+        _WIDE.sub(r"\g<0>..", re.sub(r"\W", "", one.casefold())) for one in (text, request, system)
+    )
+    passages = (text[start : start + _QUOTED_LETTERS] for start in range(len(text) - _QUOTED_LETTERS + 1))
+    return any(passage in request and passage not in system for passage in passages)
 
 
 def _mentions(text: str, item: str) -> bool:

@@ -172,7 +172,7 @@ def _doubt(operation: Operation, state: State, leaked_task: Callable[[str], str 
     if operation.verb not in WORDING:
         return None
     if task := leaked_task(operation.text):
-        return f"task-specific: it copies the answer to task {task}"
+        return f"task-specific: it copies the answer or the user's words from task {task}"
     edited = state.find(operation.insight)
     for veto in state.active_vetoes:
         if relation(veto.text, operation.text) == "duplicate" and not (edited and relation(veto.text, edited.text)):

@@ -66,7 +66,7 @@ def test_a_copied_answer_is_held_for_review(experience, server, through_a_file):
     if through_a_file:
         experience.insights.apply(reply)
     [change] = experience.insights.waiting()
-    assert change.operation.held == "task-specific: it copies the answer to task t7"
+    assert change.operation.held == "task-specific: it copies the answer or the user's words from task t7"
     assert "41.70" not in str(experience.recall("Refund for order 5?", k=0))
     assert (len(experience.insights), experience.status().held_changes) == (1, 1)
 
