@@ -36,9 +36,9 @@ def kind_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_rows(path: Path, known_columns: KnownColumns) -> Iterator[Row]:
+def read_rows(path: Path, known_columns: KnownColumns, split: str | None = None) -> Iterator[Row]:
     if (kind := kind_of(path)) in _SPREADSHEETS:
-        return spreadsheet_rows(path, known_columns)
+        return spreadsheet_rows(path, known_columns, split)
     if kind == ".parquet":
         return parquet_rows(path)
     if kind not in (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".yaml", ".yml"):

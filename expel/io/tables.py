@@ -54,8 +54,11 @@ def csv_rows(text: str, path: Path, known_columns: KnownColumns) -> Iterator[Row
     return _under_the_header(numbered(), f" Put quotes around a value that holds {delimiter!r}.")
 
 
-def spreadsheet_rows(path: Path, known_columns: KnownColumns) -> Iterator[Row]:
-    """Of the first sheet that has the header. A cell gives its value, and not the format that it is shown in."""
+def spreadsheet_rows(path: Path, known_columns: KnownColumns, split: str | None) -> Iterator[Row]:
+    """Of the sheet that has the header. If several have, each is a split, and the rows name theirs in a column.
+
+    A cell gives its value, and not the format that it is shown in.
+    """
     from python_calamine import CalamineError, CalamineWorkbook
 
     data, row_numbers = without_gaps(read_bytes(path), path)
@@ -68,14 +71,23 @@ def spreadsheet_rows(path: Path, known_columns: KnownColumns) -> Iterator[Row]:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         tops = {name: top for name in book.sheet_names if (top := lines(name, _TITLE_LINES))}
         headers = {name: _find_header(top, known_columns) for name, top in tops.items()}
-        if not (name := min(headers, key=lambda name: headers[name] is None, default=None)):
+        if not (sheets := [name for name in tops if headers[name] is not None] or list(tops)[:1]):
             return iter(())
+        name = _chosen(sheets, split, path)
         rows = [(f"{path}, row {row_numbers.get(n, n)}", cells) for n, cells in enumerate(lines(name), 1)]
     except CalamineError as error:
         raise InputError(f"{path} cannot be read as a spreadsheet: {error}. Save it again, or as CSV.") from error
-    if others := [other for other in tops if other != name]:
+    if others := [other for other in tops if other not in sheets]:
         log.warning("%s: only the sheet %r is read, and not %s.", path, name, some(list(map(repr, others)), 5))
-    return _under_the_header(rows[headers[name] or 0 :])
+    column = {"split": split} if sheets[1:] else {}
+    return ((where, row | column) for where, row in _under_the_header(rows[headers[name] or 0 :]))
+
+
+def _chosen(sheets: Sequence[str], split: str | None, path: Path) -> str:
+    named = [name for name in sheets if not sheets[1:] or name.strip().casefold() == (split or "").casefold()]
+    if not named:
+        raise InputError(f"{path} has tasks on several sheets. Choose with --split: {some(sheets, 12):.300}.")
+    return named[0]
 
 
 def parquet_rows(path: Path) -> Iterator[Row]:

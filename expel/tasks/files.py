@@ -43,10 +43,11 @@ class TaskReader:
 
     def read(self, source: TaskSource, split: str | None = None) -> list[Task]:
         if isinstance(source, str | PathLike):
-            rows = list(read_rows(path := Path(source), self.columns.known))
+            rows = list(read_rows(path := Path(source), self.columns.known, split))
+            rows = rows_of_split(rows, split, path, self.columns.known)
             if rows[1:] and kind_of(path) in TABLES and _is_footer(rows[-1][1], rows[-2][1]):
                 log.warning("%s is skipped, because it only closes the table.", rows.pop()[0])
-            return self.from_rows(rows_of_split(rows, split, path, self.columns.known), path)
+            return self.from_rows(rows, path)
         if isinstance(source, Task | Mapping) or hasattr(source, "columns") or not isinstance(source, Iterable):
             raise InputError(f"Tasks are a path, or a list of Tasks, dicts or strings; not {type(source).__name__}.")
         return self.from_rows([(f"Task {number}", row) for number, row in enumerate(source, 1)], None)

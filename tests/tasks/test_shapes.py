@@ -176,6 +176,20 @@ def test_a_spreadsheet(caplog):
     assert "only the sheet 'Tasks' is read" in caplog.text
 
 
+def test_a_workbook_with_tasks_on_several_sheets_asks_which():
+    book = openpyxl.Workbook()
+    for name in ("January", "February"):
+        sheet = book.create_sheet(name)
+        for row in (["question", "answer"], [f"What is due in {name}?", "rent"]):
+            sheet.append(row)
+    book.save("t.xlsx")
+    for split in (None, "March"):
+        with pytest.raises(InputError, match="Choose with --split: January, February"):
+            Experience(split=split).read_tasks("t.xlsx")
+    [task] = Experience(split="february").read_tasks("t.xlsx")
+    assert (task.instruction, task.metadata) == ("What is due in February?", {})
+
+
 def test_parquet():
     rows = [{"question": "Where?", "answers": ["Oslo", "Kristiania"], "scan": b"\x89PNG", "day": datetime.date.min}]
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), "t.parquet")
