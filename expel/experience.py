@@ -125,7 +125,9 @@ class Experience:
         self.insights = Insights(log, store.pool, store.runs, voting(settings), settings.insight_tokens)
         """The insight list, with methods to read, edit and roll it back."""
         own, releases = partial(recall_of, store, log, settings), partial(holding, store, settings)
-        self.trajectories = Trajectories(store.pool, store.index, log, store.erase, releases, store.exists, own)
+        self.trajectories = Trajectories(
+            store.pool, store.index, log, store.skills, store.erase, releases, store.exists, own
+        )
         """The stored attempts, with methods to search, import, export and delete them."""
         self.skills = Skills(Library(store.skills, settings.retire_after), self._session)
         """The skill library, with methods to add, run and learn skills."""
@@ -421,7 +423,7 @@ class Experience:
 
     def import_store(self, path: str | PathLike[str]) -> dict[str, int]:
         """Create this store from a file written by `export_store`. If the import fails, nothing is stored."""
-        return self._store.import_file(Path(path))
+        return self._store.import_file(Path(path), is_scope=bool(self.scope))
 
     gather, extract, learn = blocking(agather), blocking(aextract), blocking(alearn)
     evaluate, audit, judge, run = blocking(aevaluate), blocking(aaudit), blocking(ajudge), blocking(arun)

@@ -1,6 +1,5 @@
 """status, reindex, export and import."""
 
-import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -12,8 +11,6 @@ from expel.cli.render import brief, table
 from expel.core.text import plural
 from expel.experience import Experience
 from expel.settings.options import INDEX, takes
-
-log = logging.getLogger(__name__)
 
 app = typer.Typer()
 _PROBLEMS_SHOWN = 5
@@ -76,10 +73,7 @@ def export(
 
 
 def exported(experience: Experience, file: Path, force: bool) -> Output:
-    output = _moved("Wrote", experience.export_store(file, replace=force), f"to {file}")
-    if scopes := not experience.scope and len(experience.scopes()):
-        log.warning("The store also has %s, which `expel scopes export` writes one by one.", plural(scopes, "scope"))
-    return output
+    return _moved("Wrote", experience.export_store(file, replace=force), f"to {file}")
 
 
 @command(app, "import")
@@ -93,5 +87,6 @@ def import_store(call: Call, file: Annotated[Path, typer.Argument(help="A file w
 
 def _moved(verb: str, rows: dict[str, int], where: str) -> Output:
     nouns = {"trajectories": "trajectory", "revisions": "revision", "runs": "run"}
+    nouns |= {"scopes": "scope"} if "scopes" in rows else {}
     contents = ", ".join(plural(rows.get(table, 0), noun, table) for table, noun in nouns.items())
     return Output({"rows": rows}, [f"{verb} the store {where}: {contents}."])

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from expel.core import limits, standing
 from expel.core.chat_logs import asked_in, briefed, events_of, task_and_attempt
+from expel.core.errors import InputError
 from expel.core.guidance import Guidance
 from expel.core.message_formats import Event, comparable
 from expel.core.protocols import Pool, Turns
@@ -182,9 +183,18 @@ class Conversations:
     def _withdrawn(self, example: str) -> bool:
         """An example that has only been overtaken by newer work is no reason to change a history."""
         if (found := self.pool.find(example)) is None:
-            return self.pool.was_deleted(example)
+            return self.pool.was_deleted(example) or self._withdrawn_from_release(example)
         found = found.replace(retired=None) if found.retired == "redone" else found
         return found not in standing.valid_successes([found, *self.pool.contenders(found.task)])
+
+    def _withdrawn_from_release(self, example: str) -> bool:
+        """By the scope that builds on it. A release that cannot be read just now changes no history."""
+        try:
+            recall = self.recall(self.log.state().version)
+        except InputError:
+            return False
+        shared = recall.base and recall.base.pool.find(example)
+        return shared is not None and not recall.allowed([shared])
 
 
 def _as_sent(exchange: Exchange, turn: Turn, seen: int) -> Exchange:

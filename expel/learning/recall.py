@@ -77,8 +77,8 @@ class Recall:
         )
 
     def allowed(self, examples: Iterable[Trajectory]) -> list[Trajectory]:
-        """Of examples from elsewhere, a file or a release, those whose task no person withdrew here."""
-        return [example for example in examples if not self.pool.withdrawn_by(example.task)]
+        """Of examples from elsewhere, a file or a release, those that were neither withdrawn nor corrected here."""
+        return [one for one in examples if not (self.pool.withdrawn_by(one.task) or self._corrected(one))]
 
     def in_mix(self, insights: Sequence[Insight]) -> Sequence[Insight]:
         return self.selector.unlearned(insights) if self.mix == "examples" else insights
@@ -107,7 +107,7 @@ class Recall:
     def by_id(self, trajectory_ids: Iterable[str], task: Task) -> list[Trajectory]:
         """Examples as they were given before, but for any that was deleted since."""
         found = ((layer, layer.pool.find(name)) for name in trajectory_ids for layer in self._layers)
-        valid = ((layer, one) for layer, one in found if one and layer._stands(one))
+        valid = ((layer, one) for layer, one in found if one and layer._stands(one) and self.allowed([one]))
         fitted = (_fitted(masked_example(one), layer.example_tokens, task) for layer, one in valid)
         return list({example.id: example for example in fitted if example}.values())
 
@@ -117,6 +117,11 @@ class Recall:
 
     def _listed(self, task: Task, insights: Sequence[Insight]) -> Guidance:
         return within_budget(self.selector(task, self.selector.state.served(insights)), self.insight_tokens)
+
+    def _corrected(self, example: Trajectory) -> bool:
+        trials = filter(None, map(self.pool.find, self.pool.alike(example.task)))
+        failures = (trial for trial in trials if trial.success is False)
+        return any(standing.corrects(masked_example(failure), example) for failure in failures)
 
     def _stands(self, example: Trajectory) -> bool:
         return example in standing.valid_successes([example, *self.pool.contenders(example.task)])

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from expel.core.errors import InputError, StaleError
-from expel.core.protocols import Index, Pool
+from expel.core.protocols import Index, Pool, SkillStore
 from expel.core.records import Trajectory
 from expel.core.reports import Deletion, ImportReport
 from expel.insights.log import InsightLog
@@ -29,6 +29,7 @@ class Trajectories:
     _pool: Pool
     _index: Index
     _log: InsightLog
+    _skills: SkillStore
     _erase: Callable[[Sequence[str]], None]
     _releases_holding: Callable[[Sequence[Trajectory]], list[str]]
     _exists: Callable[[], bool]
@@ -104,11 +105,11 @@ class Trajectories:
     def exclude(self, *trajectory_ids: str) -> list[Trajectory]:
         """Keeps their tasks out of examples, new releases and learning: every attempt, those to come too.
 
-        They stay stored. An insight that was learned from nothing else is suspended.
+        They stay stored. An insight that was learned from nothing else is suspended, and such a skill is retired.
         """
         with self._log.stored.transaction():
             for trajectory in (found := list(map(self.get, trajectory_ids))):
-                withdrawing.exclude(trajectory, self._pool, self._log)
+                withdrawing.exclude(trajectory, self._pool, self._log, self._skills)
             return [self.get(trajectory.id) for trajectory in found]
 
     def include(self, *trajectory_ids: str) -> list[Trajectory]:
@@ -183,7 +184,7 @@ class Trajectories:
             releases=self._releases_holding(found)
         )
         if found and not dry_run:
-            withdrawing.bar(found, self._pool, self._log, aged=aged)
+            withdrawing.bar(found, self._pool, self._log, self._skills, aged=aged)
             self._erase(deletion.deleted)
         return deletion.replace(suspended=[i.id for i in deletion.insights if i.id in self._log.state().suspended])
 

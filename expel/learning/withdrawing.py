@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from expel.core import standing
-from expel.core.protocols import Pool
+from expel.core.protocols import Pool, SkillStore
 from expel.core.records import Task, Trajectory
 from expel.core.reports import Deletion
 from expel.core.text import plural, some
@@ -12,8 +12,10 @@ from expel.insights.log import InsightLog
 from expel.insights.withdrawals import flag_sources, unflag_sources
 
 
-def exclude(trajectory: Trajectory, pool: Pool, log: InsightLog) -> None:
-    flag_sources(pool.withdraw(trajectory), log, f"The task of {trajectory.id[:8]} was excluded.")
+def exclude(trajectory: Trajectory, pool: Pool, log: InsightLog, skills: SkillStore) -> None:
+    covered = {*pool.withdraw(trajectory)}
+    flag_sources(covered, log, f"The task of {trajectory.id[:8]} was excluded.")
+    _retire_skills(covered, pool, skills)
 
 
 def include(trajectory_id: str, pool: Pool, log: InsightLog) -> None:
@@ -22,7 +24,7 @@ def include(trajectory_id: str, pool: Pool, log: InsightLog) -> None:
     unflag_sources({*restored, *redone}, log)
 
 
-def bar(doomed: Sequence[Trajectory], pool: Pool, log: InsightLog, *, aged: bool) -> None:
+def bar(doomed: Sequence[Trajectory], pool: Pool, log: InsightLog, skills: SkillStore, *, aged: bool) -> None:
     """Comes before the erasing, so that a crash between the two leaves nothing served."""
     ids, covered = {trajectory.id for trajectory in doomed}, set[str]()
     with log.stored.transaction():
@@ -32,6 +34,7 @@ def bar(doomed: Sequence[Trajectory], pool: Pool, log: InsightLog, *, aged: bool
                 covered.update(pool.withdraw(trajectory))
         if not aged:
             flag_sources(covered | ids, log, f"{plural(len(ids), 'trajectory was', 'trajectories were')} deleted.")
+            _retire_skills(covered | ids, pool, skills)
 
 
 def what_is_left(doomed: Sequence[Trajectory], pool: Pool, log: InsightLog) -> Deletion:
@@ -53,6 +56,15 @@ def without_withdrawn(tasks: Sequence[Task], pool: Pool) -> tuple[list[Task], li
         f"expel trajectories include {some(sorted({*causes.values()}), 12).replace(',', '')}"
     )
     return [task for task in tasks if task.key not in causes], [note] * bool(causes)
+
+
+def _retire_skills(withdrawn: set[str], pool: Pool, skills: SkillStore) -> None:
+    """Those that have just lost the last of the trajectories that they were written from."""
+    for skill in skills.current():
+        if not skill.retired and not withdrawn.isdisjoint(skill.trajectories):
+            others = filter(None, map(pool.find, {*skill.trajectories} - withdrawn))
+            if all(one.retired == "excluded" for one in others):
+                skills.save(skill.replace(retired="All that it was learned from was deleted or excluded."))
 
 
 def _spares_its_task(doomed: Trajectory, deleted: set[str], pool: Pool, *, aged: bool) -> bool:

@@ -60,8 +60,8 @@ class Store:
     def export_file(self, path: Path, *, replace: bool) -> dict[str, int]:
         return portable.export(self.db, path, replace=replace)
 
-    def import_file(self, path: Path) -> dict[str, int]:
-        return portable.restore(self.db, path)
+    def import_file(self, path: Path, *, is_scope: bool) -> dict[str, int]:
+        return portable.restore(self.db, path, is_scope=is_scope)
 
     def close(self) -> None:
         self.index.close()

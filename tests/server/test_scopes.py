@@ -49,7 +49,20 @@ def test_python_the_commands_mcp_and_exports(tenants, cli, server, name):
         assert seen_in(output) == [name]
     assert seen_in(tenants.recall(QUESTION)) == []
     assert "2 scopes" in cli("export", "root.jsonl", "--store", "store")
-    assert seen_in(Path("root.jsonl").read_text()) == []
+
+
+def test_a_backup_holds_the_scopes_and_keeps_them_apart(tenants, cli):
+    cli("export", "all.jsonl", "--store", "store")
+    assert "2 scopes" in cli("import", "all.jsonl", "--store", "copy")
+    with Experience("copy") as copy:
+        assert seen_in(copy.recall(QUESTION)) == []
+        assert [seen_in(copy.scoped(name).recall(QUESTION)) for name in ADDRESSES] == [[name] for name in ADDRESSES]
+    assert "cannot become a scope" in cli("import", "all.jsonl", "--store", "other", "--scope", "one", status=2)
+
+    text = Path("all.jsonl").read_text()
+    Path("short.jsonl").write_text(text[: text.rindex('{"expel_store"')])
+    assert "cut short" in cli("import", "short.jsonl", "--store", "other", status=2)
+    assert not Path("other").exists()
 
 
 def test_the_api_the_proxy_and_the_pages(tenants, serve, server):
