@@ -193,7 +193,7 @@ class Conversations:
             recall = self.recall(self.log.state().version)
         except InputError:
             return False
-        shared = recall.base and recall.base.pool.find(example)
+        shared = recall.base.pool.find(example) if recall.base else None
         return shared is not None and not recall.allowed([shared])
 
 
