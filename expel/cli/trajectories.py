@@ -257,8 +257,8 @@ def delete(
 ) -> Output:
     """Permanently delete trajectories from the database, the saved model replies and the vector index.
 
-    They stay out by every way in, and their tasks are excluded, until `expel trajectories include`. The command names
-    what may still hold their text: insights, other attempts and releases.
+    They stay out by every way in, until `expel trajectories include`. The command names what
+    may still hold their text: insights, other attempts and releases.
     """
     if not trajectory_ids and before is None:
         raise InputError("Name the trajectories to delete, or give --before DATE.")
