@@ -25,7 +25,6 @@ from expel.commands.session import Session, open_session
 from expel.commands.skills import Skills
 from expel.commands.status import status
 from expel.commands.transfer import transfer
-from expel.core.coercion import verdict_of
 from expel.core.errors import InputError, NotFound
 from expel.core.guidance import Guidance
 from expel.core.records import Task, Trajectory, Usage
@@ -51,12 +50,13 @@ from expel.factories.remembered import with_evaluator
 from expel.factories.stores import records_nothing, scope_folders, store_of, with_learner
 from expel.factories.tasks import read_task, read_tasks
 from expel.factories.writers import voting, writer_of
+from expel.guidance.conversations import Conversations
 from expel.insights.curation import Insights
 from expel.insights.effects import Audit
 from expel.insights.log import InsightLog
-from expel.learning import recording
-from expel.learning.conversations import Conversations
-from expel.learning.trajectories import Trajectories
+from expel.messages.coercion import verdict_of
+from expel.pool import recording
+from expel.pool.trajectories import Trajectories
 from expel.runners.sync import blocking, in_background, threaded
 from expel.settings import options, sources, typed
 from expel.settings.schema import Settings, Storage
@@ -124,7 +124,7 @@ class Experience:
         self._settings, self._background, self._folders = settings, ExitStack(), scope_folders(settings)
         self.insights = Insights(log, store.pool, store.runs, voting(settings), settings.insight_tokens)
         """The insight list, with methods to read, edit and roll it back."""
-        own, releases = partial(recall_of, store, log, settings), partial(holding, store, settings)
+        own, releases = lambda: recall_of(store, log, settings).stored_examples(), partial(holding, store, settings)
         self.trajectories = Trajectories(
             store.pool, store.index, log, store.skills, store.erase, releases, store.exists, own
         )
@@ -299,7 +299,7 @@ class Experience:
     async def adoctor(self, tasks: TaskSource | None = None, **settings: Unpack[typed.DoctorOptions]) -> Checkup:
         """Check that the models, the embedder, the sandbox and the store work.
 
-        If you pass `tasks`, the agent and the evaluator are checked too. The check makes about four small calls to each
+        If you pass `tasks`, the agent and the evaluator are checked too. The check makes about five calls to each
         model, and stores nothing.
         """
         chosen = self._with(options.DOCTOR, settings, tasks or ())

@@ -18,8 +18,8 @@ from expel import Attempt, Task, Trajectory, Verdict
 from expel.factories.prompts import load_prompts
 from expel.insights.answer_leaks import leaked_task
 from expel.insights.similarity import relation, same
-from expel.learning.rule_writer import RuleWriter
-from expel.learning.screening import NEAR
+from expel.learners.verified.rule_writer import RuleWriter
+from expel.learners.verified.screening import NEAR
 from expel.models.connection import Connection
 from expel.models.embedders import onnx_minilm
 from expel.models.endpoint import Endpoint

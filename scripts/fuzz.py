@@ -16,13 +16,13 @@ from tempfile import TemporaryDirectory
 
 from expel import InputError
 from expel.agents.replies import parse_answer, parse_command, parse_turn
-from expel.core import rust
 from expel.environments.corpus import LocalCorpus
 from expel.evaluators.unit_tests import can_fail
 from expel.factories.tasks import read_tasks
 from expel.insights import proposals
 from expel.insights.files import read_insights
 from expel.retry.self_tests import assertions
+from expel.sandbox import rust_source as rust
 from expel.settings import sources
 from expel.skills import code, folders, library, linking
 from expel.tasks.examples import read_examples

@@ -20,7 +20,7 @@ import numpy as np
 from serving import serving
 
 from expel import Attempt, Experience, Task, Trajectory, Verdict
-from expel.learning.grouping import Neighbours
+from expel.learners.verified.grouping import Neighbours
 
 _dice = random.Random(0)
 _VOCABULARY = ["".join(_dice.choices("aeioubdklmnprst", k=_dice.randint(3, 8))) for _ in range(5000)]

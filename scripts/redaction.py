@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from expel import Experience
-from expel.core.redaction import redactor
+from expel.redaction.redactor import redactor
 
 ROOT = Path(__file__).parent.parent
 SUITES = ("banking77", "fever", "finer", "formula", "gsm8k", "hotpotqa", "humaneval", "mbpp")

@@ -13,7 +13,7 @@ from expel.agents.replies import Turn
 from expel.agents.tools import Tool
 from expel.core.environments import Environment
 from expel.core.errors import InputError
-from expel.core.message_formats import as_text
+from expel.messages.formats import as_text
 
 
 @dataclass(frozen=True)

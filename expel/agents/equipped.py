@@ -8,10 +8,10 @@ from typing import Any
 from expel.agents.actions import Action, Tools
 from expel.agents.playthrough import Playthrough
 from expel.core.calling import call, is_async
-from expel.core.coercion import as_attempt
 from expel.core.environments import Environment, Observation
 from expel.core.guidance import Guidance
 from expel.core.records import Attempt, Step, Task
+from expel.messages.coercion import as_attempt
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from typing import Any
 from uuid import uuid4
 
 from expel.core.calling import call, in_thread
-from expel.core.coercion import as_attempt
 from expel.core.guidance import Guidance
-from expel.core.identity import identity_of, name_of
 from expel.core.protocols import Agent, Journal
 from expel.core.records import Attempt, IdentifiedAttempt, Task, Usage
-from expel.core.redaction import MARK
 from expel.journal import scope
+from expel.journal.identity import identity_of, name_of
+from expel.messages.coercion import as_attempt
+from expel.redaction.redactor import MARK
 
 
 @dataclass

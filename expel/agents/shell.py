@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from tempfile import TemporaryFile
 from typing import IO
 
-from expel.core import limits
-from expel.core.coercion import as_attempt
 from expel.core.errors import ExpelError, InputError
 from expel.core.guidance import Guidance
-from expel.core.processes import kill_group
 from expel.core.records import Attempt, Task
 from expel.core.text import one_line
+from expel.io import limits
+from expel.io.processes import kill_group
+from expel.messages.coercion import as_attempt
 
 PREFIX = "shell:"
 

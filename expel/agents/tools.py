@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from expel.core.calling import call
 from expel.core.environments import Environment, Episode, Observation
 from expel.core.errors import ExpelError, InputError, describe
-from expel.core.message_formats import as_text
+from expel.messages.formats import as_text
 
 
 class Tool:

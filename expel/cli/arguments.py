@@ -7,7 +7,7 @@ import typer
 
 from expel.cli.command import Output
 from expel.core.records import Usage
-from expel.learning.estimates import REPLY_TOKENS, RESULT_TOKENS
+from expel.learners.estimates import REPLY_TOKENS, RESULT_TOKENS
 
 TaskFile = Annotated[
     Path, typer.Argument(metavar="TASKS", help="A .jsonl, .json, .csv or .tsv file of tasks, or a .toml suite.")

@@ -13,13 +13,13 @@ from expel.cli.command import Call, Output, command
 from expel.cli.evidence import COLOURS
 from expel.cli.history import history_table, revised
 from expel.cli.render import brief, plain, state_of, table
-from expel.core import limits
 from expel.core.guidance import left_out_note
 from expel.core.insights import Insight
 from expel.core.text import plural
 from expel.insights.exports import Format, render
 from expel.insights.provenance import sources
 from expel.insights.status import EvidenceReport, InsightStatus
+from expel.io import limits
 from expel.io.text import read_text
 from expel.settings.options import WRITING, takes
 

@@ -10,7 +10,7 @@ from expel.cli.arguments import DryRun, TaskFile, estimate_output
 from expel.cli.command import Call, Output, command
 from expel.core.reports import ExtractReport
 from expel.core.text import plural
-from expel.learning.verify import NO_USABLE_REPLY
+from expel.learners.verified.learner import NO_USABLE_REPLY
 from expel.settings.options import EXTRACT, GATHER, LEARN, TRANSFER, VALIDATE
 
 app = typer.Typer()

@@ -9,10 +9,10 @@ import typer
 from expel.cli.arguments import Force
 from expel.cli.command import Call, Output, command
 from expel.cli.render import brief, plain, table
-from expel.core import limits
 from expel.core.errors import InputError
 from expel.core.skills import Skill
 from expel.core.text import one_line, plural
+from expel.io import limits
 from expel.settings.options import RUN_SKILL, WRITING
 from expel.skills.reports import Added
 

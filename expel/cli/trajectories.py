@@ -14,8 +14,8 @@ from expel.cli.render import brief, plain, table
 from expel.core.errors import InputError
 from expel.core.records import Trajectory
 from expel.core.text import plural, some
-from expel.core.transcripts import reading
 from expel.insights import withdrawals
+from expel.messages.transcripts import reading
 from expel.settings.options import INDEX, JUDGE, REGRADE, RELEASE, WRITING
 from expel.tasks.log_fields import NAMEABLE
 

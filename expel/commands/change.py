@@ -15,8 +15,8 @@ from expel.core.text import digest, plural
 from expel.factories.evaluators import evaluator, grader
 from expel.factories.remembered import remember_evaluator
 from expel.insights import withdrawals
-from expel.learning.regrading import Regrading, outdated, passed_by, retire_trials, withdraw_unscaled
-from expel.learning.withdrawing import without_withdrawn
+from expel.pool.regrading import Regrading, outdated, passed_by, retire_trials, withdraw_unscaled
+from expel.pool.withdrawing import without_withdrawn
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,6 @@ from expel.agents.replies import parse_answer
 from expel.agents.tools import by_name
 from expel.core.calling import call, in_thread
 from expel.core.chat import ask
-from expel.core.coercion import as_verdict
 from expel.core.errors import CutOff, ExpelError, InputError, ModelError, TooLong, Truncated, describe
 from expel.core.protocols import ChatModel
 from expel.core.records import Attempt, Record, Task, Usage
@@ -22,7 +21,8 @@ from expel.factories.evaluators import evaluator, is_free
 from expel.factories.factory import Factory
 from expel.factories.stores import Store
 from expel.journal import scope
-from expel.learning.labels import label_of
+from expel.messages.coercion import as_verdict
+from expel.pool.labels import label_of
 from expel.runners.progress import ProgressTracker
 from expel.settings.schema import ACTORS, DEFAULT_EMBEDDER, Part, Settings
 

@@ -22,10 +22,12 @@ from expel.factories.stores import Store
 from expel.factories.tasks import sample
 from expel.insights.log import InsightLog
 from expel.insights.votes import MAX_OPERATIONS
-from expel.learning import extract, mix, retests, screening, verify
-from expel.learning.batches import chunks, labelled_batches, lone_failures, new_batches
-from expel.learning.estimates import REPLY_TOKENS, Sizes, of_budget, tokens
-from expel.learning.grouping import GROUP_SIZE
+from expel.learners.estimates import REPLY_TOKENS, Sizes, of_budget, tokens
+from expel.learners.paper import extract
+from expel.learners.paper.batches import chunks, labelled_batches, lone_failures, new_batches
+from expel.learners.verified import learner as verify
+from expel.learners.verified import mix, retests, screening
+from expel.learners.verified.grouping import GROUP_SIZE
 from expel.retry.critic import SEARCHES
 from expel.settings.schema import STEPPING, Part, Settings
 from expel.skills import skillweaver

@@ -9,7 +9,7 @@ from expel.evidence.agreement import Agreement, measure
 from expel.factories.evaluators import evaluator, grader
 from expel.factories.tasks import sample
 from expel.journal import scope
-from expel.learning.recording import judge_waiting
+from expel.pool.recording import judge_waiting
 from expel.retry import memory
 
 

@@ -21,12 +21,12 @@ from expel.factories.fingerprint import fingerprint
 from expel.factories.writers import voting, writer_of
 from expel.insights import versions
 from expel.journal import scope
-from expel.learning import gather as gathering
-from expel.learning.batches import lone_batches
-from expel.learning.extract import Extraction
-from expel.learning.labels import add_labels
-from expel.learning.regrading import Regrading
-from expel.learning.reports import VerifyReport
+from expel.learners.paper.batches import lone_batches
+from expel.learners.paper.extract import Extraction
+from expel.learners.verified.reports import VerifyReport
+from expel.pool import gather as gathering
+from expel.pool.labels import add_labels
+from expel.pool.regrading import Regrading
 from expel.settings.schema import Settings
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from expel.core.reports import ExtractReport
 from expel.factories.stores import scope_folders, store_of
 from expel.factories.writers import writer_of
 from expel.insights.log import InsightLog
-from expel.learning.online import OnlineLearner
+from expel.learners.online import OnlineLearner
 
 _POLL_SECONDS = 0.5
 

@@ -8,7 +8,7 @@ from expel.core.records import Task, Trajectory, Verdict, now
 from expel.factories.stores import Store
 from expel.factories.tasks import read_task
 from expel.insights.log import InsightLog
-from expel.learning import recording
+from expel.pool import recording
 from expel.settings.schema import Settings
 
 logger = logging.getLogger(__name__)

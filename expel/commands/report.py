@@ -9,7 +9,7 @@ from expel.evidence.comparison import Comparison
 from expel.evidence.validation import Validation
 from expel.insights.effects import Audit
 from expel.insights.status import InsightStatus
-from expel.learning.reports import VerifyReport
+from expel.learners.verified.reports import VerifyReport
 from expel.skills.reports import Evolution, Exploration
 
 

@@ -8,8 +8,8 @@ from expel.core.insights import Insight
 from expel.core.releases import Made, ReleaseDiff
 from expel.factories.providers import endpoint_of
 from expel.factories.stores import Store, scope_id
+from expel.guidance.conversations import Conversations
 from expel.insights.log import InsightLog
-from expel.learning.conversations import Conversations
 from expel.settings.schema import Settings
 
 

@@ -27,12 +27,12 @@ from expel.factories.guidance import recall_of, runnable_skills
 from expel.factories.models import ChatModels, chat_models, model_name
 from expel.factories.releases import open_release
 from expel.factories.stores import Store, store_of
+from expel.guidance.recall import Recall
+from expel.guidance.thoughts import ThoughtIndex
 from expel.insights.log import InsightLog
 from expel.journal import scope
 from expel.journal.attempts import CachedAttempts, Try
 from expel.journal.cache import Cache
-from expel.learning.recall import Recall
-from expel.learning.thoughts import ThoughtIndex
 from expel.retry.trials import TrialLoop
 from expel.runners.prefetch import Prefetcher
 from expel.runners.progress import ProgressTracker

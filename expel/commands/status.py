@@ -3,7 +3,7 @@
 from expel.core.reports import Problem, Status
 from expel.factories.stores import Store
 from expel.insights.log import InsightLog
-from expel.learning.batches import lone_failures, new_batches
+from expel.learners.paper.batches import lone_failures, new_batches
 from expel.settings.schema import Settings
 
 

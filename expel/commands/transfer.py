@@ -8,7 +8,7 @@ from expel.core.reports import ExtractReport
 from expel.factories.guidance import insights_in
 from expel.factories.writers import insight_model, voting
 from expel.journal import scope
-from expel.learning.transfer import Transfer
+from expel.learners.transfer import Transfer
 
 
 async def transfer(source: Path, about: str, session: Session, *, with_examples: bool) -> ExtractReport:

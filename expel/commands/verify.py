@@ -17,15 +17,15 @@ from expel.factories.guidance import recall_of
 from expel.factories.writers import insight_model
 from expel.insights.state import State
 from expel.journal import scope
-from expel.learning import mix
-from expel.learning.candidates import Candidate, Results
-from expel.learning.gather import attempts
-from expel.learning.grouping import Neighbours
-from expel.learning.labels import label_of
-from expel.learning.reports import VerifyReport
-from expel.learning.rule_writer import RuleWriter
-from expel.learning.screening import Screening
-from expel.learning.verify import VerifiedLearner
+from expel.learners.verified import mix
+from expel.learners.verified.candidates import Candidate, Results
+from expel.learners.verified.grouping import Neighbours
+from expel.learners.verified.learner import VerifiedLearner
+from expel.learners.verified.reports import VerifyReport
+from expel.learners.verified.rule_writer import RuleWriter
+from expel.learners.verified.screening import Screening
+from expel.pool.gather import attempts
+from expel.pool.labels import label_of
 from expel.retry.trials import TrialLoop
 
 

@@ -2,7 +2,7 @@
 
 import json
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
@@ -20,12 +20,14 @@ from pydantic import (
 )
 
 from expel.core.columns import ANSWER_COLUMNS, column_key
-from expel.core.redaction import Redact, in_json
 from expel.core.text import digest, plural, well_formed, wording
+
+Redact = Callable[[Any], Any]
+"""Takes the credentials out of a text, or out of all the texts in a JSON value."""
 
 
 def _redacted(value: Any, dump: SerializationInfo[Redact | None]) -> Any:
-    return in_json(value, dump.context) if dump.context else value
+    return dump.context(value) if dump.context else value
 
 
 Text = Annotated[str, AfterValidator(well_formed), PlainSerializer(_redacted)]

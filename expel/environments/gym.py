@@ -9,9 +9,9 @@ from typing import Any
 from expel.core.calling import call
 from expel.core.environments import Environment, Episode, Observation
 from expel.core.errors import InputError, Stop
-from expel.core.message_formats import as_text
 from expel.core.records import Task
 from expel.core.text import digest
+from expel.messages.formats import as_text
 
 PREFIX = "gym:"
 _WIN_FLAGS = ("won", "success", "is_success")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from expel.core.calling import call
-from expel.core.coercion import as_verdict
 from expel.core.protocols import Evaluator
 from expel.core.records import Attempt, Task, Verdict
+from expel.messages.coercion import as_verdict
 
 
 async def _combined(evaluators: Sequence[Evaluator], task: Task, attempt: Attempt, *, one_is_enough: bool) -> Verdict:

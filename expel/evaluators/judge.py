@@ -7,7 +7,7 @@ from expel.core.errors import ModelError, Undecided
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Attempt, Task, Trajectory, Verdict
 from expel.core.text import verdict_in
-from expel.core.transcripts import reading
+from expel.messages.transcripts import reading
 
 TRIES = 2
 

@@ -9,7 +9,7 @@ from expel.core.records import Record, Text, Trajectory, Verdict
 from expel.core.reports import Report
 from expel.core.text import plural
 from expel.evidence.paired import share_interval
-from expel.learning.recording import verdict_on
+from expel.pool.recording import verdict_on
 from expel.runners.concurrent import Runner
 
 

@@ -8,7 +8,7 @@ from expel.core.guidance import left_out_note
 from expel.core.insights import Insight
 from expel.core.records import Task
 from expel.evidence.rollouts import Rollout
-from expel.learning.recall import Recall
+from expel.guidance.recall import Recall
 
 ARMS = ("none", "insights", "retrieval", "random", "expel")
 """What `all` stands for."""

@@ -20,7 +20,6 @@ from expel.agents.tools import Tool, by_name, toolbox
 from expel.agents.writing import run_program, write_code, write_text
 from expel.core.calling import takes_tools
 from expel.core.errors import InputError
-from expel.core.identity import identity_of
 from expel.core.protocols import Agent
 from expel.core.records import Task
 from expel.core.text import digest
@@ -28,6 +27,7 @@ from expel.factories import models
 from expel.factories.factory import Factory
 from expel.factories.functions import resolve
 from expel.factories.languages import LANGUAGES
+from expel.journal.identity import identity_of
 from expel.settings.options import RUN
 from expel.settings.schema import ACTORS, STEPPING, Settings
 from expel.skills.acting import Skilled

@@ -7,7 +7,6 @@ from functools import partial
 
 from expel.core.calling import inline
 from expel.core.errors import InputError
-from expel.core.identity import identity_of
 from expel.core.programs import Language
 from expel.core.protocols import Evaluator
 from expel.core.records import Task
@@ -25,7 +24,8 @@ from expel.factories.factory import Factory
 from expel.factories.functions import resolve
 from expel.factories.languages import LANGUAGES
 from expel.factories.models import model_name
-from expel.learning.regrading import Grader
+from expel.journal.identity import identity_of
+from expel.pool.regrading import Grader
 from expel.settings.schema import ACTORS, Part, Settings
 
 log = logging.getLogger(__name__)

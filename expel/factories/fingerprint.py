@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from expel.core.identity import identity_of, name_of
 from expel.core.records import Task
 from expel.core.text import digest
 from expel.factories.actors import agent_code
 from expel.factories.evaluators import grader_of
 from expel.factories.models import model_name
 from expel.factories.providers import address_of
+from expel.journal.identity import identity_of, name_of
 from expel.settings.options import takes
 from expel.settings.schema import Evidence, Guidance, Part, Settings, Tasks
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from expel.core.calling import takes_tools
 from expel.core.errors import InputError, describe
-from expel.core.identity import name_of
 from expel.core.text import digest
+from expel.journal.identity import name_of
 from expel.settings.schema import Part
 
 

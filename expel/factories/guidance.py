@@ -12,10 +12,10 @@ from expel.core.skills import Skill
 from expel.evidence.arms import release_of
 from expel.factories.releases import open_release
 from expel.factories.stores import Store, store_of
+from expel.guidance.recall import Recall
+from expel.guidance.selection import InsightSelector, fixed_tasks
 from expel.insights.files import read_insights
 from expel.insights.log import InsightLog
-from expel.learning.recall import Recall
-from expel.learning.selection import InsightSelector, fixed_tasks
 from expel.settings.schema import Settings
 from expel.skills.library import SkillRetriever, offered
 from expel.tasks.examples import Examples, read_examples

@@ -1,10 +1,11 @@
 """The languages of programming tasks, and the sandbox that runs each."""
 
-from expel.core import programs, rust
+from expel.core import programs
 from expel.core.errors import InputError
 from expel.core.programs import Language, Sandbox
 from expel.evaluators.unit_tests import can_fail
 from expel.retry.self_tests import assertions
+from expel.sandbox import rust_source as rust
 from expel.sandbox.process import ProcessSandbox
 from expel.sandbox.rust import rust_sandbox
 from expel.settings.schema import Settings

@@ -6,7 +6,6 @@ from functools import partial
 from expel.core.calling import call
 from expel.core.errors import InputError, Stop
 from expel.core.guidance import Guidance
-from expel.core.message_formats import as_text
 from expel.core.protocols import Agent, ChatModel, Evaluator, Reflector
 from expel.core.records import Task, Trajectory
 from expel.factories.actors import PROGRAM_SECONDS, drafter
@@ -14,6 +13,7 @@ from expel.factories.evaluators import evaluator
 from expel.factories.factory import Factory
 from expel.factories.functions import resolve
 from expel.factories.languages import LANGUAGES
+from expel.messages.formats import as_text
 from expel.retry.critic import SEARCHES, Critiques, best_unrun, critic, oracle
 from expel.retry.memory import Memory, last_attempt, no_attempt
 from expel.retry.reflexion import Reflexion

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from expel.core.errors import ExpelError, InputError, Stop, describe
-from expel.core.identity import identity_of, name_of
 from expel.core.protocols import ChatModel, Embedder, Journal, Vectors
 from expel.core.records import Usage
 from expel.factories.providers import address_of, connection_of
+from expel.journal.identity import identity_of, name_of
 from expel.models.budget import Budget
 from expel.models.connection import Connection
 from expel.models.function import FunctionModel

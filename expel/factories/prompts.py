@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from expel.core.errors import InputError, Stop, describe
-from expel.core.excerpts import shorten
 from expel.core.protocols import Prompts
 from expel.core.text import quote
+from expel.messages.excerpts import shorten
 
 
 def built_in_templates() -> list[Path]:
-    return sorted(Path(__file__).parent.parent.glob("*/prompts/*.j2"))
+    return sorted(Path(__file__).parent.parent.glob("**/prompts/*.j2"))
 
 
 def load_prompts(folder: Path | None, instructions: str) -> Prompts:

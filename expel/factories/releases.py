@@ -8,9 +8,9 @@ from expel.core.records import Attempt, Task, Trajectory, Verdict
 from expel.core.releases import Manifest, RecallSettings
 from expel.core.skills import Skill
 from expel.factories.stores import Store, embedder_of
+from expel.guidance.recall import Recall
+from expel.guidance.selection import InsightSelector
 from expel.insights.state import State
-from expel.learning.recall import Recall
-from expel.learning.selection import InsightSelector
 from expel.settings.schema import Settings
 from expel.skills.library import SkillRetriever
 from expel.stores import releases

@@ -4,9 +4,8 @@ import json
 from contextlib import closing
 
 from expel.core.errors import InputError
-from expel.core.identity import name_of
-from expel.core.redaction import in_json
 from expel.factories.stores import Store, store_of
+from expel.journal.identity import name_of
 from expel.settings import sources
 from expel.settings.options import REGRADE, Options
 from expel.settings.schema import Settings
@@ -37,4 +36,4 @@ def remember_evaluator(store: Store, settings: Settings) -> None:
         kept = settings.model_dump(include=_GRADING) | {
             "evaluator": ",".join("|".join(map(str, one)) for one in settings.evaluator)
         }
-        store.evaluator.save(json.dumps(in_json(kept, store.redact)))
+        store.evaluator.save(json.dumps(store.redact(kept)))

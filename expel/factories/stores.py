@@ -5,9 +5,9 @@ import re
 from contextlib import closing
 from functools import cache, partial
 
-from expel.core.redaction import redactor
 from expel.factories import models
 from expel.factories.providers import keys_of
+from expel.redaction.redactor import redactor
 from expel.settings.options import DOCTOR, Options, has_effect
 from expel.settings.schema import DEFAULT_EMBEDDER, Settings
 from expel.stores.database import Database, MemoryDatabase

@@ -6,10 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
-from expel.core.chat_logs import asked_in
 from expel.core.errors import InputError
-from expel.core.message_formats import events, history
 from expel.core.records import Task
+from expel.messages.chat_logs import asked_in
+from expel.messages.formats import events, history
 from expel.settings.schema import ACTORS, Settings
 from expel.tasks.benchmarks.catalogue import benchmark_rows, locate
 from expel.tasks.columns import Columns

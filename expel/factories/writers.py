@@ -4,7 +4,7 @@ from expel.core.protocols import ChatModel, Writer
 from expel.factories.factory import Factory
 from expel.factories.models import is_local
 from expel.insights.votes import Voting
-from expel.learning.writers import FillInWriter, OpenWriter
+from expel.learners.paper.writers import FillInWriter, OpenWriter
 from expel.settings.schema import Settings
 
 

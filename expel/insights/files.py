@@ -5,7 +5,6 @@ import logging
 import re
 from pathlib import Path
 
-from expel.core import limits
 from expel.core.columns import FOOTER
 from expel.core.errors import InputError
 from expel.core.insights import Insight
@@ -13,6 +12,7 @@ from expel.core.text import canonical, cut, one_line, plural
 from expel.insights.exports import AGENT_FILES, from_cell, marked_block
 from expel.insights.markdown import passages
 from expel.insights.votes import NEW_COUNT
+from expel.io import limits
 from expel.io.rows import TABLES, Row, kind_of, parse_json, read_rows
 from expel.io.text import read_text
 

@@ -9,9 +9,9 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from expel.core import limits
 from expel.core.errors import InputError
 from expel.core.text import one_line, some
+from expel.io import limits
 from expel.io.tables import KnownColumns, csv_rows, parquet_rows, spreadsheet_rows
 from expel.io.tables import Row as Row
 from expel.io.text import read_text

@@ -11,10 +11,10 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from expel.core import limits
 from expel.core.errors import InputError
 from expel.core.extras import require_extra
 from expel.core.text import one_line, some
+from expel.io import limits
 from expel.io.text import read_bytes
 from expel.io.workbooks import without_gaps
 

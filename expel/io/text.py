@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TextIO
 
-from expel.core import limits
 from expel.core.errors import InputError
+from expel.io import limits
 
 log = logging.getLogger(__name__)
 

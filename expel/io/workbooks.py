@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
-from expel.core import limits
 from expel.core.errors import InputError
+from expel.io import limits
 
 _SMALL_GRID = 200_000
 _PLACE = re.compile(rb"""(<(?:\w+:)?(?:c|row)\s(?:[^<>]*?\s)?r=["'])([A-Z]{0,3})(\d{1,10})(?=["'])""")

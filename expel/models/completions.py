@@ -7,8 +7,8 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, model_validator
 
 from expel.core.chat import Function, Reply, Request, ToolCall, estimate_usage
-from expel.core.message_formats import text_of
 from expel.core.records import Usage
+from expel.messages.formats import text_of
 
 _FAILED_FINISHES = {"error": 502, "abort": 503, "insufficient_system_resource": 503, "content_filter": 400}
 """Each with the status that it amounts to."""

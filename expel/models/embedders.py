@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from expel.core.errors import ExpelError
-from expel.core.inherited import after_fork, never_free
 from expel.core.protocols import Embedder, Vectors
+from expel.io.inherited import after_fork, never_free
 from expel.models.connection import Connection
 from expel.models.hub import require_local_extra, silence_telemetry
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from expel.core.chat import Reply, Request
 from expel.core.errors import CutOff, TooLong, Truncated
 from expel.core.protocols import ChatModel, Journal
-from expel.core.redaction import MARK
 from expel.core.text import without_reasoning
 from expel.journal import scope
 from expel.models.budget import Budget
 from expel.models.prices import Price
 from expel.models.shortening import shortened
+from expel.redaction.redactor import MARK
 
 log = logging.getLogger(__name__)
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from expel.core import limits
 from expel.core.chat import Reply, Request, estimate_usage
 from expel.core.errors import InputError, Stop
+from expel.io import limits
 from expel.io.text import read_text
 from expel.journal import scope
 

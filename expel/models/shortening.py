@@ -1,8 +1,8 @@
 """Makes a prompt fit a window whose size we do not know."""
 
 from expel.core.chat import Message, Request
-from expel.core.excerpts import shorten
 from expel.core.text import estimate_tokens
+from expel.messages.excerpts import shorten
 
 _KEPT = 0.6
 _SHORTEST_MESSAGE = 64

@@ -9,13 +9,13 @@ from typing import Any
 
 from expel.core.calling import call
 from expel.core.chat import Request, ask
-from expel.core.coercion import as_verdict
 from expel.core.errors import Stop, UnknownScale
-from expel.core.message_formats import as_text
 from expel.core.programs import Sandbox, code_in, code_of_action
 from expel.core.protocols import Agent, ChatModel, Evaluator, Prompts
 from expel.core.records import Attempt, Task, Verdict
 from expel.core.text import canonical, cut, one_line
+from expel.messages.coercion import as_verdict
+from expel.messages.formats import as_text
 from expel.retry.memory import Memory, Trials, best_attempt
 from expel.retry.reviewing import concluded, shown
 from expel.retry.revising import revise

@@ -7,7 +7,7 @@ from expel.core.chat import ask
 from expel.core.guidance import Guidance
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Trajectory
-from expel.core.transcripts import reading
+from expel.messages.transcripts import reading
 
 _REFLECTION_TOKENS = 40
 

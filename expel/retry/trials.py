@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from expel.core.calling import call
-from expel.core.coercion import as_attempt, as_verdict
 from expel.core.errors import ExpelError
 from expel.core.guidance import Guidance
 from expel.core.protocols import Agent, Evaluator, Reflector
@@ -14,6 +13,7 @@ from expel.core.records import Attempt, IdentifiedAttempt, Task, Trajectory, Ver
 from expel.core.text import digest
 from expel.journal import scope
 from expel.journal.attempts import CachedAttempts, Try
+from expel.messages.coercion import as_attempt, as_verdict
 from expel.retry.memory import Memory, Trials, blind
 
 

@@ -10,7 +10,7 @@ from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 from expel.core.errors import InputError
-from expel.core.inherited import after_fork
+from expel.io.inherited import after_fork
 
 P = ParamSpec("P")
 T = TypeVar("T")

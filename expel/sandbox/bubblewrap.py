@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from expel.core.errors import InputError
-from expel.core.limits import MEGABYTE
 from expel.core.text import one_line
+from expel.io.limits import MEGABYTE
 
 _SYSTEM = ("/usr", "/bin", "/lib", "/lib32", "/lib64", "/etc/ld.so.cache", "/nix/store")
 _SCRATCH_BYTES = 64 * MEGABYTE

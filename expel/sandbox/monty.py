@@ -10,8 +10,8 @@ from typing import Any
 import pydantic_monty as monty
 
 from expel.core.calling import in_thread
-from expel.core.limits import MEGABYTE
 from expel.core.worlds import Interpreted
+from expel.io.limits import MEGABYTE
 
 _LONGEST_ERROR = 1200
 _OURS = re.compile(r"(?:return )?_browse\(")

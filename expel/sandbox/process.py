@@ -12,9 +12,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from expel.core.errors import Stop
-from expel.core.limits import MEGABYTE
-from expel.core.processes import kill_group
 from expel.core.programs import Execution
+from expel.io.limits import MEGABYTE
+from expel.io.processes import kill_group
 from expel.sandbox import bubblewrap
 
 OUTPUT_BYTES = MEGABYTE

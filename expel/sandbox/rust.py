@@ -11,11 +11,11 @@ from functools import cache, partial
 from pathlib import Path
 
 from expel.core.errors import ExpelError, InputError
-from expel.core.limits import MEGABYTE
 from expel.core.programs import Execution, Sandbox
-from expel.core.rust import as_test_module
 from expel.core.text import one_line
+from expel.io.limits import MEGABYTE
 from expel.sandbox.process import CLOCK_PER_PROCESSOR_SECOND, OUTPUT_BYTES, ProcessSandbox
+from expel.sandbox.rust_source import as_test_module
 
 _COMPILER_SECONDS = 30
 _COMPILER_MEGABYTES = 4096

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from expel.core.chat_logs import tools_of
 from expel.core.errors import InputError
-from expel.core.message_formats import events
-from expel.learning.exchanges import Exchange, History, Message
+from expel.guidance.exchanges import Exchange, History, Message
+from expel.messages.chat_logs import tools_of
+from expel.messages.formats import events
 from expel.server.streams import StreamedCompletion, StreamedMessage, StreamedReply, StreamedResponse
 
 log = logging.getLogger(__name__)

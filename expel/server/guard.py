@@ -16,7 +16,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from expel.core.errors import InputError
-from expel.core.limits import MEGABYTE, REQUEST_BYTES
+from expel.io.limits import MEGABYTE, REQUEST_BYTES
 from expel.server.proxy import passes_unread
 from expel.server.rendering import bare_page, is_for_a_program, refusal
 from expel.server.scoping import prefix_of, without_prefix

@@ -12,12 +12,12 @@ from fastapi import APIRouter, Depends, HTTPException, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Scope
 
-from expel.core import limits
 from expel.core.calling import in_thread
 from expel.core.errors import InputError, describe
 from expel.experience import Experience
-from expel.learning.conversations import Conversations
-from expel.learning.exchanges import Exchange
+from expel.guidance.conversations import Conversations
+from expel.guidance.exchanges import Exchange
+from expel.io import limits
 from expel.server import dialects, thinking, upstream
 from expel.server.dialects import Body, Dialect
 from expel.server.scoping import Scoped, for_a_program

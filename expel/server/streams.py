@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Any
 
-from expel.core.limits import RECORD_BYTES
+from expel.io.limits import RECORD_BYTES
 
 
 class StreamedReply(ABC):

@@ -9,7 +9,7 @@ import logging
 import httpx2
 from fastapi import Request
 
-from expel.core.limits import load_json
+from expel.io.limits import load_json
 from expel.server import upstream
 
 log = logging.getLogger(__name__)

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, SecretStr
 
-from expel.core.identity import name_of
 from expel.evidence.arms import ABLATIONS, ARMS, checked
-from expel.learning.batches import LoneFailures
+from expel.journal.identity import name_of
+from expel.learners.paper.batches import LoneFailures
 from expel.settings.parsing import (
     alternatives,
     dask_address,

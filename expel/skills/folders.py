@@ -11,13 +11,13 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from expel.core import limits
 from expel.core.errors import InputError
-from expel.core.message_formats import as_text
 from expel.core.skills import Skill, SkillFile
 from expel.core.text import one_line
+from expel.io import limits
 from expel.io.rows import parse_yaml
 from expel.io.text import read_text
+from expel.messages.formats import as_text
 from expel.skills.library import folder_name, prepared
 
 log = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ from typing import Any
 
 from expel.core.calling import call
 from expel.core.errors import ExpelError, InputError, describe
-from expel.core.message_formats import as_text
 from expel.core.worlds import World
+from expel.messages.formats import as_text
 
 
 @dataclass(frozen=True)

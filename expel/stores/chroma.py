@@ -18,8 +18,8 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 
 from expel.core.errors import describe
-from expel.core.inherited import never_free
 from expel.core.protocols import Vectors
+from expel.io.inherited import never_free
 from expel.stores.vectors import SqlVectors
 
 log = logging.getLogger(__name__)

@@ -7,6 +7,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from copy import copy
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,7 @@ from filelock import FileLock
 
 from expel.core import search, standing
 from expel.core.errors import ExpelError, InputError, Stop
-from expel.core.records import Record, Trajectory
-from expel.core.redaction import Redact
+from expel.core.records import Record, Redact, Trajectory
 from expel.core.text import digest, wording
 from expel.stores import forking, identifiers
 from expel.stores.migrations import MIGRATIONS
@@ -40,7 +40,11 @@ class Database:
     """The file is opened, or created, at the first query. So a command that fails its checks leaves nothing."""
 
     def __init__(
-        self, path: Path, version: int = len(MIGRATIONS), redact: Redact = str, create: Callable[[], None] | None = None
+        self,
+        path: Path,
+        version: int = len(MIGRATIONS),
+        redact: Redact = copy,
+        create: Callable[[], None] | None = None,
     ) -> None:
         """With `create`, which makes the folder, only a write creates the file. Until then it reads as empty."""
         self.path = path

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import islice
 
 from expel.core.protocols import Embedder, Vectors
-from expel.core.shared_text import shared_sentences, without
+from expel.messages.shared_text import shared_sentences, without
 from expel.stores import forking, words
 from expel.stores.chroma import ChromaCache
 from expel.stores.vectors import SqlVectors

@@ -18,11 +18,11 @@ from typing import IO, Any, TextIO
 
 from pydantic import BaseModel
 
-from expel.core import limits
 from expel.core.errors import ExpelError, InputError
 from expel.core.insights import Batch, Revision
 from expel.core.records import Record, Trajectory
 from expel.core.skills import Skill
+from expel.io import limits
 from expel.io.text import check_file, stream_text
 from expel.io.writing import atomic_write, scratch_folder, sweep
 from expel.stores.database import Database

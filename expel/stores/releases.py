@@ -8,10 +8,10 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from expel.core import limits
 from expel.core.errors import ExpelError, InputError
 from expel.core.records import Trajectory
 from expel.core.releases import FORMAT, Manifest
+from expel.io import limits
 from expel.stores.database import Database, MemoryDatabase, check_sqlite
 
 _SQLITE = b"SQLite format 3\0"

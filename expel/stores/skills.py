@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from expel.core.protocols import Vectors
-from expel.core.redaction import MARK
 from expel.core.skills import Skill
 from expel.core.text import digest
+from expel.redaction.redactor import MARK
 from expel.stores.database import Database
 from expel.stores.index import TaskIndex
 

@@ -9,7 +9,7 @@ import numpy as np
 from expel.core.errors import InputError
 from expel.core.protocols import Vectors
 from expel.core.records import Trajectory
-from expel.core.shared_text import shared_sentences
+from expel.messages.shared_text import shared_sentences
 from expel.stores import words
 from expel.stores.database import Database
 

@@ -7,8 +7,8 @@ submitted does not say that it was right.
 from collections.abc import Mapping
 from typing import Any
 
-from expel.core.chat_logs import attempt_of, opening_of
-from expel.core.message_formats import Event, events
+from expel.messages.chat_logs import attempt_of, opening_of
+from expel.messages.formats import Event, events
 
 _INFO = ("exit_status", "model_stats")
 

@@ -11,11 +11,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from expel.core import limits
 from expel.core.columns import ANSWER_COLUMNS, FOOTER, column_key
 from expel.core.errors import InputError
 from expel.core.records import Task
 from expel.core.text import canonical, plural
+from expel.io import limits
 from expel.io.rows import TABLES, Row, kind_of, read_rows
 from expel.tasks import shapes
 from expel.tasks.choices import Labelled, read_choices, with_choices

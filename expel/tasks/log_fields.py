@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
-from expel.core.coercion import is_step
 from expel.core.errors import InputError
-from expel.core.message_formats import as_text, history, is_message
 from expel.core.text import some
+from expel.messages.coercion import is_step
+from expel.messages.formats import as_text, history, is_message
 from expel.tasks.coding_agents import as_steps
 
 _OURS = {

@@ -10,10 +10,10 @@ from itertools import count, groupby
 from pathlib import Path
 from typing import Any, TextIO
 
-from expel.core import limits
 from expel.core.errors import InputError
-from expel.core.message_formats import is_message
+from expel.io import limits
 from expel.io.text import check_file, stream_text
+from expel.messages.formats import is_message
 from expel.tasks.traces import Traces, is_telemetry
 
 Entry = tuple[int, Any]

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, TypeGuard
 
-from expel.core import limits
 from expel.core.columns import COLUMNS, column_key
 from expel.core.errors import InputError
-from expel.core.message_formats import as_text, events
 from expel.core.text import listed_texts
+from expel.io import limits
+from expel.messages.formats import as_text, events
 
 MISSING: Any = object()
 ASSERTIONS = "assert"

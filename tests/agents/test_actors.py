@@ -7,9 +7,9 @@ from support.loopback import completion
 
 from expel import Attempt, InputError, Task
 from expel.agents.replies import parse_answer, parse_command, parse_turn
-from expel.core.excerpts import shorten
 from expel.core.text import estimate_tokens
 from expel.evaluators.exact import exact_match
+from expel.messages.excerpts import shorten
 
 
 def stock(item):

@@ -8,7 +8,7 @@ from expel.core.text import canonical
 from expel.insights.proposals import Proposal, is_placeholder, parse
 from expel.insights.state import State
 from expel.insights.votes import Voting, judge
-from expel.learning.batches import chunks
+from expel.learners.paper.batches import chunks
 
 TEXTS = ["Check units.", "check  units", "Be brief!", "先读题。", "Ask twice: once is rude", "(none)", ""]
 VERBS = ["ADD", "EDIT", "UPVOTE", "DOWNVOTE"]

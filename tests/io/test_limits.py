@@ -9,7 +9,7 @@ import pyarrow.parquet
 import pytest
 
 from expel import Experience, InputError, Release
-from expel.core import limits
+from expel.io import limits
 
 HEADER = b'{"expel_store": 5}\n'
 READERS = {

@@ -7,7 +7,7 @@ import httpx2
 import pytest
 from support.providers import Provider
 
-from expel.core.boilerplate import split
+from expel.messages.boilerplate import split
 
 TASK = "Rename the parser module."
 RULES = "".join(f"Rule {number}: keep every function of this project short and typed.\n" for number in range(140))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from expel import Attempt, Task, Trajectory, Verdict
-from expel.learning.grouping import Neighbours
+from expel.learners.verified.grouping import Neighbours
 
 
 def sizes(*feedback):

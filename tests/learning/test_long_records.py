@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from support.loopback import text_of
 
 from expel import Attempt, Step, Task
-from expel.core.excerpts import shorten
 from expel.core.records import Trajectory
 from expel.core.text import estimate_tokens, quote
-from expel.core.transcripts import as_an_example, reading
+from expel.messages.excerpts import shorten
+from expel.messages.transcripts import as_an_example, reading
 
 ERROR, ENDING = "TypeError: zone is undefined", "FAIL: TZ must be UTC"
 

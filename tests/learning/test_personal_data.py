@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from expel.core.personal_data import masked
+from expel.redaction.personal_data import masked
 
 PERSONAL = {
     "[EMAIL]": [

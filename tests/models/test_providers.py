@@ -9,8 +9,8 @@ from support.loopback import Raw, Server, calling, completion, error
 from support.scripted import depot, parcels
 
 from expel import Experience, InputError
-from expel.core.coercion import as_attempt
 from expel.core.records import Usage
+from expel.messages.coercion import as_attempt
 from expel.models.prices import list_price
 from expel.server.streams import StreamedCompletion
 

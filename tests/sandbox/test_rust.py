@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from support.files import ROOT, blocks
 
 from expel import InputError, Task
-from expel.core import rust
-from expel.core.rust_syntax import items, masked
+from expel.sandbox import rust_source as rust
 from expel.sandbox.rust import rust_sandbox
+from expel.sandbox.rust_syntax import items, masked
 
 needs_rustc = pytest.mark.skipif(not shutil.which("rustc"), reason="rustc is not installed")
 needs_walls = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")

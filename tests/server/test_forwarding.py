@@ -12,7 +12,7 @@ import openai
 import pytest
 from support.scripted import LESSON
 
-from expel.core import limits
+from expel.io import limits
 
 TEXT = [{"type": "output_text", "text": "Nine.", "annotations": []}]
 ANSWER = {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": TEXT}

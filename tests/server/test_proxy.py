@@ -13,7 +13,7 @@ import pytest
 from support.loopback import Raw, calling, completion, error, text_of
 from support.scripted import LESSON
 
-from expel.core import limits
+from expel.io import limits
 
 KEY = "callers-own-key"
 HELLO = [{"role": "user", "content": "Where do lamps go?"}]

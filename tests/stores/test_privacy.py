@@ -8,7 +8,7 @@ from support.loopback import text_of
 from support.scripted import role
 
 from expel import Experience, InputError, Task
-from expel.core.redaction import redactor
+from expel.redaction.redactor import redactor
 
 # Put together here, so that no scanner takes this file for a leak.
 KEY = "sk-" + "proj-" + "Zq7x" * 8

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from expel.core.redaction import MARK, in_json, redactor
+from expel.redaction.redactor import MARK, in_json, redactor
 
 OUTPUTS = r"""
 PASS src/cart.test.ts

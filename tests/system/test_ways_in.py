@@ -15,7 +15,7 @@ from support.loopback import calling, text_of
 from support.scripted import LESSON, depot, parcels
 
 from expel import InputError
-from expel.core import limits
+from expel.io import limits
 
 
 def shell(code):

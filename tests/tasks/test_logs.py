@@ -18,7 +18,7 @@ from support.loopback import calling, text_of
 from support.scripted import LESSON
 
 from expel import Experience, InputError, Step
-from expel.core import limits
+from expel.io import limits
 from expel.tasks.logs import trajectory_of
 from expel.tasks.traces import Traces
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from expel.core.chat import Reply, Request
 from expel.core.errors import ExpelError, Stop, describe
-from expel.core.inherited import after_fork
+from expel.io.inherited import after_fork
 from expel.journal import scope
 from expel.models.hub import require_local_extra, silence_telemetry
 from expel.models.local.job import Job

@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 
 import httpx2
 
-from expel.core import limits
 from expel.core.errors import ExpelError, InputError
+from expel.io import limits
 from expel.io.http import user_agent
 from expel.tasks.benchmarks.catalogue import BENCHMARKS, benchmark_rows, found
 

@@ -1,0 +1,1 @@
+"""What an attempt is told: the insights and the examples that fit its task."""

@@ -1,0 +1,1 @@
+"""The learners, and the workspace that each is given."""

@@ -1,0 +1,51 @@
+"""What the verified learner reports."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from expel.core.insights import Revision
+from expel.core.reports import Report
+from expel.core.text import plural
+from expel.learners.verified.mix import MixChoice
+
+
+class VerifyReport(Report):
+    """The counts are of the whole run, also if it was resumed."""
+
+    candidates: int = 0
+    admitted: int = 0
+    rejected: int = 0
+    held: int = 0
+    retired: int = 0
+    insights: int = 0
+    """The length of the list now."""
+    mix: MixChoice | None = None
+    tested: bool = True
+    """False with `skip_gate`."""
+
+    @classmethod
+    def of(cls, revisions: Sequence[Revision]) -> Self:
+        proposed = [revision for revision in revisions if revision.trajectories]
+        admitted, rejected, held = (
+            sum(len(getattr(r, fate)) for r in proposed) for fate in ("applied", "rejected", "held")
+        )
+        retired = sum(len(revision.applied) for revision in revisions) - admitted
+        return cls(candidates=len(proposed), admitted=admitted, rejected=rejected, held=held, retired=retired)
+
+    def conclusion(self) -> str:
+        counts = f"{self.admitted:,} admitted, {self.rejected:,} rejected"
+        counts += f", {self.held:,} held for review" * bool(self.held)
+        retired = f" Retired {plural(self.retired, 'insight')}." * bool(self.retired)
+        listed = f"The list has {plural(self.insights, 'insight')}."
+        candidates = plural(self.candidates, "candidate")
+        done = f"Verified {candidates}" if self.tested else f"Wrote {candidates} and tested none"
+        return f"{done}: {counts}.{retired} {listed}"
+
+    def __str__(self) -> str:
+        caveat = "The training tasks chose these insights, so their counts are no test result. `expel eval` gives one."
+        lines = [
+            f"{self.conclusion()} {self.usage}.",
+            *([str(self.mix)] if self.mix else []),
+            *[caveat] * bool(self.admitted and self.tested),
+        ]
+        return "\n".join([*lines, *self.troubles()])

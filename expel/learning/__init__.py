@@ -1,1 +1,0 @@
-"""Across tasks: gather experience, extract insights from it, recall both for a new task."""
