@@ -13,7 +13,6 @@ from expel.core.errors import InputError, StaleError
 from expel.core.protocols import Index, Pool, SkillStore
 from expel.core.records import Trajectory
 from expel.core.reports import Deletion, ImportReport
-from expel.guidance.recall import Recall
 from expel.insights.log import InsightLog
 from expel.io.writing import atomic_write
 from expel.pool import recording, withdrawing
@@ -33,7 +32,7 @@ class Trajectories:
     _erase: Callable[[Sequence[str]], None]
     _releases_holding: Callable[[Sequence[Trajectory]], list[str]]
     _exists: Callable[[], bool]
-    _recall: Callable[[], Recall]
+    _examples: Callable[[], Iterable[tuple[str, Trajectory]]]
 
     def __iter__(self) -> Iterator[Trajectory]:
         return iter(self.select())
@@ -91,7 +90,7 @@ class Trajectories:
 
     def examples(self, *, offset: int = 0, limit: int | None = None) -> list[Trajectory]:
         """The successes that a task may be shown, and that a release would hold, in the order of their tasks."""
-        examples = _distinct(example for _, example in self._recall().stored_examples())
+        examples = _distinct(example for _, example in self._examples())
         return list(islice(examples, offset, None if limit is None else offset + limit))
 
     def approve(self, *trajectory_ids: str) -> list[Trajectory]:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from expel.redaction.redactor import MARK, in_json, redactor
+from expel.redaction.redactor import MARK, redactor
 
 OUTPUTS = r"""
 PASS src/cart.test.ts
@@ -128,5 +128,5 @@ def test_a_password_in_such_a_place_is_still_taken_out(place, password):
 
 def test_a_count_of_passed_tests_in_structured_data_is_unchanged():
     counts = {"pass": 1204, "fail": 0, "by_file": [{"pass": "src/cart.test.ts"}]}
-    assert in_json(counts, redactor()) == counts
-    assert in_json({"user": "deploy", "pass": "hunter22"}, redactor())["pass"] == MARK
+    assert redactor()(counts) == counts
+    assert redactor()({"user": "deploy", "pass": "hunter22"})["pass"] == MARK

@@ -68,7 +68,7 @@ def test_a_folder_of_the_released_templates_is_accepted(experience):
     for name in RELEASED["templates"]["all"]:
         Path("prompts", name).write_text("Be brief.")
     assert experience.run("Where?", prompts="prompts").answer == "yes"
-    assert {*RELEASED["templates"]["all"]} <= {path.name for path in ROOT.glob("expel/*/prompts/*.j2")}
+    assert {*RELEASED["templates"]["all"]} <= {path.name for path in ROOT.glob("expel/**/prompts/*.j2")}
 
 
 @pytest.fixture
