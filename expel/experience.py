@@ -13,35 +13,23 @@ from typing import Any, Self, Unpack
 
 from expel.commands import change, estimate, judge, learn, report
 from expel.commands.audit import audit
-from expel.commands.doctor import doctor
+from expel.commands.doctor import Checkup, doctor
 from expel.commands.evaluate import cross_validate, evaluate
 from expel.commands.learn import LearnReport
 from expel.commands.online import keep_learning
 from expel.commands.record import give_verdict, record
 from expel.commands.release import holding, release
-from expel.commands.run import run
+from expel.commands.run import RunReport, run
 from expel.commands.serving import Serving
 from expel.commands.session import Session, open_session
 from expel.commands.skills import Skills
-from expel.commands.status import status
+from expel.commands.status import Status, status
 from expel.commands.transfer import transfer
 from expel.core.errors import InputError, NotFound
 from expel.core.guidance import Guidance
 from expel.core.records import Task, Trajectory, Usage
 from expel.core.releases import Manifest
-from expel.core.reports import (
-    Checkup,
-    ExtractReport,
-    GatherReport,
-    JudgeReport,
-    Origin,
-    Progress,
-    RegradeReport,
-    Run,
-    RunAttempt,
-    RunReport,
-    Status,
-)
+from expel.core.reports import ExtractReport, Origin, Progress, Run, RunAttempt
 from expel.evidence.agreement import Agreement, with_known_verdicts
 from expel.evidence.comparison import Comparison
 from expel.factories.guidance import recall_of, served
@@ -56,6 +44,7 @@ from expel.insights.effects import Audit
 from expel.insights.log import InsightLog
 from expel.messages.coercion import verdict_of
 from expel.pool import recording
+from expel.pool.reports import GatherReport, JudgeReport, RegradeReport
 from expel.pool.trajectories import Trajectories
 from expel.runners.sync import blocking, in_background, threaded
 from expel.settings import options, sources, typed

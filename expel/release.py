@@ -5,10 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from expel.commands.release import diff
+from expel.commands.release import ReleaseDiff, diff
 from expel.core.guidance import Guidance
 from expel.core.records import Task, Trajectory
-from expel.core.releases import Manifest, ReleaseDiff
+from expel.core.releases import Manifest
 from expel.factories.releases import open_release
 from expel.factories.tasks import read_task
 from expel.runners.sync import threaded

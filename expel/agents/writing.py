@@ -5,9 +5,10 @@ from functools import partial
 from expel.agents.conversation import Replay, opening
 from expel.core.chat import Message, Request
 from expel.core.guidance import Guidance
-from expel.core.programs import Language, Sandbox, as_action, code_in, code_of_action
+from expel.core.programs import Language, Sandbox
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Attempt, Step, Task
+from expel.messages.code import as_action, code_in, code_of_action
 
 
 async def write_text(model: ChatModel, prompts: Prompts, task: Task, guidance: Guidance) -> Attempt:

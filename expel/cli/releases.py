@@ -11,7 +11,7 @@ from expel.cli.arguments import Force
 from expel.cli.command import Call, Output, command
 from expel.cli.history import difference_lines
 from expel.cli.render import brief, plain, table
-from expel.core.releases import ExampleRef
+from expel.commands.release import ExampleRef
 from expel.core.text import plural
 from expel.release import Release
 from expel.settings.options import RELEASE

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from expel.cli.command import Call, Output, command
-from expel.core.extras import require_extra
 from expel.experience import Experience
+from expel.io.extras import require_extra
 from expel.settings.options import PAGES, SERVE
 
 app = typer.Typer()

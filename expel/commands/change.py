@@ -10,12 +10,13 @@ from expel.commands.session import Session
 from expel.core.errors import UnknownScale
 from expel.core.protocols import Pool
 from expel.core.records import Task, Trajectory
-from expel.core.reports import GatherReport, RegradeReport, Report
+from expel.core.reports import Report
 from expel.core.text import digest, plural
 from expel.factories.evaluators import evaluator, grader
 from expel.factories.remembered import remember_evaluator
 from expel.insights import withdrawals
 from expel.pool.regrading import Regrading, outdated, passed_by, retire_trials, withdraw_unscaled
+from expel.pool.reports import GatherReport, RegradeReport
 from expel.pool.withdrawing import without_withdrawn
 
 log = logging.getLogger(__name__)

@@ -5,6 +5,9 @@ import logging
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import Literal
+
+from pydantic import computed_field
 
 from expel.agents.replies import parse_answer
 from expel.agents.tools import by_name
@@ -12,8 +15,7 @@ from expel.core.calling import call, in_thread
 from expel.core.chat import ask
 from expel.core.errors import CutOff, ExpelError, InputError, ModelError, TooLong, Truncated, describe
 from expel.core.protocols import ChatModel
-from expel.core.records import Attempt, Record, Task, Usage
-from expel.core.reports import Checkup, Finding
+from expel.core.records import Attempt, Record, Task, Text, Usage
 from expel.core.text import plural, some
 from expel.factories import models
 from expel.factories.actors import drafter
@@ -35,6 +37,27 @@ _WINDOW = 10_000
 """In tokens: a prompt with a full list and three long examples."""
 _SAMPLE = 3
 """The tasks that an evaluator is tried on if it calls a model or runs code."""
+
+
+class Finding(Record):
+    check: str
+    status: Literal["ok", "warning", "failed"]
+    message: Text
+    """Unless all is well, it says what to change."""
+
+
+class Checkup(Record):
+    findings: tuple[Finding, ...]
+    usage: Usage
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def ok(self) -> bool:
+        """Whether no check failed. There may be warnings."""
+        return all(finding.status != "failed" for finding in self.findings)
+
+    def __str__(self) -> str:
+        return "\n".join(f"{finding.status:8}{finding.check}: {finding.message}" for finding in self.findings)
 
 
 class _Unsuitable(Exception):

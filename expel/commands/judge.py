@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from expel.commands.session import Session
 from expel.core.records import Trajectory
-from expel.core.reports import JudgeReport
 from expel.evidence.agreement import Agreement, measure
 from expel.factories.evaluators import evaluator, grader
 from expel.factories.tasks import sample
 from expel.journal import scope
 from expel.pool.recording import judge_waiting
+from expel.pool.reports import JudgeReport
 from expel.retry import memory
 
 

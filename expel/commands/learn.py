@@ -11,7 +11,7 @@ from expel.core.errors import InputError
 from expel.core.guidance import within_budget
 from expel.core.protocols import StoredRun, Writer
 from expel.core.records import Record, Task, Usage
-from expel.core.reports import ExtractReport, GatherReport, Problem, Report
+from expel.core.reports import ExtractReport, Problem, Report
 from expel.core.text import plural, wording
 from expel.evidence.classes import check_metric
 from expel.evidence.validation import Validation, hold_back
@@ -27,6 +27,7 @@ from expel.learners.verified.reports import VerifyReport
 from expel.pool import gather as gathering
 from expel.pool.labels import add_labels
 from expel.pool.regrading import Regrading
+from expel.pool.reports import GatherReport
 from expel.settings.schema import Settings
 
 log = logging.getLogger(__name__)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from expel.core.errors import InputError
-from expel.core.records import Trajectory
-from expel.core.releases import ExampleRef, Made, Manifest, ReleaseDiff
+from expel.core.insights import Difference
+from expel.core.records import Record, Trajectory
+from expel.core.releases import Made, Manifest
 from expel.core.text import well_formed
 from expel.factories.guidance import offered_skills, recall_of
 from expel.factories.releases import OpenRelease, frozen, open_release
@@ -14,6 +15,29 @@ from expel.insights.log import InsightLog
 from expel.insights.versions import differences
 from expel.io.writing import atomic_write
 from expel.settings.schema import Settings
+
+
+class ExampleRef(Record):
+    id: str
+    task: str
+    answer: str | None
+
+
+class ReleaseDiff(Record):
+    """What changed from an old release to a new one."""
+
+    insights: tuple[Difference, ...]
+    reordered: bool
+    """Whether the insights that both have stand in another order."""
+    examples_added: tuple[ExampleRef, ...]
+    examples_removed: tuple[ExampleRef, ...]
+    skills: dict[str, tuple[int | None, int | None]]
+    """By name, the old version and the new."""
+    settings: dict[str, tuple[int | str | None, int | str | None]]
+
+    @property
+    def empty(self) -> bool:
+        return not any(value for _, value in self)
 
 
 def release(path: Path, store: Store, log: InsightLog, settings: Settings, *, replace: bool) -> Manifest:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from expel.core.protocols import RunLog
 from expel.core.records import now
-from expel.core.reports import ExtractReport, GatherReport, Report, Run
+from expel.core.reports import ExtractReport, Report, Run
 from expel.evidence.comparison import Comparison
 from expel.evidence.validation import Validation
 from expel.insights.effects import Audit
 from expel.insights.status import InsightStatus
 from expel.learners.verified.reports import VerifyReport
+from expel.pool.reports import GatherReport
 from expel.skills.reports import Evolution, Exploration
 
 

@@ -4,12 +4,26 @@ from uuid import uuid4
 
 from expel.commands.session import Session
 from expel.core.calling import in_thread
+from expel.core.guidance import Guidance
 from expel.core.records import Attempt, Task
-from expel.core.reports import RunReport
+from expel.core.reports import Report
 from expel.factories.guidance import served
 from expel.factories.methods import agent_of
 from expel.journal import scope
 from expel.retry.trials import act
+
+
+class RunReport(Report):
+    attempt: Attempt = Attempt()
+    guidance: Guidance
+
+    @property
+    def answer(self) -> str | None:
+        return self.attempt.answer
+
+    def __str__(self) -> str:
+        unanswered = "(no answer)" if self.attempt.reward is None else f"Reward: {self.attempt.reward:g}"
+        return "\n".join(self.troubles()) or self.answer or unanswered
 
 
 async def run(task: Task, session: Session) -> RunReport:

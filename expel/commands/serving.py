@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from expel.commands.release import diff, reopened
+from expel.commands.release import ReleaseDiff, diff, reopened
 from expel.core.insights import Insight
-from expel.core.releases import Made, ReleaseDiff
+from expel.core.releases import Made
 from expel.factories.providers import endpoint_of
 from expel.factories.stores import Store, scope_id
 from expel.guidance.conversations import Conversations

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from expel.core import metrics
 from expel.core.calling import in_thread
-from expel.core.extras import require_extra
 from expel.core.insights import Insight
 from expel.core.protocols import R, StoredRun
 from expel.core.records import Task
@@ -30,6 +29,7 @@ from expel.factories.stores import Store, store_of
 from expel.guidance.recall import Recall
 from expel.guidance.thoughts import ThoughtIndex
 from expel.insights.log import InsightLog
+from expel.io.extras import require_extra
 from expel.journal import scope
 from expel.journal.attempts import CachedAttempts, Try
 from expel.journal.cache import Cache

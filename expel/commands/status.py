@@ -1,10 +1,47 @@
 """status."""
 
-from expel.core.reports import Problem, Status
+from pydantic import computed_field
+
+from expel.core.records import Record, Usage
+from expel.core.reports import Problem, RunSummary
 from expel.factories.stores import Store
 from expel.insights.log import InsightLog
 from expel.learners.paper.batches import lone_failures, new_batches
 from expel.settings.schema import Settings
+
+
+class Status(Record):
+    tasks: int
+    solved: int
+    trajectories: int
+    successes: int
+    failures: int
+    waiting: int
+    """Trajectories without a verdict."""
+    unapproved: int
+    """Successes from the proxy that are no examples until a person approves them."""
+    lone_failures: int
+    """Failures of tasks never solved, which `extract` takes only with the option of that name."""
+    insights: int
+    skills: int
+    held_changes: int
+    """Operations of a model that wait for review."""
+    pending_tasks: int
+    """Given to `gather`, which has not finished with them."""
+    pending_batches: int
+    """What the next `extract` would take."""
+    problems: tuple[Problem, ...]
+    embedder: str | None
+    mix: str
+    """Whether new tasks get `insights`, `examples` or `both`, as the verified learner chose."""
+    spending: dict[str, Usage]
+    """By model, over the store's whole life."""
+    runs: tuple[RunSummary, ...]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def usage(self) -> Usage:
+        return sum(self.spending.values(), Usage())
 
 
 def status(store: Store, log: InsightLog, settings: Settings) -> Status:

@@ -11,7 +11,6 @@ from expel.core.insights import Batch, Revision
 from expel.core.records import Attempt, Record, Task, Trajectory, Usage, Verdict
 from expel.core.reports import Origin, Report, Run, Told
 from expel.core.skills import Skill
-from expel.core.turns import ReplyKey, Turn
 
 if TYPE_CHECKING:
     import numpy as np
@@ -212,28 +211,6 @@ class Log(Protocol):
         """The versions that were undone."""
 
 
-class Batches(Protocol):
-    """The extraction plan, and how far it has got."""
-
-    def unbatched_pairs(self) -> list[tuple[str, str]]:
-        """Ids of a task's first success and one of its failures, in task and then trial order."""
-
-    def unbatched_successes(self) -> list[str]:
-        """Ids of first successes that are in no chunk, in task order."""
-
-    def unbatched_failures(self, *, with_feedback: bool) -> list[str]:
-        """Ids of the failures of tasks that were never solved, and that no gathering is still trying."""
-
-    def add(self, batches: Iterable[Batch]) -> None: ...
-
-    def pending(self) -> list[Batch]: ...
-
-    def is_done(self, batch: Batch) -> bool: ...
-
-    def save(self, batch: Batch) -> None:
-        """Saves the result of a try. A batch without a `problem` is done."""
-
-
 class SkillStore(Protocol):
     def transaction(self) -> AbstractContextManager[object]: ...
 
@@ -247,46 +224,6 @@ class SkillStore(Protocol):
 
     def ranked(self, texts: Sequence[str], query: str) -> list[int]:
         """Their positions, the nearest to the query first."""
-
-
-class Turns(Protocol):
-    def transaction(self) -> AbstractContextManager[None]: ...
-
-    def find(self, asked: str, reply: ReplyKey, caller: str, hint: str, *, exactly: bool) -> Turn | None:
-        """The turn with that request that is most alike. Unless `exactly`, its reply may have been another."""
-
-    def after(self, parent: Turn, asked: Sequence[str]) -> Turn | None:
-        """The latest that went on from `parent` with one of these requests."""
-
-    def repeated(self, asked: str, caller: str, hint: str) -> Turn | None:
-        """The turn with that request in the trajectory `hint`, or else the caller's latest, if it has just failed."""
-
-    def claim(self, turn: Turn) -> bool:
-        """Whether it has its whole reply, and no other request has gone on from it. Now one has."""
-
-    def release(self, turn: Turn) -> None: ...
-
-    def add(self, turn: Turn) -> Turn:
-        """Returns it as it is stored: with its position, and its new insertions redacted."""
-
-    def answer(self, turn: Turn, reply: ReplyKey, *, whole: bool) -> None: ...
-
-
-class OnlineCursor(Protocol):
-    """How far learning has got with the verdicts."""
-
-    @property
-    def verdicts(self) -> int: ...
-
-    @property
-    def unread(self) -> int: ...
-
-    def fail(self, message: str) -> None:
-        """Never raises. If the store cannot take the message, `save_failure` tries again."""
-
-    def save_failure(self) -> None: ...
-
-    def lock(self) -> AbstractContextManager[object]: ...
 
 
 class Journal(Protocol):

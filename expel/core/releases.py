@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from pydantic import Field
 
-from expel.core.insights import Difference, Insight
+from expel.core.insights import Insight
 from expel.core.records import Record, Trajectory, now
 from expel.core.skills import Skill
 from expel.core.text import plural
@@ -62,26 +62,3 @@ class Made(Record):
     @property
     def name(self) -> str:
         return PurePath(self.path).name
-
-
-class ExampleRef(Record):
-    id: str
-    task: str
-    answer: str | None
-
-
-class ReleaseDiff(Record):
-    """What changed from an old release to a new one."""
-
-    insights: tuple[Difference, ...]
-    reordered: bool
-    """Whether the insights that both have stand in another order."""
-    examples_added: tuple[ExampleRef, ...]
-    examples_removed: tuple[ExampleRef, ...]
-    skills: dict[str, tuple[int | None, int | None]]
-    """By name, the old version and the new."""
-    settings: dict[str, tuple[int | str | None, int | str | None]]
-
-    @property
-    def empty(self) -> bool:
-        return not any(value for _, value in self)

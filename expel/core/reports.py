@@ -1,13 +1,12 @@
 """What the commands return. Each prints as a short summary, and `model_dump()` gives the CLI's JSON."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import computed_field, model_validator
 
 from expel.core.guidance import Guidance, left_out_note
-from expel.core.insights import Insight
-from expel.core.records import Attempt, Record, Text, Trajectory, Usage
+from expel.core.records import Record, Text, Trajectory, Usage
 from expel.core.text import plural
 
 
@@ -66,38 +65,6 @@ class Report(Record):
         return [*lines, f"Stopped: {self.stopped}"] if self.stopped else lines
 
 
-class GatherReport(Report):
-    tasks: int
-    solved: int
-    errors: int
-    solved_by_trial: tuple[int, ...]
-    """Cumulative, with the trials of earlier runs. The first entry is the score at first attempt."""
-    already_done: int = 0
-    """Tasks that an earlier run had finished."""
-    regraded: int = 0
-    """Stored attempts whose verdict changed, because the evaluator or an expected answer had."""
-    unparsable: float = 0
-    """The share of a built-in actor's replies that could not be read."""
-    notes: tuple[Text, ...] = ()
-
-    def conclusion(self) -> str:
-        curve = ", ".join(map(str, self.solved_by_trial))
-        first = f"Solved {self.solved_by_trial[0]:,} of {plural(self.tasks, 'task')} at the first attempt"
-        retried = f", and {self.solved:,} with retries that knew the verdict (after each trial: {curve})"
-        return f"{first}{retried if self.solved_by_trial[1:] else ''}."
-
-    def __str__(self) -> str:
-        lines = [f"{self.conclusion()} {self.usage}."]
-        if self.unparsable:
-            lines.append(f"Replies that could not be read: {self.unparsable:.1%}.")
-        if self.already_done:
-            advice = " Raise --max-trials to go on with the unsolved." if self.solved < self.already_done else ""
-            skipped = plural(self.already_done, "task")
-            lines.append(f"Skipped {skipped} that an earlier run had finished, with its agent and model.{advice}")
-            lines[-1] += " To try them again, add --redo, or use a new --store."
-        return "\n".join([*lines, *self.notes, *self.troubles()])
-
-
 class ExtractReport(Report):
     batches: int = 0
     """Batches finished by this command."""
@@ -131,121 +98,6 @@ class ExtractReport(Report):
         rejections = [f"Most operations were rejected, most often because {self.commonest_rejection}. {advice}"]
         notes = [*rejections * bool(self.commonest_rejection), *left_out_note(self.left_out)]
         return "\n".join([f"{self.conclusion()} {self.usage}.", *notes, *self.troubles()])
-
-
-class JudgeReport(Report):
-    succeeded: int
-    failed: int
-    undecided: int
-    """They go on waiting."""
-
-    def __str__(self) -> str:
-        counts = f"{self.succeeded:,} succeeded, {self.failed:,} failed, {self.undecided:,} undecided"
-        return "\n".join([f"Judged: {counts}. {self.usage}.", *self.troubles()])
-
-
-class Finding(Record):
-    check: str
-    status: Literal["ok", "warning", "failed"]
-    message: Text
-    """Unless all is well, it says what to change."""
-
-
-class Checkup(Record):
-    findings: tuple[Finding, ...]
-    usage: Usage
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def ok(self) -> bool:
-        """Whether no check failed. There may be warnings."""
-        return all(finding.status != "failed" for finding in self.findings)
-
-    def __str__(self) -> str:
-        return "\n".join(f"{finding.status:8}{finding.check}: {finding.message}" for finding in self.findings)
-
-
-class Rejection(Record):
-    line: int
-    reason: Text
-
-
-class ImportReport(Record):
-    imported: int
-    duplicates: int
-    rejected: tuple[Rejection, ...]
-    waiting: int
-    """Those of the imported that have no verdict."""
-    deleted: int = 0
-    """Those of the duplicates that were deleted from this store. They stay deleted."""
-    excluded: int = 0
-    """Those of the imported whose task a person withdrew. They are neither examples nor learned from."""
-    tasks: int = 0
-    """How many different tasks the imported belong to."""
-    notes: tuple[Text, ...] = ()
-    """How the records' fields were read."""
-    dry_run: bool = False
-    first: Trajectory | None = None
-    """In a dry run, the first record as it would be stored."""
-
-    def __str__(self) -> str:
-        waiting = f" ({self.waiting:,} without a verdict)" if self.waiting else ""
-        lines = [f"Line {rejection.line}: {rejection.reason}" for rejection in self.rejected[:20]]
-        lines += [f"... and {len(self.rejected) - 20:,} more."] if self.rejected[20:] else []
-        counts = f"{plural(self.duplicates, 'duplicate')}, {len(self.rejected):,} rejected"
-        lines += [f"{self.deleted:,} of the duplicates were deleted before, and stay deleted."] * bool(self.deleted)
-        lines += [f"{self.excluded:,} are excluded, because a person withdrew their task."] * bool(self.excluded)
-        verb, tasks = "Would import" if self.dry_run else "Imported", f" They belong to {plural(self.tasks, 'task')}."
-        return "\n".join(
-            [*lines, *self.notes, f"{verb} {self.imported:,}{waiting}; {counts}.{tasks * bool(self.tasks)}"]
-        )
-
-
-class RegradeReport(Report):
-    regraded: int
-    changed: int
-    """Those of them whose verdict changed."""
-    withdrawn: int
-    """Those of the changed that had been successes, and are no longer shown as examples."""
-    kept: int = 0
-    """The verdicts that people gave, which were left as they are."""
-    flagged: tuple[str, ...] = ()
-    """The ids of the insights that were learned from the old verdicts."""
-    notes: tuple[Text, ...] = ()
-
-    def __str__(self) -> str:
-        changes = f"{plural(self.withdrawn, 'success', 'successes')} now failed"
-        changes += f", and {plural(self.changed - self.withdrawn, 'failure')} now passed"
-        summary = f"Judged {plural(self.regraded, 'attempt')} again: {changes}. {self.usage}."
-        kept = f"Kept {plural(self.kept, 'verdict')} that people gave. To replace those too, add --overrule."
-        return "\n".join([summary, *[kept] * bool(self.kept), *self.notes, *self.troubles()])
-
-
-class Deletion(Record):
-    deleted: tuple[str, ...]
-    insights: tuple[Insight, ...]
-    """Those whose wording or votes came from the deleted trajectories. They stay; count 0 means already removed."""
-    changes: tuple[str, ...]
-    """Ids of the held changes that came from them."""
-    suspended: tuple[str, ...] = ()
-    """Ids of those insights that have no other source, and are kept out of guidance until a person confirms them."""
-    others: tuple[str, ...] = ()
-    """Ids of the other attempts at the same tasks, which stay stored and may hold the same text."""
-    releases: tuple[str, ...] = ()
-    """Paths of the releases made from this store that still hold their text."""
-
-
-class RunReport(Report):
-    attempt: Attempt = Attempt()
-    guidance: Guidance
-
-    @property
-    def answer(self) -> str | None:
-        return self.attempt.answer
-
-    def __str__(self) -> str:
-        unanswered = "(no answer)" if self.attempt.reward is None else f"Reward: {self.attempt.reward:g}"
-        return "\n".join(self.troubles()) or self.answer or unanswered
 
 
 class RunSummary(Record):
@@ -293,37 +145,3 @@ class Run(RunSummary):
     report: dict[str, Any] | None
     """The command's JSON. None if it was interrupted before it could report."""
     origin: Origin | None = None
-
-
-class Status(Record):
-    tasks: int
-    solved: int
-    trajectories: int
-    successes: int
-    failures: int
-    waiting: int
-    """Trajectories without a verdict."""
-    unapproved: int
-    """Successes from the proxy that are no examples until a person approves them."""
-    lone_failures: int
-    """Failures of tasks never solved, which `extract` takes only with the option of that name."""
-    insights: int
-    skills: int
-    held_changes: int
-    """Operations of a model that wait for review."""
-    pending_tasks: int
-    """Given to `gather`, which has not finished with them."""
-    pending_batches: int
-    """What the next `extract` would take."""
-    problems: tuple[Problem, ...]
-    embedder: str | None
-    mix: str
-    """Whether new tasks get `insights`, `examples` or `both`, as the verified learner chose."""
-    spending: dict[str, Usage]
-    """By model, over the store's whole life."""
-    runs: tuple[RunSummary, ...]
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def usage(self) -> Usage:
-        return sum(self.spending.values(), Usage())

@@ -1,21 +1,14 @@
 """Pure functions on text: identity, size and quoting."""
 
-import ast
 import hashlib
 import json
 import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
 
-_REASONING = re.compile(
-    r"<(think|thinking|reasoning)>.*?(?:</\1>|\Z)|(?-i:\[THINK\].*?(?:\[/THINK\]|\Z))", re.DOTALL | re.IGNORECASE
-)
-_UNOPENED_REASONING = re.compile(r"\A.*(?:</(?:think|thinking|reasoning)>|\[/THINK\])", re.DOTALL | re.IGNORECASE)
 _SORTED = json.JSONEncoder(sort_keys=True)
-_QUOTED = r"""(?:")(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+(?:')"""
 _CUT = " [...]"
 _APOSTROPHES = str.maketrans("", "", "'\u2019")
 _PUNCTUATION = re.compile(r"""[;:!?"()\[\]\u2013\u2014\u201c\u201d\u3001\u3002]|[.,](?!\d)|-(?! ?\d)""")
@@ -48,15 +41,6 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def listed_texts(text: str) -> list[str]:
-    """The items of a list of texts, as JSON, Python or NumPy writes one. Empty for anything else."""
-    if not re.fullmatch(rf"\s*\[(?:\s*(?:{_QUOTED})\s*,?)++\s*\]\s*", text):
-        return []
-    with suppress(ValueError, SyntaxError):
-        return [json.loads(one) if one[0] == '"' else ast.literal_eval(one) for one in re.findall(_QUOTED, text)]
-    return []
-
-
 def estimate_tokens(text: str) -> int:
     """A count that needs no tokenizer: four ASCII characters a token, any other character one."""
     plain = len(text.encode("ascii", "ignore"))
@@ -77,27 +61,5 @@ def quote(text: str) -> str:
     return "\n".join(f"> {line}" for line in text.splitlines())
 
 
-def without_reasoning(reply: str) -> str:
-    """Drops `<think>` blocks and Mistral's `[THINK]`, also one never closed and one that the chat template opened."""
-    return _UNOPENED_REASONING.sub("", _REASONING.sub("", reply)).strip()
-
-
-def verdict_in(reply: str, *words: str) -> tuple[str | None, str]:
-    """The word of the last `Verdict: word` that ends a line, and the reply without it. Quoted lines have none."""
-    line = re.compile(
-        rf"(?:^[^\w>\n]*|(?<=[.!] )\**)verdict[\W_]*({'|'.join(words)})[^\w\n]*$", re.IGNORECASE | re.MULTILINE
-    )
-    own = re.sub(r"(?m)^\s*>.*", "", reply)
-    return next(map(str.lower, reversed(line.findall(own))), None), line.sub("", reply).strip()
-
-
 def cut(text: str, width: int) -> str:
     return text if len(text) <= width else text[:width] + _CUT
-
-
-def differing(one: str, other: str, characters: int) -> tuple[str, str]:
-    """Both cut short, but so that the place where they part is kept."""
-    shared = next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
-    start = max(0, shared - characters // 4) if one != other and max(len(one), len(other)) > characters else 0
-    opening = "\u2026" * bool(start)
-    return cut(opening + one[start:], characters), cut(opening + other[start:], characters)

@@ -13,9 +13,9 @@ from typing import Any
 
 from expel.core.environments import Environment, Episode, Observation
 from expel.core.errors import ExpelError, InputError
-from expel.core.extras import require_extra
 from expel.core.records import Task
 from expel.core.text import one_line
+from expel.io.extras import require_extra
 from expel.io.processes import kill_group
 
 _MANUAL = """The commands, where names carry their number, as in "mug 2":

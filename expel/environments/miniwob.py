@@ -13,9 +13,9 @@ from typing import Any
 
 from expel.core.environments import Observation
 from expel.core.errors import InputError
-from expel.core.extras import require_extra
 from expel.core.records import Task
 from expel.environments.browser import Browser, BrowserTab
+from expel.io.extras import require_extra
 
 _START = """seed => {
     Math.seedrandom(seed); core.EPISODE_MAX_TIME = 1e7; core.startEpisodeReal();

@@ -9,8 +9,8 @@ from importlib.resources import files
 from types import SimpleNamespace
 from typing import Any
 
-from expel.core.extras import require_extra
 from expel.core.text import one_line
+from expel.io.extras import require_extra
 
 _TASK = re.compile(
     r"(?:craft|get|make|obtain|collect|gather|have) (?:(\d{1,6}) |an? |one )?(.+?)(?: (?:using|from) .*)?\.?"

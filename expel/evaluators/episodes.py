@@ -3,7 +3,7 @@
 from expel.core.environments import longest_repeat
 from expel.core.errors import InputError
 from expel.core.records import Attempt, Task, Verdict
-from expel.core.scores import by_score
+from expel.messages.scores import by_score
 
 _PAPER_REPEATS = 3
 

@@ -6,9 +6,9 @@ from collections import Counter
 from itertools import pairwise
 
 from expel.core.records import Attempt, Task, Verdict
-from expel.core.scores import reaches
 from expel.evaluators.characters import UNSPACED
 from expel.evaluators.exact import matches, normalise
+from expel.messages.scores import reaches
 
 _CLOSED = {"yes", "no", "noanswer", "是", "不是", "否", "はい", "いいえ", "ใช่", "ไม่ใช่"}
 _UNSPACED_RUN = re.compile(rf"([\u2018\u201c]?[{UNSPACED}][{UNSPACED} \u2014-\u2026]*)")

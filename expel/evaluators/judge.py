@@ -6,7 +6,7 @@ from expel.core.chat import ask
 from expel.core.errors import ModelError, Undecided
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Attempt, Task, Trajectory, Verdict
-from expel.core.text import verdict_in
+from expel.messages.replies import verdict_in
 from expel.messages.transcripts import reading
 
 TRIES = 2

@@ -11,9 +11,9 @@ from typing import Any
 from expel.core.chat import CHOICE_FIELD
 from expel.core.errors import InputError
 from expel.core.records import Attempt, Task, Verdict
-from expel.core.text import listed_texts
 from expel.evaluators.presentation import alike, layers, without_markup
 from expel.messages.formats import as_text
+from expel.messages.replies import listed_texts
 
 _SEPARATORS = (re.compile(r"[,;\n\u3001]|\s(?:and|&)\s"), re.compile(r",(?!\d{3}\b)|[;\n\u3001]|\s(?:and|&)\s"))
 """The second leaves the comma in 1,000."""

@@ -2,8 +2,9 @@
 
 import ast
 
-from expel.core.programs import Language, Sandbox, parsed
+from expel.core.programs import Language, Sandbox
 from expel.core.records import Attempt, Task, Verdict
+from expel.messages.code import parsed
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 

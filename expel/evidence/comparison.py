@@ -9,7 +9,7 @@ from expel.core import metrics
 from expel.core.metrics import Finding, Metric
 from expel.core.records import Attempt, Record, Text, Trajectory, Usage, Verdict, unparsable_share
 from expel.core.reports import Report, RunAttempt
-from expel.core.text import differing, estimate_tokens, plural, some
+from expel.core.text import cut, estimate_tokens, plural, some
 from expel.evidence import macro_f1, paired
 from expel.evidence.classes import Classes, ClassResult, are_classes, class_results
 from expel.evidence.paired import Contrast
@@ -19,6 +19,14 @@ _ANSWER_CHARACTERS = 200
 _DOUBT = "Errors hit the two arms unequally on {}. The interval and the verdict allow for any result there."
 _ByTask = Sequence[Sequence[Trajectory]]
 """One arm's attempts at each task."""
+
+
+def differing(one: str, other: str, characters: int) -> tuple[str, str]:
+    """Both cut short, but so that the place where they part is kept."""
+    shared = next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+    start = max(0, shared - characters // 4) if one != other and max(len(one), len(other)) > characters else 0
+    opening = "\u2026" * bool(start)
+    return cut(opening + one[start:], characters), cut(opening + other[start:], characters)
 
 
 class ArmResult(Contrast):

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from expel.core.environments import Corpus, Environment
 from expel.core.errors import InputError
-from expel.core.extras import require_extra
 from expel.core.programs import Sandbox
 from expel.core.protocols import Agent, ChatModel, Journal
 from expel.core.skills import Skill
@@ -24,6 +23,7 @@ from expel.factories.functions import resolve
 from expel.factories.guidance import examples_of
 from expel.factories.languages import sandbox_of
 from expel.factories.prompts import load_prompts
+from expel.io.extras import require_extra
 from expel.settings.schema import Part, Settings
 from expel.skills.acting import browsing, playing
 from expel.skills.running import Outcome, SkillRunner

@@ -1,9 +1,9 @@
 """The languages of programming tasks, and the sandbox that runs each."""
 
-from expel.core import programs
 from expel.core.errors import InputError
 from expel.core.programs import Language, Sandbox
 from expel.evaluators.unit_tests import can_fail
+from expel.messages.code import code_in, completed
 from expel.retry.self_tests import assertions
 from expel.sandbox import rust_source as rust
 from expel.sandbox.process import ProcessSandbox
@@ -11,7 +11,7 @@ from expel.sandbox.rust import rust_sandbox
 from expel.settings.schema import Settings
 
 LANGUAGES = {
-    "python": Language("Python", "#", programs.code_in, programs.completed, assertions, can_fail),
+    "python": Language("Python", "#", code_in, completed, assertions, can_fail),
     "rust": Language("Rust", "//", rust.code_in, rust.completed, rust.assertions, rust.can_fail, rust.unwritten),
 }
 

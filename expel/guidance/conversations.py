@@ -5,12 +5,14 @@ noted before the request leaves, whatever becomes of the reply, and every later 
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from expel.core import standing
 from expel.core.errors import InputError
 from expel.core.guidance import Guidance
-from expel.core.protocols import Pool, Turns
+from expel.core.protocols import Pool
 from expel.core.records import Given, Task, Trajectory
 from expel.core.text import digest
 from expel.core.turns import Insertion, ReplyKey, Turn
@@ -25,6 +27,29 @@ _SETS_OF_EXAMPLES = 4
 """None can be taken back, so a conversation gets at most so many times `k` examples."""
 _TURNS_WITHOUT_A_STORE = 20
 """Only so many of the user's turns are guided there, since an unknown history costs a retrieval for each."""
+
+
+class Turns(Protocol):
+    def transaction(self) -> AbstractContextManager[None]: ...
+
+    def find(self, asked: str, reply: ReplyKey, caller: str, hint: str, *, exactly: bool) -> Turn | None:
+        """The turn with that request that is most alike. Unless `exactly`, its reply may have been another."""
+
+    def after(self, parent: Turn, asked: Sequence[str]) -> Turn | None:
+        """The latest that went on from `parent` with one of these requests."""
+
+    def repeated(self, asked: str, caller: str, hint: str) -> Turn | None:
+        """The turn with that request in the trajectory `hint`, or else the caller's latest, if it has just failed."""
+
+    def claim(self, turn: Turn) -> bool:
+        """Whether it has its whole reply, and no other request has gone on from it. Now one has."""
+
+    def release(self, turn: Turn) -> None: ...
+
+    def add(self, turn: Turn) -> Turn:
+        """Returns it as it is stored: with its position, and its new insertions redacted."""
+
+    def answer(self, turn: Turn, reply: ReplyKey, *, whole: bool) -> None: ...
 
 
 @dataclass(frozen=True)

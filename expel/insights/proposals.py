@@ -10,7 +10,8 @@ from typing import Any
 from expel.core.chat import object_schema
 from expel.core.choices import find_choice
 from expel.core.insights import WORDING, Verb
-from expel.core.text import one_line, without_reasoning
+from expel.core.text import one_line
+from expel.messages.replies import without_reasoning
 
 WRITES: tuple[Verb, ...] = ("ADD", "EDIT")
 VOTES: tuple[Verb, ...] = ("UPVOTE", "DOWNVOTE")

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from expel.core.errors import InputError
-from expel.core.extras import require_extra
 from expel.core.text import one_line, some
 from expel.io import limits
+from expel.io.extras import require_extra
 from expel.io.text import read_bytes
 from expel.io.workbooks import without_gaps
 

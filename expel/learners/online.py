@@ -3,17 +3,35 @@
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Protocol
 
 from filelock import Timeout
 
 from expel.core.errors import describe
-from expel.core.protocols import OnlineCursor
 from expel.core.reports import ExtractReport
 
 log = logging.getLogger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 30, 3600
+
+
+class OnlineCursor(Protocol):
+    """How far learning has got with the verdicts."""
+
+    @property
+    def verdicts(self) -> int: ...
+
+    @property
+    def unread(self) -> int: ...
+
+    def fail(self, message: str) -> None:
+        """Never raises. If the store cannot take the message, `save_failure` tries again."""
+
+    def save_failure(self) -> None: ...
+
+    def lock(self) -> AbstractContextManager[object]: ...
 
 
 @dataclass

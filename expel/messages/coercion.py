@@ -10,10 +10,10 @@ from pydantic import ValidationError
 from expel.core.errors import InputError
 from expel.core.guidance import without_guidance
 from expel.core.records import Attempt, Step, Verdict, is_plain_json
-from expel.core.scores import by_score, reaches
 from expel.core.text import one_line
 from expel.messages.chat_logs import attempt_of, briefed, opening_of
 from expel.messages.formats import Event, as_text, events, history, plain, text_of
+from expel.messages.scores import by_score, reaches
 
 _STEP_TEXTS = ("thought", "action", "observation")
 

@@ -2,7 +2,7 @@
 
 import os
 
-from expel.core.extras import require_extra
+from expel.io.extras import require_extra
 
 
 def silence_telemetry() -> None:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from expel.core.chat import Reply, Request
 from expel.core.errors import CutOff, TooLong, Truncated
 from expel.core.protocols import ChatModel, Journal
-from expel.core.text import without_reasoning
 from expel.journal import scope
+from expel.messages.replies import without_reasoning
 from expel.models.budget import Budget
 from expel.models.prices import Price
 from expel.models.shortening import shortened

@@ -6,8 +6,8 @@ from functools import partial
 from expel.core.guidance import Guidance
 from expel.core.protocols import Pool
 from expel.core.records import LABEL, Task, Trajectory, unparsable_share
-from expel.core.reports import GatherReport
 from expel.pool.regrading import Grader
+from expel.pool.reports import GatherReport
 from expel.retry.trials import TrialLoop
 from expel.runners.concurrent import Runner
 from expel.tasks.examples import Examples

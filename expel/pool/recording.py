@@ -12,7 +12,6 @@ from expel.core.calling import call
 from expel.core.errors import InputError, Undecided
 from expel.core.protocols import Evaluator, Log, Pool
 from expel.core.records import Task, Trajectory, Verdict
-from expel.core.reports import ImportReport, JudgeReport, Rejection
 from expel.core.text import canonical, digest
 from expel.insights.log import InsightLog
 from expel.insights.withdrawals import flag_sources
@@ -21,6 +20,7 @@ from expel.journal import scope
 from expel.messages.chat_logs import opening_of, task_and_attempt
 from expel.messages.coercion import as_attempt, as_verdict
 from expel.messages.formats import events, history
+from expel.pool.reports import ImportReport, JudgeReport, Rejection
 from expel.runners.concurrent import Runner
 from expel.tasks.log_fields import LogFields
 from expel.tasks.log_files import Entry

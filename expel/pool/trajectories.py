@@ -12,10 +12,10 @@ from typing import Any
 from expel.core.errors import InputError, StaleError
 from expel.core.protocols import Index, Pool, SkillStore
 from expel.core.records import Trajectory
-from expel.core.reports import Deletion, ImportReport
 from expel.insights.log import InsightLog
 from expel.io.writing import atomic_write
 from expel.pool import recording, withdrawing
+from expel.pool.reports import Deletion, ImportReport
 from expel.tasks.log_fields import LogFields
 from expel.tasks.log_files import read_log
 from expel.tasks.logs import check_scale, read_record, record_of

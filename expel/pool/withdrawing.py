@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from expel.core import standing
 from expel.core.protocols import Pool, SkillStore
 from expel.core.records import Task, Trajectory
-from expel.core.reports import Deletion
 from expel.core.text import plural, some
 from expel.insights import provenance
 from expel.insights.log import InsightLog
 from expel.insights.withdrawals import flag_sources, unflag_sources
+from expel.pool.reports import Deletion
 
 
 def exclude(trajectory: Trajectory, pool: Pool, log: InsightLog, skills: SkillStore) -> None:

@@ -10,10 +10,11 @@ from typing import Any
 from expel.core.calling import call
 from expel.core.chat import Request, ask
 from expel.core.errors import Stop, UnknownScale
-from expel.core.programs import Sandbox, code_in, code_of_action
+from expel.core.programs import Sandbox
 from expel.core.protocols import Agent, ChatModel, Evaluator, Prompts
 from expel.core.records import Attempt, Task, Verdict
 from expel.core.text import canonical, cut, one_line
+from expel.messages.code import code_in, code_of_action
 from expel.messages.coercion import as_verdict
 from expel.messages.formats import as_text
 from expel.retry.memory import Memory, Trials, best_attempt

@@ -5,7 +5,7 @@ import re
 from expel.core.chat import CHOICE_FIELD, Request
 from expel.core.protocols import ChatModel
 from expel.core.records import Attempt
-from expel.core.text import verdict_in
+from expel.messages.replies import verdict_in
 
 
 def shown(attempt: Attempt) -> str:

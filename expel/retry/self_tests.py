@@ -9,11 +9,12 @@ from functools import partial
 
 from expel.core.chat import ask
 from expel.core.guidance import Guidance
-from expel.core.programs import LINE_START, LONGEST_ASSERTION, Language, Sandbox, parsed
+from expel.core.programs import Language, Sandbox
 from expel.core.protocols import Agent, ChatModel, Prompts, Reflector
 from expel.core.records import Attempt, Task, Verdict
 from expel.core.text import cut
 from expel.journal import scope
+from expel.messages.code import LINE_START, LONGEST_ASSERTION, parsed
 from expel.retry.memory import Memory, last_attempt
 from expel.retry.revising import revise
 from expel.retry.trials import TrialLoop

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from expel.core.programs import LINE_START, LONGEST_ASSERTION, fenced_blocks
+from expel.messages.code import LINE_START, LONGEST_ASSERTION, fenced_blocks
 from expel.sandbox.rust_syntax import Item, items, marks, masked
 
 _FAILS = re.compile(r"\b(?:assert\w*|panic|unreachable)!\s*[(\[{](?!\s*true\s*[,)])|\.(?:unwrap|expect)\w*\(")

@@ -5,13 +5,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Depends, Query, Request
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, FiniteFloat
 
+from expel.commands.status import Status
 from expel.core.errors import StaleError
 from expel.core.insights import Insight
 from expel.core.records import Text, Trajectory
-from expel.core.reports import Deletion, Status
 from expel.experience import Experience
 from expel.insights.status import InsightStatus
 from expel.io import limits
+from expel.pool.reports import Deletion
 from expel.server.scoping import Scoped
 
 

@@ -11,11 +11,11 @@ from fastapi import Depends, Query, Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
 from expel.core.insights import Revision
-from expel.core.search import readable
 from expel.core.text import well_formed
 from expel.evidence.charts import templates
 from expel.experience import Experience
 from expel.messages.formats import as_text
+from expel.messages.search import readable
 from expel.server.scoping import experience_of, is_confined, prefix_of
 
 T = TypeVar("T")

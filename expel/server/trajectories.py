@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, Query
 from starlette.responses import Response
 
-from expel.core import search
 from expel.core.errors import InputError, StaleError
 from expel.core.records import Trajectory
+from expel.messages import search
 from expel.server.rendering import PER_PAGE, Number, Page, Visit, offset
 
 router = APIRouter()

@@ -6,9 +6,9 @@ import warnings
 from collections.abc import Iterable, Iterator
 
 from expel.core.errors import InputError
-from expel.core.programs import code_in
 from expel.core.skills import Skill
 from expel.core.text import one_line
+from expel.messages.code import code_in
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 

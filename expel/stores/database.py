@@ -14,10 +14,11 @@ from typing import Any
 
 from filelock import FileLock
 
-from expel.core import search, standing
+from expel.core import standing
 from expel.core.errors import ExpelError, InputError, Stop
 from expel.core.records import Record, Redact, Trajectory
 from expel.core.text import digest, wording
+from expel.messages import search
 from expel.stores import forking, identifiers
 from expel.stores.migrations import MIGRATIONS
 

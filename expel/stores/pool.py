@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from expel.core import search, standing
+from expel.core import standing
 from expel.core.errors import NotFound
 from expel.core.protocols import Purpose
 from expel.core.records import Task, Trajectory
 from expel.core.text import canonical, digest, well_formed, wording
+from expel.messages import search
 from expel.stores.database import Database
 from expel.stores.extraction import unbatch
 from expel.stores.withdrawn import Marks

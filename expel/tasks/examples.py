@@ -7,10 +7,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from expel.core.errors import InputError
-from expel.core.programs import as_action
 from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
 from expel.core.text import digest
 from expel.io.rows import Row, read_rows, read_toml
+from expel.messages.code import as_action
 from expel.messages.coercion import as_attempt
 from expel.tasks.columns import Columns
 from expel.tasks.files import TaskReader

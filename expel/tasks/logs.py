@@ -11,11 +11,11 @@ from pydantic import TypeAdapter, ValidationError
 from expel.core.errors import InputError, UnknownScale
 from expel.core.guidance import without_guidance
 from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
-from expel.core.scores import by_score
 from expel.core.text import digest
 from expel.messages.chat_logs import briefed, task_and_attempt
 from expel.messages.coercion import as_attempt, verdict_of
 from expel.messages.formats import Event, events, history, text_of, verbatim_events
+from expel.messages.scores import by_score
 from expel.tasks.log_fields import LogFields
 from expel.tasks.log_files import Entry, FromFile
 

@@ -8,9 +8,9 @@ from typing import Any, TypeGuard
 
 from expel.core.columns import COLUMNS, column_key
 from expel.core.errors import InputError
-from expel.core.text import listed_texts
 from expel.io import limits
 from expel.messages.formats import as_text, events
+from expel.messages.replies import listed_texts
 
 MISSING: Any = object()
 ASSERTIONS = "assert"

@@ -10,10 +10,10 @@ from itertools import accumulate
 from typing import Any
 
 from expel.core.errors import InputError
-from expel.core.scores import reaches
 from expel.core.text import digest
 from expel.io.limits import load_json
 from expel.messages.formats import comparable, events
+from expel.messages.scores import reaches
 
 _SIGNALS = (("resourceSpans", "scopeSpans", "spans"), ("resourceLogs", "scopeLogs", "logRecords"))
 _SCORE = "gen_ai.evaluation.score.value"

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from support.loopback import text_of
 
 from expel import Attempt, InputError, Step, Task, Verdict
-from expel.core.programs import code_in, completed
 from expel.evaluators.f1 import overlap
 from expel.evaluators.number import last_number
+from expel.messages.code import code_in, completed
 
 STUB = 'def double(x):\n    """Twice x."""'
 

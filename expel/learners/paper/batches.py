@@ -3,16 +3,38 @@
 import math
 import random
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from typing import Literal, Protocol
 
 from expel.core.insights import Batch, BatchKind
-from expel.core.protocols import Batches, Index, Pool
+from expel.core.protocols import Index, Pool
 from expel.core.text import digest
 
 _SHUFFLE_SEED = 42
 
 LoneFailures = Literal["wait", "nearest", "feedback"]
+
+
+class Batches(Protocol):
+    """The extraction plan, and how far it has got."""
+
+    def unbatched_pairs(self) -> list[tuple[str, str]]:
+        """Ids of a task's first success and one of its failures, in task and then trial order."""
+
+    def unbatched_successes(self) -> list[str]:
+        """Ids of first successes that are in no chunk, in task order."""
+
+    def unbatched_failures(self, *, with_feedback: bool) -> list[str]:
+        """Ids of the failures of tasks that were never solved, and that no gathering is still trying."""
+
+    def add(self, batches: Iterable[Batch]) -> None: ...
+
+    def pending(self) -> list[Batch]: ...
+
+    def is_done(self, batch: Batch) -> bool: ...
+
+    def save(self, batch: Batch) -> None:
+        """Saves the result of a try. A batch without a `problem` is done."""
 
 
 def new_batches(batches: Batches, chunk_size: int) -> list[Batch]:

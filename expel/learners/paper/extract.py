@@ -13,7 +13,7 @@ from expel.core.chat import Reply
 from expel.core.errors import CutOff, Stop
 from expel.core.guidance import Guidance, within_budget
 from expel.core.insights import Batch, Operation, Revision
-from expel.core.protocols import Batches, Pool, Writer
+from expel.core.protocols import Pool, Writer
 from expel.core.records import Usage
 from expel.core.reports import ExtractReport, Problem
 from expel.core.text import plural
@@ -23,7 +23,7 @@ from expel.insights.proposals import declines, parse
 from expel.insights.state import State
 from expel.insights.votes import DUPLICATE, FRAGMENT, NO_TEXT, PLACEHOLDER, UNTESTED, Voting, judge, reconciled
 from expel.journal import scope
-from expel.learners.paper.batches import new_batches
+from expel.learners.paper.batches import Batches, new_batches
 from expel.redaction.masking import masked_example
 from expel.runners.concurrent import Runner
 

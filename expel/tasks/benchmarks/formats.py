@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from expel.core.errors import InputError
-from expel.core.programs import parsed
 from expel.io.rows import Row, parse_json
 from expel.io.text import read_text
+from expel.messages.code import parsed
 
 Fields = dict[str, Any]
 
