@@ -250,7 +250,9 @@ async def _grader(tasks: Sequence[Task], factory: Factory) -> str:
     """Only where texts are compared must a label pass. For another evaluator it may be a query's result or a rubric."""
     settings, grade = factory.settings, evaluator(factory, tasks)
     costly = (
-        "judge" in settings.evaluators or "tests" in settings.evaluators or (settings.world and not is_free(settings))
+        "judge" in settings.evaluators
+        or "tests" in settings.evaluators
+        or (settings.world_name and not is_free(settings))
     )
     tried = tasks[:_SAMPLE] if costly else tasks
     labelled = [task for task in tried if task.expected and "tests" not in settings.evaluators and not settings.plays]

@@ -5,11 +5,11 @@ from uuid import uuid4
 
 from expel.commands.session import Session
 from expel.core.calling import in_thread
+from expel.core.environments import Website
 from expel.core.errors import InputError
 from expel.core.protocols import ChatModel
 from expel.core.skills import Skill
 from expel.core.text import digest
-from expel.core.worlds import Website
 from expel.factories.guidance import skill_retriever
 from expel.factories.methods import iterations
 from expel.journal import scope
@@ -28,7 +28,7 @@ async def run_voyager(session: Session) -> Exploration:
 
 
 async def run_skillweaver(session: Session) -> Exploration:
-    if session.settings.world == "miniwob":
+    if session.settings.environment == "miniwob":
         raise InputError("Name the page to practise on, as in --world miniwob:login-user.")
     weaver = _weaver(session)
     return await weaver.explore(
@@ -65,11 +65,9 @@ def context_of(session: Session) -> SkillContext:
 
 def _log(command: str, context: SkillContext, session: Session) -> ExplorationLog:
     """The same world and seed go on with the same exploration, whatever the other settings."""
-    runs, fingerprint = session.store.runs, digest(context.world, context.seed)
-    # MiniWoB's pages share their skills, but each has its own exploration. In older stores they also share that.
-    if context.world == "miniwob" and not runs.find(command, fingerprint, even_if_complete=True):
-        fingerprint = digest(session.settings.world, context.seed)
-    run = runs.resume(command, fingerprint, even_if_complete=True)
+    # MiniWoB's pages share their skills, but each has its own exploration.
+    runs, place = session.store.runs, session.settings.environment if context.world == "miniwob" else context.world
+    run = runs.resume(command, digest(place, context.seed), even_if_complete=True)
     [stored] = runs.select(run_id=run.id)
     tasks = list(Exploration.model_validate(stored.report).tasks) if stored.report else []
     return ExplorationLog(command, run, tasks, context, session.store.pool, session.progress, session.factory.notes)

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Protocol
+from typing import Any, Protocol
 
 from expel.core.records import Step, Task
 
@@ -40,6 +40,26 @@ class Environment:
     """Whether it ends the episode itself, with a reward. Otherwise the actor does, with `Finish[answer]`."""
     takes_commands: bool = False
     """Whether an action is a plain line, as in a text game."""
+
+
+class Tab(Protocol):
+    async def look(self) -> Observation: ...
+
+    async def perform(self, chain: Sequence[Any], action: str, arguments: Sequence[Any]) -> Any:
+        """Acts on the element that a chain of selectors finds, or on the page. A failure is a `ValueError`."""
+
+
+class Website(Protocol):
+    @property
+    def rewards(self) -> bool:
+        """Whether its pages set their own task and score it."""
+
+    @property
+    def latest_image(self) -> str:
+        """The last screenshot of any tab, if they are taken."""
+
+    def open(self, task: Task) -> AbstractAsyncContextManager[Tab]:
+        """A new tab on the home page, with no cookies."""
 
 
 @dataclass(frozen=True)

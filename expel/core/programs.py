@@ -1,8 +1,25 @@
 """Model-written code: its language, where it runs, and what comes of running it."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True)
+class Interpreted:
+    value: str | None = None
+    error: str | None = None
+    frames: Sequence[str] = ()
+    """The functions under way at the error, the innermost last."""
+    printed: str = ""
+
+
+class Interpreter(Protocol):
+    async def run(self, code: str, functions: Mapping[str, Callable[..., Awaitable[Any]]]) -> Interpreted:
+        """The code reaches nothing but `functions`. Their `ValueError`s go to it, and other errors to the caller."""
+
+    async def faults(self, code: str) -> list[str]:
+        """What a type checker finds. Nothing is run."""
 
 
 @dataclass(frozen=True)

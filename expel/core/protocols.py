@@ -234,14 +234,6 @@ class Journal(Protocol):
     def write(self, key: str, author: str, result: Record, usage: Usage) -> None: ...
 
 
-class StoredJournal(Protocol):
-    def find(self, key: str, run: int | None) -> str | None:
-        """The newest entry of that run. With None, of any."""
-
-    def write(self, key: str, author: str, result: Record, usage: Usage) -> None:
-        """For the current run."""
-
-
 class RunLog(Protocol):
     def select(
         self, *, command: str | None = None, run_id: int | None = None, offset: int = 0, limit: int = -1

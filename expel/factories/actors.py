@@ -86,7 +86,7 @@ def _equipped(agent: Agent, factory: Factory) -> Agent | None:
     if not takes_tools(agent):
         _warn_of_no_tools(agent, settings)
         return None
-    if (tools := _tools(settings)) and (settings.environment or settings.world):
+    if (tools := _tools(settings)) and settings.environment:
         raise InputError(_NOT_BOTH)
     environment = factory.environment or toolbox(tools)
     actions = list(map(action_of, tools.values())) or actions_in(environment)
@@ -120,9 +120,9 @@ def agent_code(settings: Settings) -> str:
 
 def _check(name: str, settings: Settings, tasks: Sequence[Task]) -> None:
     """An actor without steps may still answer the questions of a wiki suite, from what it knows."""
-    needs_steps = settings.plays or settings.world or (settings.environment and name == "tools")
+    needs_steps = settings.plays or settings.browses or (settings.environment and name == "tools")
     faults = {
-        _NOT_BOTH: settings.tools and (settings.environment or settings.world),
+        _NOT_BOTH: settings.tools and settings.environment,
         f"The agent {name} uses no tools. Use --agent react, or --agent tools.": settings.tools
         and name not in STEPPING,
         f"The agent {name} cannot act in an environment. Use react or act.": needs_steps and name not in STEPPING[:2],

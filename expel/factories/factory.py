@@ -7,12 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from expel.core.environments import Corpus, Environment
+from expel.core.environments import Corpus, Environment, Website
 from expel.core.errors import InputError
-from expel.core.programs import Sandbox
+from expel.core.programs import Interpreter, Sandbox
 from expel.core.protocols import Agent, ChatModel, Journal
 from expel.core.skills import Skill
-from expel.core.worlds import Interpreter, Website
 from expel.environments import gym
 from expel.environments.alfworld import AlfWorld
 from expel.environments.corpus import LocalCorpus
@@ -25,7 +24,8 @@ from expel.factories.languages import sandbox_of
 from expel.factories.prompts import load_prompts
 from expel.io.extras import require_extra
 from expel.settings.schema import Part, Settings
-from expel.skills.acting import browsing, playing
+from expel.skills.acting import browsing
+from expel.skills.playing import play
 from expel.skills.running import Outcome, SkillRunner
 from expel.tasks.benchmarks.catalogue import BENCHMARKS, found
 from expel.tasks.examples import Examples
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-ENVIRONMENTS = ("wiki", "alfworld", "webshop", f"{gym.PREFIX}ID")
+ENVIRONMENTS = ("wiki", "alfworld", "webshop", "textcraft", f"{gym.PREFIX}ID", "a URL", "miniwob:PAGE")
 _SKILL_SECONDS = 5
 
 
@@ -87,14 +87,9 @@ class Factory:
     @cached_property
     def environment(self) -> Environment | None:
         settings, name = self.settings, self.settings.environment
-        if name and settings.world:
-            raise InputError("Give an --environment or a --world, not both.")
         if self.site:
             manual = self.prompts("page_api", one_page=self.site.rewards)
             return browsing(self.site, SkillRunner(self.interpreter, {}), manual)
-        if settings.world:
-            make = self.text_worlds[settings.world_name]
-            return playing(make, str(getattr(make, "manual", "")))
         if name == "wiki":
             return wiki(self.corpus)
         if name == "alfworld":
@@ -106,8 +101,8 @@ class Factory:
 
             return webshop(self._client(settings.webshop_url))
         if isinstance(name, str) and name.startswith(gym.PREFIX):
-            return gym.gym(gym.registered(name.removeprefix(gym.PREFIX)))
-        return gym.gym(resolve(name, "environment", built_in=ENVIRONMENTS)) if name else None
+            return gym.made_by(gym.registered(name.removeprefix(gym.PREFIX)), play)
+        return gym.made_by(self._maker(name), play) if name else None
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -139,16 +134,13 @@ class Factory:
     @cached_property
     def text_worlds(self) -> dict[str, Callable[[], Any]]:
         """What makes each, by name: ours, and the one that the settings name."""
-        settings, worlds = self.settings, dict[str, Callable[[], Any]](textcraft=TextCraft)
-        if settings.world and settings.world != "textcraft" and not settings.browses:
-            worlds[settings.world_name] = resolve(
-                settings.world, "world", built_in=("textcraft", "a URL", "miniwob:PAGE")
-            )
-        return worlds
+        place, name = self.settings.environment, self.settings.world_name
+        own = {name: self._maker(place)} if place and name and not self.settings.browses else {}
+        return {"textcraft": TextCraft, **own}
 
     @cached_property
     def site(self) -> Website | None:
-        settings, address = self.settings, str(self.settings.world)
+        settings, address = self.settings, str(self.settings.environment)
         if not settings.browses:
             return None
         if settings.screenshots and models.is_local(settings.model):
@@ -164,6 +156,9 @@ class Factory:
             site = MiniWob(address.partition(":")[2], screenshots=settings.screenshots)
         self.opened.push_async_callback(site.close)
         return site
+
+    def _maker(self, place: Part) -> Callable[..., Any]:
+        return TextCraft if place == "textcraft" else resolve(place, "environment", built_in=ENVIRONMENTS)
 
     def _client(self, url: str) -> "Site":
         from expel.environments.web import Site

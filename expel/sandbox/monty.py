@@ -10,7 +10,7 @@ from typing import Any
 import pydantic_monty as monty
 
 from expel.core.calling import in_thread
-from expel.core.worlds import Interpreted
+from expel.core.programs import Interpreted
 from expel.io.limits import MEGABYTE
 
 _LONGEST_ERROR = 1200

@@ -58,7 +58,7 @@ def _evaluating(*, recorded: bool) -> Options:
 
 def _runs_code(s: Settings) -> object:
     tests = "tests" in s.evaluators or s.method == "self-tests" or (s.method, s.critic_tool) == ("critic", "python")
-    return tests or s.writes_programs or s.world or s.environment or _may_take_tools(s)
+    return tests or s.writes_programs or s.environment or _may_take_tools(s)
 
 
 def _may_take_tools(s: Settings) -> bool:
@@ -71,7 +71,7 @@ def _acting(retries: _Test) -> Options:
         return s.agent in ACTORS or s.method or retries(s) or _judged_by("judge")(s)
 
     return (
-        takes(_CALLING, schema.Tasks, schema.Workers, "agent", "tools", "examples", "revise", "environment", "world")
+        takes(_CALLING, schema.Tasks, schema.Workers, "agent", "tools", "examples", "revise", _PLACE)
         | takes("attempt_timeout")
         | _evaluating(recorded=False)
         | _with(
@@ -89,10 +89,8 @@ def _acting(retries: _Test) -> Options:
             "contact",
         )
         | _with("--environment webshop", lambda s: s.environment == "webshop", "webshop_url")
-        | _with(
-            "an --environment or a --world", lambda s: s.environment or s.world or _may_take_tools(s), "skill_calls"
-        )
-        | _with("a website as the --world", lambda s: s.browses, "origins", "screenshots")
+        | _with("an --environment", lambda s: s.environment or _may_take_tools(s), "skill_calls")
+        | _with("a website as the --environment", lambda s: s.browses, "origins", "screenshots")
     )
 
 
@@ -106,10 +104,12 @@ def _without(options: Options, *names: str | type[Group]) -> Options:
 
 _CONNECTION = ("base_url", "api_key", "models", "timeout", "retries")
 _CALLING = takes("store", "scope", "redact", schema.Models, schema.Limits)
+_PLACE = takes("environment", "world")
+_SKILL_CODE = takes(_PLACE, "origins", "screenshots", "skill_calls", "retire_after", "code_seconds", "code_memory")
 _RETRYING = takes("strategy", "memory", "keep_choices")
 _ONCE = _acting(lambda s: False)
 _PRACTISING = takes(
-    _CALLING, schema.World, "embedder", "iterations", "seed", "judge_model", "skill_count", "skill_tokens"
+    _CALLING, _SKILL_CODE, "embedder", "iterations", "seed", "judge_model", "skill_count", "skill_tokens"
 )
 
 CONNECTION = takes(*_CONNECTION)
@@ -117,7 +117,7 @@ STORE = takes("store", "scope")
 WRITING = takes(STORE, "redact")
 INDEX = takes(STORE, "embedder", "chroma_url", *_CONNECTION)
 """An embedder may be an endpoint's."""
-RELEASE = takes(INDEX, schema.Guidance, "examples", "group_by", "context_column", "world")
+RELEASE = takes(INDEX, schema.Guidance, "examples", "group_by", "context_column", _PLACE)
 _MEASURED = RELEASE | _with("--scope", lambda s: s.scope, "release")
 _FROZEN = _with(
     "a store's own guidance; a release has its own settings", lambda s: s.scope or not s.release, schema.Guidance
@@ -156,7 +156,7 @@ RUN |= takes(RECALL, "choices", "data", "benchmark", "retire_after")
 JUDGE = takes(_CALLING, "limit", "seed", "concurrency") | _evaluating(recorded=True)
 REGRADE = takes(_CALLING, "seed", "concurrency") | _evaluating(recorded=True) | takes("pass_score", "tolerance")
 TRANSFER = takes(_CALLING, "insight_model", "examples", "context_column", "review", "seed")
-RUN_SKILL = takes(WRITING, schema.World, but=["screenshots"])
+RUN_SKILL = takes(WRITING, _SKILL_CODE, but=["screenshots"])
 VOYAGER = takes(_PRACTISING, "reflection_model", but=["origins", "screenshots"])
 SKILLWEAVER = takes(_PRACTISING, "insight_model", "alternate", "unverified", "max_repeats")
 SOLVE = takes(VOYAGER, SKILLWEAVER, but=["alternate", "insight_model", "retire_after"])

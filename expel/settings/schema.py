@@ -266,13 +266,14 @@ class Evaluator(Group):
 
 
 class Environment(Group):
-    """What a built-in agent acts in, and where model-written code runs."""
+    """What an agent acts in, and where and within which limits model-written code runs."""
 
     environment: Part | None = setting(
         None,
-        "The environment that the agent acts in: wiki, alfworld, webshop, gym:ID, or a file.py:function that "
-        "returns a Gymnasium-style environment.",
+        "The environment that the agent and its skills act in: wiki, alfworld, webshop, textcraft, gym:ID, a website's "
+        "URL, miniwob:PAGE, or your own text world or Gymnasium-style environment as file.py:Name.",
     )
+    world: Part | None = setting(None, "Another name for --environment.")
     corpus: Annotated[str | None, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)] = (
         setting(
             None,
@@ -296,15 +297,6 @@ class Environment(Group):
         "bubblewrap",
         "Where model-written code runs: bubblewrap, which isolates it, or subprocess, where it can reach your "
         "files and the network.",
-    )
-
-
-class World(Group):
-    """The text world or website that code skills act in, and the limits on running code."""
-
-    world: Part | None = setting(
-        None,
-        "The world that code skills act in: textcraft, your own as file.py:Class, a website's URL, or miniwob:PAGE.",
     )
     origins: Annotated[tuple[str, ...], BeforeValidator(listed)] = setting(
         (), "Other origins that the browser may reach besides the website's own, as a list of URLs."
@@ -532,7 +524,6 @@ class Settings(
     Agent,
     Evaluator,
     Environment,
-    World,
     Retries,
     Extraction,
     Learner,
@@ -560,19 +551,22 @@ class Settings(
     @property
     def plays(self) -> bool:
         """Whether there is an environment that gives a reward."""
-        return self.environment not in (None, "wiki") or bool(self.world and "://" not in self.world_name)
+        return self.environment not in (None, "wiki") and not (self.browses and "://" in self.world_name)
 
     @property
     def browses(self) -> bool:
-        return bool(re.match(r"https?://|miniwob(:[^:]*)?$", str(self.world)))
+        return bool(re.match(r"https?://|miniwob(:[^:]*)?$", str(self.environment)))
 
     @property
     def world_name(self) -> str:
-        """What the skills learned there are filed under."""
+        """What the skills learned in the environment are filed under. Empty where none can be learned."""
+        place = name_of(self.environment) if callable(self.environment) else self.environment or ""
         if self.browses:
-            return str(self.world).rstrip("/") if "://" in str(self.world) else "miniwob"
+            return place.rstrip("/") if "://" in place else "miniwob"
+        if place in ("wiki", "alfworld", "webshop") or place.startswith("gym:"):
+            return ""
         # A class goes by one name, whether it is given as itself, by its file or by its module.
-        where, _, name = (name_of(self.world) if callable(self.world) else self.world or "").rpartition(":")
+        where, _, name = place.rpartition(":")
         return f"{PurePath(where.removesuffix('.py')).name.rpartition('.')[2]}:{name}".lstrip(":")
 
     @property
@@ -589,8 +583,8 @@ class Settings(
 
     @property
     def takes_steps(self) -> bool:
-        return self.agent in STEPPING or (self.agent == "auto" and bool(self.tools or self.environment or self.world))
+        return self.agent in STEPPING or (self.agent == "auto" and bool(self.tools or self.environment))
 
     def auto_evaluator(self, *, recorded: bool) -> str:
         """Work that was `recorded` elsewhere seldom has an expected answer, so a judge gives its verdict."""
-        return "judge" if recorded else "reward" if self.plays else "judge" if self.world else "match"
+        return "judge" if recorded else "reward" if self.plays else "judge" if self.browses else "match"

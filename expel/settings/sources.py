@@ -49,6 +49,10 @@ def override(settings: Settings, values: Mapping[str, Any], source: str = "") ->
     for name in values.keys() - Settings.model_fields.keys():
         near = difflib.get_close_matches(name, Settings.model_fields, n=1)
         raise InputError(f"{source}there is no setting {name!r}." + "".join(f" Did you mean {n!r}?" for n in near))
+    if (world := values.get("world")) is not None:
+        if values.get("environment") is not None:
+            raise InputError(f"{source}Give an --environment or a --world, not both: they are one setting.")
+        values = {**values, "environment": world, "world": None}
     given_before = {name: getattr(settings, name) for name in settings.model_fields_set}
     try:
         return Settings.model_validate(given_before | {k: v for k, v in values.items() if v is not None})

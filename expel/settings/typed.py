@@ -92,6 +92,11 @@ class _Shared39(TypedDict, total=False):
 
 
 class _Shared46(TypedDict, total=False):
+    environment: _Part | None
+    world: _Part | None
+
+
+class _Shared47(TypedDict, total=False):
     iterations: int | None
     unverified: bool | None
     screenshots: bool | None
@@ -137,20 +142,6 @@ class ReadTasksOptions(_Shared32, _Shared37, total=False):
     seed: int | None
 
 
-class _Shared31(_Shared38, total=False):
-    world: _Part | None
-    origins: Sequence[str] | None
-    skill_calls: int | None
-
-
-class _Shared36(_Shared45, total=False):
-    insight_file: _Path | None
-    world: _Part | None
-    examples: _Path | None
-    context_column: Sequence[str] | None
-    group_by: str | None
-
-
 class _Shared28(_Shared34, total=False):
     k: int | None
     insight_k: int | None
@@ -158,11 +149,23 @@ class _Shared28(_Shared34, total=False):
     unverified: bool | None
 
 
-class _Shared29(_Shared39, total=False):
+class _Shared30(_Shared39, total=False):
     concurrency: int | None
     rubric: str | None
     pass_score: float | None
     tolerance: float | None
+
+
+class _Shared29(_Shared38, _Shared46, total=False):
+    origins: Sequence[str] | None
+    skill_calls: int | None
+
+
+class _Shared36(_Shared45, _Shared46, total=False):
+    insight_file: _Path | None
+    examples: _Path | None
+    context_column: Sequence[str] | None
+    group_by: str | None
 
 
 class _Shared24(ConnectionOptions, _Shared41, total=False):
@@ -172,7 +175,7 @@ class _Shared24(ConnectionOptions, _Shared41, total=False):
     price: str | Mapping[str, Sequence[float]] | None
 
 
-class _Shared30(_Shared40, _Shared42, _Shared43, _Shared44, total=False):
+class _Shared31(_Shared40, _Shared42, _Shared43, _Shared44, total=False):
     alternate: bool | None
     rollouts: int | None
     holdout: float | None
@@ -180,15 +183,22 @@ class _Shared30(_Shared40, _Shared42, _Shared43, _Shared44, total=False):
     redo: bool | None
 
 
-class RunSkillOptions(_Shared31, _Shared44, total=False): ...
+class _Shared25(_Shared27, _Shared28, _Shared35, total=False):
+    mix: Literal["auto", "both", "insights", "examples"] | None
+    insight_file: _Path | None
+    learner: Literal["paper", "verified"] | None
+    rounds: int | None
+    skip_gate: bool | None
 
 
-class _Shared26(_Shared31, _Shared33, _Shared37, total=False):
-    screenshots: bool | None
-    environment: _Part | None
+class RunSkillOptions(_Shared29, _Shared44, total=False): ...
+
+
+class _Shared26(_Shared29, _Shared33, _Shared37, total=False):
     corpus: _Path | None
     contact: str | None
     webshop_url: str | None
+    screenshots: bool | None
     tools: Sequence[_Part] | None
     attempt_timeout: float | None
     examples: _Path | None
@@ -219,14 +229,6 @@ class RecallOptions(_Shared28, ConnectionOptions, _Shared36, total=False): ...
 class ReleaseOptions(_Shared28, ConnectionOptions, _Shared36, total=False): ...
 
 
-class _Shared25(_Shared27, _Shared28, _Shared35, total=False):
-    mix: Literal["auto", "both", "insights", "examples"] | None
-    insight_file: _Path | None
-    learner: Literal["paper", "verified"] | None
-    rounds: int | None
-    skip_gate: bool | None
-
-
 class TransferOptions(_Shared24, _Shared42, total=False):
     insight_model: _Part | None
     examples: _Path | None
@@ -241,38 +243,37 @@ class BackgroundOptions(_Shared24, _Shared27, _Shared42, total=False):
     learn_every: int | None
 
 
-class JudgeOptions(_Shared24, _Shared29, _Shared33, _Shared38, total=False):
+class JudgeOptions(_Shared24, _Shared30, _Shared33, _Shared38, total=False):
     limit: int | None
 
 
-class VoyagerOptions(_Shared24, _Shared34, _Shared38, _Shared39, _Shared44, total=False):
+class VoyagerOptions(_Shared24, _Shared34, _Shared38, _Shared39, _Shared44, _Shared46, total=False):
     iterations: int | None
-    world: _Part | None
     skill_calls: int | None
     reflection_model: _Part | None
 
 
-class SkillweaverOptions(_Shared24, _Shared31, _Shared34, _Shared39, _Shared44, _Shared46, total=False):
+class SkillweaverOptions(_Shared24, _Shared29, _Shared34, _Shared39, _Shared44, _Shared47, total=False):
     alternate: bool | None
     insight_model: _Part | None
 
 
-class SolveOptions(_Shared24, _Shared31, _Shared34, _Shared39, _Shared46, total=False):
+class SolveOptions(_Shared24, _Shared29, _Shared34, _Shared39, _Shared47, total=False):
     reflection_model: _Part | None
 
 
-class RegradeOptions(_Shared24, _Shared29, _Shared33, _Shared38, total=False): ...
+class RegradeOptions(_Shared24, _Shared30, _Shared33, _Shared38, total=False): ...
 
 
 class RunOptions(_Shared24, _Shared26, _Shared28, _Shared44, _Shared45, total=False):
     insight_file: _Path | None
 
 
-class _Shared23(_Shared24, _Shared26, _Shared29, _Shared32, total=False):
+class DoctorOptions(_Shared25, _Shared26, ConnectionOptions, _Shared30, _Shared32, _Shared41, _Shared42, total=False):
     scheduler: str | None
 
 
-class DoctorOptions(_Shared25, _Shared26, ConnectionOptions, _Shared29, _Shared32, _Shared41, _Shared42, total=False):
+class _Shared23(_Shared24, _Shared26, _Shared30, _Shared32, total=False):
     scheduler: str | None
 
 
@@ -307,10 +308,10 @@ class EvalOptions(_Shared23, _Shared25, _Shared43, total=False):
     metric: Literal["auto", "success", "score", "macro-f1"] | None
 
 
-class AnyOptions(_Shared23, _Shared25, _Shared30, total=False): ...
+class AnyOptions(_Shared23, _Shared25, _Shared31, total=False): ...
 
 
-class ExperienceOptions(_Shared23, _Shared25, _Shared30, total=False):
+class ExperienceOptions(_Shared23, _Shared25, _Shared31, total=False):
     scope: str | None
     release: _Path | None
     redact: _Redact | Sequence[_Redact] | None

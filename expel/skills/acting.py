@@ -1,22 +1,19 @@
-"""Worlds and websites as environments, and the calls of skills that an agent may then make among its actions."""
+"""Websites as environments, and the calls of skills that an agent may then make among its actions."""
 
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 from expel.agents.actions import Action
 from expel.agents.equipped import Equipped
 from expel.agents.react import ReAct
-from expel.core.environments import Environment, Episode, Observation
-from expel.core.errors import ExpelError, InputError, describe
+from expel.core.environments import Environment, Episode, Observation, Website
+from expel.core.errors import ExpelError, describe
 from expel.core.guidance import Guidance
 from expel.core.records import Attempt, Task
-from expel.core.worlds import Website
 from expel.skills.code import needs_a_page, sends_commands
 from expel.skills.linking import reached
-from expel.skills.playing import Game
 from expel.skills.running import SkillRunner
 from expel.skills.signatures import skill_action
 
@@ -51,24 +48,6 @@ class Skilled:
             lacks_a_world = not in_a_text_world and any(map(sends_commands, reached([skill.name], skills)))
             if not lacks_a_world and (self.site or not needs_a_page(skill)):
                 yield skill_action(skill, f"{skill.name}_skill" if skill.name in taken else skill.name)
-
-
-def playing(make: Callable[[], Any], manual: str) -> Environment:
-    """Each attempt has a fresh world, which says when the task is achieved."""
-
-    @asynccontextmanager
-    async def start(task: Task) -> AsyncIterator[Episode]:
-        game = await Game.start(make)
-        if await game.achieved(task.instruction) is None:
-            raise InputError(f"The world cannot tell whether {task.instruction!r:.60} is achieved.")
-
-        async def step(tool: str, command: str) -> Observation:
-            said, won = await game.act(command), bool(await game.achieved(task.instruction))
-            return Observation(said, float(won), done=won)
-
-        yield Episode(step, f"{await game.hints(task.instruction)}\n{await game.observe()}".strip())
-
-    return Environment(start, manual=manual, rewards=True, takes_commands=True)
 
 
 def browsing(site: Website, runner: SkillRunner, manual: str) -> Environment:

@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from expel.core.environments import Tab
 from expel.core.errors import InputError
+from expel.core.programs import Interpreted, Interpreter
 from expel.core.records import Step
 from expel.core.skills import Skill
-from expel.core.worlds import Interpreted, Interpreter, Tab
 from expel.messages.excerpts import shorten
 from expel.skills.code import check_arguments, main_function, needs_a_page
 from expel.skills.linking import USED, link

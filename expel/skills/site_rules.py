@@ -4,8 +4,8 @@ import ast
 import re
 from collections.abc import Iterator, Mapping
 
+from expel.core.programs import Interpreter
 from expel.core.skills import Skill
-from expel.core.worlds import Interpreter
 from expel.skills import code
 from expel.skills.linking import reached, with_page_api
 

@@ -8,14 +8,13 @@ from typing import Any
 
 from expel.agents.react import ReAct
 from expel.core.chat import Request, dialogue
-from expel.core.environments import Observation
+from expel.core.environments import Observation, Website
 from expel.core.errors import InputError
 from expel.core.guidance import Guidance
 from expel.core.protocols import ChatModel, Journal, Prompts
 from expel.core.records import Attempt, Step, Task, Trajectory, Usage, Verdict
 from expel.core.skills import Skill
 from expel.core.text import cut
-from expel.core.worlds import Website
 from expel.journal import scope
 from expel.retry.memory import Memory, last_attempt
 from expel.retry.trials import TrialLoop

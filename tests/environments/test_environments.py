@@ -17,7 +17,7 @@ from support.files import ROOT
 from support.loopback import Raw, text_of
 from support.scripted import role
 
-from expel import ExpelError, InputError, Task
+from expel import ExpelError, Experience, InputError, Task
 from expel.agents.replies import parse_command
 from expel.environments.alfworld import AlfWorld
 
@@ -323,3 +323,43 @@ def test_another_site_than_webshop_stops_the_run(experience, server, site):
     site.script = lambda path, query: "<html>Please log in</html>"
     report = experience.gather([Task(id="fixed_0", instruction="Shoes")], environment="webshop", webshop_url=site.url)
     assert ("Is it a WebShop server?" in report.stopped, server.requests) == (True, [])
+
+
+class Switch:
+    state = "off"
+
+    def act(self, command):
+        self.state = command
+        return f"It is {command}."
+
+    def observe(self):
+        return self.state
+
+    def achieved(self, task):
+        return self.state == "on"
+
+
+class Button:
+    def reset(self):
+        return "off"
+
+    def step(self, command):
+        return command, float(command == "on"), True, False, {}
+
+
+def turn_on(task, guidance, tools):
+    return tools["act"]("on")
+
+
+@pytest.mark.parametrize("setting", ["environment", "world"])
+@pytest.mark.parametrize("place", [Switch, Button, lambda: Switch(), lambda task: Button()])
+def test_either_setting_takes_either_kind_of_place(experience, caplog, setting, place):
+    assert experience.gather(["Turn it on."], agent=turn_on, max_trials=1, **{setting: place}).solved == 1
+    assert not [message for message in caplog.messages if "no effect" in message]
+
+
+def test_the_place_of_a_call_replaces_the_configured_one_under_either_name():
+    with Experience(environment="wiki", agent=turn_on, max_trials=1) as experience:
+        assert experience.gather(["Turn it on."], world=Switch).solved == 1
+        with pytest.raises(InputError, match="not both"):
+            experience.gather(["Turn it on."], world=Switch, environment=Button)
