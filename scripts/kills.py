@@ -54,9 +54,9 @@ with Experience(sys.argv[1], model="scripted", base_url=sys.argv[2], concurrency
     print("index", flush=True)
     experience.recall("A parcel")
     print("eval", flush=True)
-    assert experience.evaluate(f"{sys.argv[3]}/test.jsonl").complete
+    assert experience.evaluate(f"{sys.argv[3]}/test.jsonl", reuse=True).complete
     print("audit", flush=True)
-    assert experience.audit(f"{sys.argv[3]}/test.jsonl", rollouts=40).complete
+    assert experience.audit(f"{sys.argv[3]}/test.jsonl", rollouts=40, reuse=True).complete
     tenant, verified = experience.scoped("tenant"), Path(sys.argv[1], "verified")
     print("verify", flush=True)
     if not verified.exists():  # Learning again would undo the new policy's verdicts.

@@ -143,7 +143,8 @@ def test_a_fault_of_the_environment_leaves_the_task_pending(experience, door, ad
                 tools[tool](command)
 
     report = experience.evaluate([TASK], agent=agent, environment=door, arms="skills")
-    assert (report.tasks, door.log) == (0, ["reset", "kick", "close"])
+    without_guidance = ["reset", *["kick"] * (tool == "act"), "close"]  # It has no skill to call.
+    assert (report.tasks, door.log) == (0, ["reset", "kick", "close", *without_guidance])
     assert "ValueError: the engine fell over (in step" in report.problems[0].message
 
 
