@@ -101,7 +101,7 @@ async def doctor(read_tasks: Callable[[], Sequence[Task]] | None, settings: Sett
 
 def _unless_on_purpose(warning: logging.LogRecord) -> bool:
     """The check of the reply limit wants a reply to be cut off, and other warnings would repeat a finding."""
-    return not any(words in warning.getMessage() for words in ("cut off", "cutting prompts", "JSON schema"))
+    return not getattr(warning, "probed", False)
 
 
 async def _checked(name: str, check: Callable[[], Awaitable[str]], *, needed: object = True) -> Finding:

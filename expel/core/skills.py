@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field, JsonValue
 
-from expel.core.records import Record, Text, now
+from expel.core.records import Record, Text, now, only_if_given
 
 SkillSource = Literal["person", "import", "voyager", "skillweaver", "evoskill"]
 
@@ -60,6 +60,8 @@ class Skill(Record):
     note: Text = ""
     score: float | None = None
     """On validation, of the EvoSkill run that it comes from."""
+    provisional: bool = only_if_given(False)
+    """Whether errors left some tasks of that run pending."""
     created: datetime = Field(default_factory=now)
 
     tests: tuple[SkillTest, ...] = ()

@@ -131,7 +131,7 @@ class Endpoint:
 
     def _do_without(self, refused: Mapping[str, Fault], request: Request) -> None:
         for field in refused.keys() & {"temperature", _LIMITS[-1]}:
-            self._warn_once(f"does not take `{field}`, so it is left out.")
+            self._warn_once(f"does not take `{field}`, so it is left out.", probed=False)
         if fault := refused.get(_SCHEMA):
             self._refused_schemas.add(digest(_response_format(request)))
             kind = "a choice" if request.choices else "a reply"
@@ -145,10 +145,11 @@ class Endpoint:
             f"{self.name}: {fault.message}"
         )
 
-    def _warn_once(self, message: str, detail: str = "") -> None:
+    def _warn_once(self, message: str, detail: str = "", *, probed: bool = True) -> None:
+        """`probed` marks in the log's record a fault for which `doctor` has a check of its own."""
         if message not in self._warnings:
             self._warnings.add(message)
-            log.warning("%s %s%s", self.name, message, detail and f" {detail}")
+            log.warning("%s %s%s", self.name, message, detail and f" {detail}", extra={"probed": probed})
 
 
 @cache

@@ -17,7 +17,7 @@ from expel.evidence.comparison import Comparison
 from expel.evidence.rollouts import Results, Rollout
 from expel.journal import scope
 from expel.skills.library import Library, folder_name
-from expel.skills.merging import PROVISIONAL, merge
+from expel.skills.merging import merge
 from expel.skills.proposing import Authors
 from expel.skills.reports import Evolution, Generation
 from expel.skills.splits import Splits
@@ -104,8 +104,11 @@ class EvoSkill:
             return report.replace(stopped=test.stopped)
         record = [SkillTest(passed=test.verdict == "helps", note=test.conclusion())] * (test.verdict != "inconclusive")
         proof = {"score": winner.score, "tests": record, "verified": test.verdict == "helps"}
-        caveat = f" {PROVISIONAL}" * bool(self.problems)
-        proved = [skill.replace(note=skill.note + caveat, **proof) for skill in winner.skills.values()]
+        caveat = " It was chosen while errors left some tasks pending." * bool(self.problems)
+        proved = [
+            skill.replace(note=skill.note + caveat, provisional=bool(caveat), **proof)
+            for skill in winner.skills.values()
+        ]
         stored = merge([self._uniquely_named(skill) for skill in proved], self.library)
         notes = [*test.notes, *(str(added) for added in stored if not added.changed)]
         names = [added.skill.name for added in stored]

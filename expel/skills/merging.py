@@ -7,9 +7,6 @@ from expel.insights.similarity import same
 from expel.skills.library import Library, folder_name
 from expel.skills.reports import Added
 
-PROVISIONAL = "It was chosen while errors left some tasks pending."
-"""Ends the note of such a skill. A run that finished all its tasks counts as the better one."""
-
 
 def merge(skills: Iterable[Skill], library: Library) -> list[Added]:
     """Where names or instructions' descriptions match, the better run's stays. One without a score always does."""
@@ -33,10 +30,11 @@ def _merged(skill: Skill, library: Library) -> Added:
             library.retire(rival.name, f"{skill.name} says the same, and comes from a better run.")
     stored = library.put(skill)
     record: dict[str, object] = {"score": skill.score, "tests": skill.tests, "retired": skill.retired}
-    record["note"] = skill.note
+    record |= {"note": skill.note, "provisional": skill.provisional}
     record["verified"] = skill.verified and not skill.calls  # Here those names may mean other skills.
     return Added(skill=library.store.save(stored.replace(**record)), changed=True)
 
 
 def _merit(skill: Skill) -> tuple[bool, float]:
-    return not skill.note.endswith(PROVISIONAL), skill.score or 0
+    """A run that finished all its tasks counts as the better one."""
+    return not skill.provisional, skill.score or 0

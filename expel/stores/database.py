@@ -37,6 +37,10 @@ _ADVICE = {
 }
 
 
+class NewerFormat(InputError):
+    """A later version of expel wrote the file."""
+
+
 class Database:
     """The file is opened, or created, at the first query. So a command that fails its checks leaves nothing."""
 
@@ -157,13 +161,14 @@ class Database:
             except (sqlite3.Error, OSError, ExpelError) as error:
                 self.close()
                 cause = error.__cause__ or error
-                raise InputError(f"Cannot open {self.path}: {cause}. {_advice(cause)}".strip()) from error
+                kind = NewerFormat if isinstance(error, NewerFormat) else InputError
+                raise kind(f"Cannot open {self.path}: {cause}. {_advice(cause)}".strip()) from error
         return self._opened
 
     def _prepare(self) -> None:
         version = self.value("PRAGMA user_version")
         if version > len(MIGRATIONS):
-            raise InputError(f"it has format {version}, and this expel reads up to {len(MIGRATIONS)}; upgrade expel")
+            raise NewerFormat(f"it has format {version}, and this expel reads up to {len(MIGRATIONS)}; upgrade expel")
         self.query("PRAGMA foreign_keys = ON")
         self.query("PRAGMA synchronous = NORMAL")
         if version < self._version:

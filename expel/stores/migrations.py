@@ -180,6 +180,9 @@ MIGRATIONS: tuple[str, ...] = (
     WHERE task IN (SELECT task FROM trajectories WHERE success GROUP BY task HAVING min(unapproved));
     UPDATE revisions SET record = replace(record, '"verb":"FLAG"', '"verb":"SUSPEND"') WHERE instr(record, '"FLAG"');
 
+    UPDATE skills SET record = json_set(record, '$.provisional', json('true'))
+    WHERE json_extract(record, '$.note') LIKE '%It was chosen while errors left some tasks pending.';
+
     CREATE TABLE insertions (id TEXT PRIMARY KEY, record TEXT NOT NULL);
     ALTER TABLE turns RENAME TO recorded_turns;
     CREATE TABLE turns (

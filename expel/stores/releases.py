@@ -12,7 +12,7 @@ from expel.core.errors import ExpelError, InputError
 from expel.core.records import Trajectory
 from expel.core.releases import FORMAT, Manifest
 from expel.io import limits
-from expel.stores.database import Database, MemoryDatabase, check_sqlite
+from expel.stores.database import Database, MemoryDatabase, NewerFormat, check_sqlite
 
 _SQLITE = b"SQLite format 3\0"
 _APPLICATION = b"ExRl"
@@ -57,13 +57,13 @@ def opened(path: Path) -> tuple[Database, Manifest]:
         db = MemoryDatabase(path, contents)
         sound, manifest = db.value("PRAGMA quick_check(1)") == "ok", limits.load_json(db.meta("release") or "", "It")
         if manifest["format"] > FORMAT:
-            raise InputError(
+            raise NewerFormat(
                 f"{path} has format {manifest['format']}, and this expel reads up to {FORMAT}; upgrade expel"
             )
         if sound:
             return db, Manifest.model_validate(manifest)
     except (ExpelError, ValueError, LookupError, TypeError) as error:
-        raise error if "upgrade expel" in str(error) else damaged from None
+        raise error if isinstance(error, NewerFormat) else damaged from None
     raise damaged
 
 

@@ -46,17 +46,12 @@ def with_choices(read: Sequence[tuple[str, Task, Labelled]], counted_from: int |
     One reading holds for the whole file. Taken row by row, the index 1 could pass for the choice "1".
     """
     answers = [(where, answer, choices) for where, task, choices in read if choices for answer in task.answers]
-    readings: dict[str, _Lookup] = {
-        "": _by_text,
-        "The expected answers are read as the labels of the choices.": _by_label,
-        **{
-            f"The expected answers count the choices from {n}.": _by_number(n)
-            for n in (0, 1)
-            if counted_from in (n, None)
-        },
-    }
+    firsts = (0, 1) if counted_from is None else (counted_from,)
+    by_number = {f"The expected answers count the choices from {n}.": _by_number(n) for n in firsts}
+    labelled = "The expected answers are read as the labels of the choices."
+    readings: dict[str, _Lookup] = {"": _by_text, labelled: _by_label, **by_number}
     fitting = [note for note, lookup in readings.items() if all(lookup(a, choices) for _, a, choices in answers)]
-    counting = [note for note in fitting if "count" in note]
+    counting = [note for note in fitting if note in by_number]
     if not fitting:
         best = max(readings.values(), key=lambda lookup: sum(bool(lookup(a, choices)) for _, a, choices in answers))
         where, answer, choices = next(one for one in answers if not best(*one[1:]))
