@@ -65,6 +65,7 @@ nav:
           - guides/agents.md
           - guides/evaluators.md
           - guides/models.md
+          - guides/own-parts.md
       - Connect your agent:
           - guides/frameworks.md
           - guides/agent-tools.md

@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from expel.core.insights import Insight
     from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
     from expel.core.skills import Skill
+    from expel.evidence.arms import Arm
     from expel.experience import Experience
+    from expel.guidance.retrievers import Retriever, Successes
     from expel.release import Release
 else:
 
@@ -31,12 +33,15 @@ _MODULES = (
     "core.insights",
     "core.skills",
     "core.guidance",
+    "guidance.retrievers",
     "agents.actions",
+    "evidence.arms",
     "experience",
     "release",
 )
 
 __all__ = [
+    "Arm",
     "Attempt",
     "ExpelError",
     "Experience",
@@ -44,9 +49,11 @@ __all__ = [
     "InputError",
     "Insight",
     "Release",
+    "Retriever",
     "Skill",
     "StaleError",
     "Step",
+    "Successes",
     "Task",
     "Tools",
     "Trajectory",

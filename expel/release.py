@@ -1,6 +1,7 @@
 """`Release`: guidance from one frozen file."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -11,6 +12,8 @@ from expel.core.records import Task, Trajectory
 from expel.core.releases import Manifest
 from expel.factories.releases import open_release
 from expel.factories.tasks import read_task
+from expel.guidance.recall import Recall
+from expel.guidance.retrievers import Retriever
 from expel.runners.sync import threaded
 from expel.settings import sources, typed
 
@@ -26,13 +29,20 @@ class Release:
 
     Args:
         path: A file written by `Experience.release` or `expel release`.
+        retriever: Your own retriever, if the release was made with one. `recall` raises `InputError` without it.
         **settings: How to reach the embedding server, such as `base_url`. You need them only if the release was made
             with an embedder that runs on a server.
     """
 
-    def __init__(self, path: str | PathLike[str], **settings: Unpack[typed.ConnectionOptions]) -> None:
+    def __init__(
+        self,
+        path: str | PathLike[str],
+        *,
+        retriever: str | Retriever | None = None,
+        **settings: Unpack[typed.ConnectionOptions],
+    ) -> None:
         self.path = Path(path)
-        self._settings = sources.load(None, settings)
+        self._settings = sources.load(None, {**settings, "retriever": retriever})
         self._opened = open_release(self.path, self._settings)
 
     def __enter__(self) -> Self:
@@ -55,10 +65,14 @@ class Release:
 
         In a conversation, pass the chat messages so far as `task`.
         """
-        return self._opened.recall.guidance(read_task(task, self._settings))
+        return self._recall.guidance(read_task(task, self._settings))
 
     def diff(self, newer: "Release") -> ReleaseDiff:
         """Return what changed between this release and a newer one."""
         return diff(self._opened, newer._opened)
+
+    @cached_property
+    def _recall(self) -> Recall:
+        return self._opened.serving(self._settings.retriever, alone=True)
 
     arecall = threaded(recall)

@@ -68,6 +68,8 @@ from os import PathLike
 from re import Pattern
 from typing import Any, Literal, TypedDict
 
+from expel.evidence.arms import Arm
+
 _Path = str | PathLike[str]
 _Part = str | Callable[..., Any]
 _Redact = str | Pattern[str] | Callable[[str], str]
@@ -75,6 +77,7 @@ _Redact = str | Pattern[str] | Callable[[str], str]
 GIVEN_AS = {
     "redact": "_Redact | Sequence[_Redact]",
     "evaluator": "_Part | Sequence[_Part | Sequence[_Part]]",
+    "arms": "Sequence[str | Arm]",
     "tools": "Sequence[_Part]",
     "price": "str | Mapping[str, Sequence[float]]",
     "corpus": "_Path",

@@ -10,7 +10,7 @@ from expel.agents.tools import by_name
 from expel.commands.learn import learning_trials
 from expel.core.records import Task, Trajectory, Usage
 from expel.evaluators import judge
-from expel.evidence.arms import DRAWING, LISTING, RETRIEVING, kind_of
+from expel.evidence.arms import ARMS, Arm
 from expel.evidence.validation import hold_back
 from expel.factories import methods
 from expel.factories.actors import actor_name
@@ -101,13 +101,13 @@ class _Plan:
         if command == "validate":
             train, held = hold_back(tasks, settings.holdout, store.pool if store else None)
             yield from self.shares("learn", train, store)
-            yield from self._attempts(held, ["expel"] * 2 * settings.repeats, store, learned_from=train)
+            yield from self._attempts(held, [ARMS["expel"]] * 2 * settings.repeats, store, learned_from=train)
         if command in ("gather", "learn"):
             yield from self._gathering(tasks, store, extractions=int(command == "learn"))
         if store and (command == "extract" or (command, settings.learner) == ("learn", "paper")):
             yield from self._pending_batches(store)
         if command == "eval":
-            arms, folded = settings.arms * settings.repeats, tasks if settings.folds else ()
+            arms, folded = settings.compared * settings.repeats, tasks if settings.folds else ()
             yield from self._gathering(tasks, None, extractions=settings.folds) if settings.folds else ()
             yield from self._attempts(tasks, arms, store, folded, settings.test_trials)
         if command == "judge" and store:
@@ -116,7 +116,7 @@ class _Plan:
             yield from self._skill_method(command, tasks, store)
         if command in ("audit", "run"):
             dealt = self._longest(tasks, settings.rollouts // 2) * 2 if command == "audit" else tasks
-            yield from self._attempts(dealt, ["expel"], store, checked=command == "audit")
+            yield from self._attempts(dealt, [ARMS["expel"]], store, checked=command == "audit")
 
     def judging(self, trajectories: Iterable[Trajectory], *, recorded: bool = True) -> Iterator[_Share]:
         return (self._judged(_size(trajectory), recorded=recorded) for trajectory in trajectories)
@@ -158,9 +158,9 @@ class _Plan:
         each_round = 2 * count + screened + 2 * len(retests.NEUTRAL) * min(count, retests.TASKS)
         retiring = 2 * count + (rules + rounds * groups) * min(count, verify.OWN_TASKS + screening.GUARDS)
         whole, rest = divmod(rounds * each_round + retiring, count) if count else (0, 0)
-        yield from list(self._attempts(tasks, ["insights"], store, tasks)) * whole
-        yield from self._attempts(self._longest(tasks, rest), ["insights"], store, tasks)
-        mixes = ["insights", "expel", "expel"] * bool(self.settings.k)
+        yield from list(self._attempts(tasks, [ARMS["insights"]], store, tasks)) * whole
+        yield from self._attempts(self._longest(tasks, rest), [ARMS["insights"]], store, tasks)
+        mixes = [ARMS["insights"], ARMS["expel"], ARMS["expel"]] * bool(self.settings.k)
         yield from self._attempts(self._longest(tasks, min(count, mix.TASKS)), mixes, store, tasks)
         shown = 2 * sum(map(self._record, self._longest(tasks, min(count, 2 * GROUP_SIZE))))
         yield self.writer, self.sizes.calls(2 * rounds * groups, shown + self.full_list + _WRITER_TOKENS)
@@ -183,7 +183,7 @@ class _Plan:
     def _attempts(
         self,
         tasks: Sequence[Task],
-        arms: Sequence[str],
+        arms: Sequence[Arm],
         store: Store | None,
         learned_from: Sequence[Task] = (),
         trials: int = 1,
@@ -192,7 +192,8 @@ class _Plan:
     ) -> Iterator[_Share]:
         """Guidance that is yet to be learned, or that lies in another file or version, fills its budgets."""
         settings, budget = self.settings, of_budget(self.settings.example_tokens)
-        elsewhere = bool(settings.release or settings.insight_file or any("@" in arm for arm in arms) or not store)
+        named = any(arm.release or arm.version is not None for arm in arms)
+        elsewhere = bool(settings.release or settings.insight_file or named or not store)
         stored = store.pool.select(success=True, limit=_EXAMPLES_READ) if store else []
         longest = max([*map(_size, stored), *map(self.sizes.transcript, learned_from)], default=0)
         example = budget if elsewhere or len(stored) == _EXAMPLES_READ else min(longest, 2 * budget)
@@ -202,10 +203,9 @@ class _Plan:
         skills = of_budget(settings.skill_tokens) * bool(settings.release or (store and store.skills.current()))
         for task in tasks:
             for arm in arms:
-                kind, whole = kind_of(arm), arm.startswith("release@")
-                shown = settings.k * example * (whole or kind in RETRIEVING + DRAWING)
-                told = max(shown, self._fixed(task)) + listed * (whole or kind in LISTING) + skills
-                yield from self._trials(task, told, range(trials), revising=kind != "draft")
+                shown = (settings.k if arm.k is None else arm.k) * example * arm.examples
+                told = max(shown, self._fixed(task)) + listed * arm.insights + skills
+                yield from self._trials(task, told, range(trials), revising=arm.revises)
                 yield from self._error_check(task) if told and checked else ()
 
     def _error_check(self, task: Task) -> Iterator[_Share]:

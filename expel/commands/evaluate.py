@@ -12,13 +12,13 @@ from expel.core.records import Task
 from expel.core.reports import Problem, Report
 from expel.core.text import wording
 from expel.evidence import leaks
-from expel.evidence.arms import LISTING, guidance_notes, version_of
+from expel.evidence.arms import guidance_notes
 from expel.evidence.classes import check_metric
 from expel.evidence.comparison import Comparison, Fold, compare
 from expel.evidence.folds import copy_all_but, stratify
 from expel.evidence.rollouts import Results, Rollout
 from expel.factories.actors import actor_name
-from expel.factories.guidance import listed_insights
+from expel.factories.guidance import listed_insights, released
 from expel.factories.writers import writer_of
 from expel.journal import scope
 
@@ -29,16 +29,17 @@ _WAITING = "Errors kept {} of {} folds from learning, so their tasks are not tes
 async def evaluate(tasks: Sequence[Task], session: Session) -> Comparison:
     """The list is fixed at the start, and each task's examples for all arms, whatever a learner does meanwhile."""
     pool, loop = session.store.pool, session.trial_loop(tasks, max_trials=session.settings.test_trials)
-    own_list, releases = _own_list(tasks, session), session.releases()
-    if of_the_store := set(session.settings.arms) - {"none", "draft", *releases}:
+    own_list, arms = _own_list(tasks, session), session.settings.compared
+    releases = [release for arm in arms if (release := released(arm, session.settings))]
+    if of_the_store := any(arm._guided and not arm.release for arm in arms):
         session.warn_if_new()
     fresh, exclusions = leaks.without_validation_tasks(tasks, pool)
     state = session.log.state()
     plan = await session.plan(session.unfinished("eval", fresh), fresh, _lists(own_list or state.insights, session))
     run = session.resume("eval", fresh)
-    comparison = await session.compare("eval", run, loop, plan, session.settings.arms)
-    overlap, leak_notes = max(leaks.overlap(fresh, one) for one in (pool, *(r.pool for r in releases.values())))
-    notes = [*guidance_notes(plan), *leak_notes, *leaks.pruned_on(fresh, pool), *exclusions, *comparison.notes]
+    comparison = await session.compare("eval", run, loop, plan, [arm.name for arm in arms])
+    overlap, leak_notes = max(leaks.overlap(fresh, one) for one in (pool, *(r.pool for r in releases)))
+    notes = [*guidance_notes(plan, arms), *leak_notes, *leaks.pruned_on(fresh, pool), *exclusions, *comparison.notes]
     version = None if own_list or (releases and not of_the_store) else state.version
     return run.end(comparison.replace(overlap=overlap, excluded=len(tasks) - len(fresh), version=version, notes=notes))
 
@@ -46,7 +47,8 @@ async def evaluate(tasks: Sequence[Task], session: Session) -> Comparison:
 async def cross_validate(tasks: Sequence[Task], count: int, session: Session) -> Comparison:
     """The folds learn in stores of their own, which last until the run is complete. Replies go to the one journal."""
     settings, loop = session.settings, session.trial_loop(tasks, max_trials=session.settings.test_trials)
-    if any("@" in arm for arm in settings.arms):
+    arms = settings.compared
+    if any(arm.release or arm.version is not None for arm in arms):
         raise InputError("With --folds each fold learns a new list, so an arm cannot name a version or a release.")
     given = len(tasks)
     tasks, exclusions = (
@@ -55,7 +57,7 @@ async def cross_validate(tasks: Sequence[Task], count: int, session: Session) ->
     if count > (different := len({wording(task.instruction) for task in tasks})):
         raise InputError(f"{count} folds need as many different tasks, and there are {different}.")
     own_list = _own_list(tasks, session)
-    writer = writer_of(session.factory) if set(settings.arms) & set(LISTING) and not own_list else None
+    writer = writer_of(session.factory) if any(arm.insights for arm in arms) and not own_list else None
     run = session.resume("eval", tasks)
     folder = session.store.folder / "folds" / str(run.id)
 
@@ -82,12 +84,12 @@ async def cross_validate(tasks: Sequence[Task], count: int, session: Session) ->
         Fold(tasks=tuple(task.id for task in folds[number]), insights=tuple(insight.text for insight in insights))
         for number, insights in lists.items()
     ]
-    comparison = await session.compare("eval", run, loop, plan, settings.arms, parts)
+    comparison = await session.compare("eval", run, loop, plan, [arm.name for arm in arms], parts)
     notes = [
         _NOTE.format(count),
         *[_WAITING.format(count - len(lists), count)] * bool(problems),
         *[LABELS_USED] * settings.uses_labels,
-        *guidance_notes(plan),
+        *guidance_notes(plan, arms),
         *exclusions,
         *comparison.notes,
     ]
@@ -110,21 +112,18 @@ def _own_list(tasks: Sequence[Task], session: Session) -> list[Insight]:
     """Checks the arms and the metric, and reads the `insight_file` if there is one."""
     settings = session.settings
     check_metric(settings.metric, tasks)
-    if "draft" in settings.arms and not settings.method:
-        raise InputError("The arm draft is the agent without its --revise, and none is given.")
-    if "thought" in settings.arms and (actor_name(settings, tasks) != "react" or settings.method):
-        raise InputError("The arm thought needs the agent react, without --revise.")
+    for arm in settings.compared:
+        if not (arm.revises or settings.method):
+            raise InputError(f"The arm {arm} is the agent without its --revise, and none is given.")
+        if arm.by_thought and (actor_name(settings, tasks) != "react" or settings.method):
+            raise InputError(f"The arm {arm} needs the agent react, without --revise.")
     return listed_insights(settings)
 
 
 def _lists(current: Sequence[Insight], session: Session) -> dict[str, Sequence[Insight]]:
     return {
-        arm: session.log.at(version).insights
-        if (version := version_of(arm)) is not None
-        else current
-        if arm in LISTING
-        else ()
-        for arm in session.settings.arms
+        arm.name: current if arm.version is None else session.log.at(arm.version).insights
+        for arm in session.settings.compared
     }
 
 
@@ -132,4 +131,5 @@ def _unstarted(learning: Report, session: Session) -> Comparison:
     """The folds are dealt by the outcomes of gathering, so none is tested before that is whole, nor after a stop."""
     results = Results({}, [], learning.problems, learning.stopped)
     waits = "Testing has not begun, because the learning that it needs is not finished."
-    return compare([], results, session.settings.arms, "success").replace(notes=[waits], usage=session.progress.spent)
+    names = [arm.name for arm in session.settings.compared]
+    return compare([], results, names, "success").replace(notes=[waits], usage=session.progress.spent)

@@ -12,9 +12,10 @@ from expel.core import metrics
 from expel.core.calling import in_thread
 from expel.core.insights import Insight
 from expel.core.protocols import R, StoredRun
-from expel.core.records import Task
+from expel.core.records import Task, Trajectory
 from expel.core.reports import Origin, Progress, Report
 from expel.evidence import arms, paired
+from expel.evidence.arms import Arm
 from expel.evidence.comparison import Comparison, Fold, compare
 from expel.evidence.rollouts import Results, Rollout, roll_out
 from expel.factories import methods
@@ -22,12 +23,12 @@ from expel.factories.actors import ExamplesFor, actor_name, agent_code, drafter
 from expel.factories.evaluators import evaluator
 from expel.factories.factory import Factory
 from expel.factories.fingerprint import attempt_identity, fingerprint
-from expel.factories.guidance import recall_of, runnable_skills
+from expel.factories.guidance import recall_of, released, runnable_skills
 from expel.factories.models import ChatModels, chat_models, model_name
-from expel.factories.releases import open_release
+from expel.factories.retrievers import retriever_code, retriever_of
 from expel.factories.stores import Store, store_of
 from expel.guidance.recall import Recall
-from expel.guidance.thoughts import ThoughtIndex
+from expel.guidance.thoughts import by_thought
 from expel.insights.log import InsightLog
 from expel.io.extras import require_extra
 from expel.journal import scope
@@ -123,9 +124,9 @@ class Session:
         lists: Mapping[str, Sequence[Insight]],
         repeats: int | None = None,
     ) -> Prefetcher[Rollout]:
-        """Each arm's rollouts, given its list. Retrieval has begun by the return, and goes on in a thread."""
-        repeats, earlier = repeats or self.settings.repeats, run.examples((*arms.RETRIEVING, "audit")) if run else {}
-        plan = Prefetcher(self._planned(tasks, lists, earlier, repeats), len(tasks) * len(lists) * repeats)
+        """The rollouts of the arms in `lists`. Retrieval has begun by the return, and goes on in a thread."""
+        repeats = repeats or self.settings.repeats
+        plan = Prefetcher(self._planned(run, tasks, lists, repeats), len(tasks) * len(lists) * repeats)
         self.factory.opened.callback(plan.abandon)
         if plan and not await plan.has(0):
             await plan.whole()
@@ -180,30 +181,28 @@ class Session:
                 "There was no store at %s, so nothing has been learned. Check --store.", self.settings.store_folder
             )
 
-    def releases(self) -> dict[str, Recall]:
-        """By the name of each arm that is one."""
-        named = {arm: Path(file) for arm in self.settings.arms if (file := arms.release_of(arm))}
-        return {arm: open_release(file, self.settings).recall for arm, file in named.items()}
-
     def _fingerprint(self, tasks: Sequence[Task]) -> str:
-        return fingerprint(self.settings, tasks) + agent_code(self.settings)
+        return fingerprint(self.settings, tasks) + agent_code(self.settings) + retriever_code(self.settings)
 
     def _planned(
-        self,
-        tasks: Sequence[Task],
-        lists: Mapping[str, Sequence[Insight]],
-        earlier: Mapping[str, Sequence[str]],
-        repeats: int,
+        self, run: StoredRun | None, tasks: Sequence[Task], lists: Mapping[str, Sequence[Insight]], repeats: int
     ) -> Iterator[Rollout]:
-        recall = recall_of(self.store, self.log, self.settings)
-        thoughts = ThoughtIndex(recall) if "thought" in map(arms.kind_of, lists) else None
-        for rollout in arms.plan(
-            tasks, lists, recall, earlier, self.releases(), seed=self.settings.seed, repeats=repeats
-        ):
-            kind = arms.kind_of(rollout.arm)
-            examples_for = partial(thoughts.nearest, rollout.task) if thoughts and kind == "thought" else None
+        def retrieve(alike: Sequence[Arm], recall: Recall) -> Iterator[list[Trajectory]]:
+            """A task keeps the examples that an unfinished run has paid for."""
+            arm = alike[0]
+            earlier = run.examples(["audit", *(one.name for one in alike)]) if run and not arm.release else {}
+            found = recall.similar(tasks, None if arm.retriever is None else retriever_of(arm.retriever), arm.k)
+            return (recall.by_id(earlier.get(t.id, ()), t) or new for t, new in zip(tasks, found, strict=True))
+
+        own, recall = {arm.name: arm for arm in self.settings.compared}, recall_of(self.store, self.log, self.settings)
+        named = {name: own.get(name) or arms.arm_of(name) for name in lists}
+        sources = ((arm, released(arm, self.settings) or recall) for arm in named.values())
+        sides = [(arm, source, source.insights if arm.release else lists[arm.name]) for arm, source in sources]
+        thoughts = {arm.name: by_thought(source, arm.k) for arm, source, _ in sides if arm.by_thought}
+        for rollout in arms.plan(tasks, sides, retrieve, repeats):
+            examples_for = partial(thoughts[rollout.arm], rollout.task) if rollout.arm in thoughts else None
             unrevised = partial(self._unrevised, tasks, examples_for)
-            yield replace(rollout, adapt=unrevised) if kind in ("thought", "draft") else rollout
+            yield replace(rollout, adapt=unrevised) if examples_for or not named[rollout.arm].revises else rollout
 
     def _unrevised(self, tasks: Sequence[Task], examples_for: ExamplesFor | None, loop: TrialLoop) -> TrialLoop:
         executor = self.executor and self.executor(tasks, revising=False, examples_for=examples_for)

@@ -23,6 +23,8 @@ class RecallSettings(Record):
     skill_count: int
     skill_tokens: int
     group_by: str | None
+    retriever: str = Field("similar", exclude_if=lambda name: name == "similar")
+    """A built-in one's name, or `own:` and the name of a user's."""
 
 
 class Manifest(Record):

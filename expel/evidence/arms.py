@@ -1,99 +1,132 @@
 """The arms of an evaluation: what each one tells the agent."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, product
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
 
 from expel.core.guidance import left_out_note
 from expel.core.insights import Insight
-from expel.core.records import Task
+from expel.core.records import Record, Task, Trajectory
 from expel.evidence.rollouts import Rollout
 from expel.guidance.recall import Recall
 
-ARMS = ("none", "insights", "retrieval", "random", "expel")
-"""What `all` stands for."""
-ABLATIONS = ("skills", "no-skills", "shuffled", "thought", "draft")
-"""The skills alone. `expel` without skills, with random examples, or with examples by the latest thought.
-`none` without the agent's revising."""
-LISTING = ("insights", "expel", "no-skills", "shuffled", "thought")
-"""The arms that show the list. `expel@12` shows it as it was at version 12."""
-RETRIEVING = ("retrieval", "expel", "no-skills", "thought")
-DRAWING = ("random", "shuffled")
-SKILLED = ("skills", "expel", "shuffled", "thought")
-SERVED = ("expel", "no-skills")
-"""The arms that follow the store's mix of insights and examples, as `recall` does."""
 _BLOCK = 32
 
 
-def checked(arm: str) -> str:
-    if arm not in ARMS + ABLATIONS and not re.fullmatch(rf"(?:{'|'.join(LISTING)})@[0-9]{{1,9}}|release@.+", arm):
-        named = "insights@VERSION, expel@VERSION or release@FILE"
-        raise ValueError(f"an arm is one of {', '.join(ARMS + ABLATIONS)}; or {named}")
-    return arm
+class Arm(Record):
+    """How one side of a comparison builds its guidance. With only a name, it gives what `recall` gives."""
+
+    name: str = Field(min_length=1)
+    insights: bool = True
+    """Whether to show the insight list."""
+    examples: bool = True
+    """Whether to show retrieved examples."""
+    skills: bool = True
+    """Whether to offer the relevant skills."""
+    retriever: str | Callable[..., Any] | None = None
+    """What chooses the examples, in place of the setting `retriever`."""
+    k: int | None = Field(None, ge=0)
+    """How many examples to show, in place of the setting `k`."""
+    follows_mix: bool = True
+    """Whether to leave out what the store's `mix` of insights and examples leaves out."""
+    version: int | None = Field(None, ge=0)
+    """Show the insight list as it was at this version."""
+    release: Path | None = None
+    """Take the guidance from this release file instead of the store."""
+    revises: bool = True
+    """Whether the agent revises its answer, if `revise` is set."""
+    by_thought: bool = False
+    """Whether the agent `react` gets new examples at each step, which are retrieved by its latest thought."""
+
+    @property
+    def _guided(self) -> bool:
+        return self.insights or self.examples or self.skills
+
+    def __str__(self) -> str:
+        return self.name
 
 
-def kind_of(arm: str) -> str:
-    return arm.partition("@")[0]
+_BARE = Arm(name="none", insights=False, examples=False, skills=False, follows_mix=False)
+ARMS = {
+    arm.name: arm
+    for arm in (
+        _BARE,
+        _BARE.replace(name="insights", insights=True),
+        _BARE.replace(name="retrieval", examples=True),
+        _BARE.replace(name="random", examples=True, retriever="random"),
+        Arm(name="expel"),
+        _BARE.replace(name="skills", skills=True),
+        Arm(name="no-skills", skills=False),
+        Arm(name="shuffled", retriever="random", follows_mix=False),
+        Arm(name="thought", by_thought=True, follows_mix=False),
+        _BARE.replace(name="draft", revises=False),
+    )
+}
+ALL, ABLATIONS = [*ARMS][:5], [*ARMS][5:]
 
 
-def version_of(arm: str) -> int | None:
-    return int(arm.partition("@")[2]) if "@" in arm and not release_of(arm) else None
+def arm_of(given: str | Arm) -> Arm:
+    if isinstance(given, Arm):
+        if given.name in ARMS or "@" in given.name or (given.release and given.version is not None):
+            raise ValueError("your own arm needs a name of its own, without @, and takes a version or a release")
+        return given
+    kind, _, which = given.partition("@")
+    if kind == "release" and which:
+        return Arm(name=given, release=Path(which))
+    if kind in ARMS and ARMS[kind].insights and re.fullmatch("[0-9]{1,9}", which):
+        return ARMS[kind].replace(name=given, version=int(which))
+    if given not in ARMS:
+        raise ValueError(f"an arm is one of {', '.join(ARMS)}; or insights@VERSION, expel@VERSION or release@FILE")
+    return ARMS[given]
 
 
-def release_of(arm: str) -> str | None:
-    """The path of its file."""
-    return arm.partition("@")[2] if kind_of(arm) == "release" else None
+def checked(arms: tuple[str | Arm, ...]) -> tuple[str | Arm, ...]:
+    if len({arm_of(arm).name for arm in arms}) < len(arms):
+        raise ValueError("an item is given twice")
+    return arms
 
 
 def plan(
     tasks: Sequence[Task],
-    lists: Mapping[str, Sequence[Insight]],
-    recall: Recall,
-    earlier: Mapping[str, Sequence[str]],
-    releases: Mapping[str, Recall],
-    *,
-    seed: int,
+    sides: Sequence[tuple[Arm, Recall, Sequence[Insight]]],
+    retrieve: Callable[[Sequence[Arm], Recall], Iterator[list[Trajectory]]],
     repeats: int,
 ) -> Iterator[Rollout]:
-    """`lists` has each arm's insights. A task keeps the `earlier` examples that an unfinished run has paid for.
+    """Each side is an arm, its source and its list. Arms that retrieve alike share each task's examples.
 
     One arm tries a block of tasks before the next arm does, so that a server can reuse the start of its prompt.
     """
-    kinds = set(map(kind_of, lists))
-    nearest = recall.similar(tasks) if kinds & {*RETRIEVING} else ([] for _ in tasks)
+    alike: dict[object, tuple[list[Arm], Recall]] = {}
+    for arm, recall, _ in sides:
+        if arm.examples and not (arm.follows_mix and recall.mix == "insights"):
+            retriever = arm.retriever if isinstance(arm.retriever, str) else id(arm.retriever)
+            alike.setdefault((arm.release, retriever, arm.k), ([], recall))[0].append(arm)
+    streams = [(arms, retrieve(arms, recall)) for arms, recall in alike.values()]
     for start in range(0, len(tasks), _BLOCK):
-        block = [
-            (
-                task,
-                recall.by_id(earlier.get(task.id, ()), task) or similar,
-                recall.at_random(task, f"{seed} {task.key}") if kinds & {*DRAWING} else [],
-                recall.skills(task.instruction) if kinds & {*SKILLED} else [],
-            )
-            for task, similar in zip(tasks[start : start + _BLOCK], nearest, strict=False)
-        ]
-        for (arm, insights), (task, similar, drawn, skills) in product(lists.items(), block):
-            kind = kind_of(arm)
-            examples = similar if kind in RETRIEVING else drawn if kind in DRAWING else []
-            if kind in SERVED:
-                insights, examples = recall.in_mix(insights), [] if recall.mix == "insights" else examples
-            if release := releases.get(arm):
-                guidance = release.guidance(task, examples=next(release.similar([task])))
-            else:
-                skills = skills if kind in SKILLED else []
-                guidance = recall.guidance(task, insights, examples, skills, on_base=kind in LISTING)
+        block = tasks[start : start + _BLOCK]
+        found = [(arms, list(islice(stream, len(block)))) for arms, stream in streams]
+        examples = {arm.name: shown for arms, shown in found for arm in arms}
+        for (arm, recall, insights), (number, task) in product(sides, enumerate(block)):
+            listed = () if not arm.insights else recall.in_mix(insights) if arm.follows_mix else insights
+            shown = examples[arm.name][number] if arm.name in examples else ()
+            guidance = recall.guidance(task, listed, shown, None if arm.skills else (), on_base=arm.insights)
             # The version is no part of the place, so replies that were paid for under that list are found again.
             # And `draft` is the very draft that `none` goes on to revise.
-            place = {"draft": "none", "release": "expel"}.get(kind, kind)
-            yield from (Rollout(task, arm, (place, repeat), guidance) for repeat in range(repeats))
+            place = "expel" if arm.release else arm.name.partition("@")[0] if arm._guided else "none"
+            yield from (Rollout(task, arm.name, (place, repeat), guidance) for repeat in range(repeats))
 
 
-def guidance_notes(plan: Sequence[Rollout]) -> Iterator[str]:
+def guidance_notes(plan: Sequence[Rollout], compared: Sequence[Arm]) -> Iterator[str]:
     told: dict[str, list[str]] = {}
     for rollout in plan:
         told.setdefault(rollout.arm, []).append(str(rollout.guidance))
-    arms = [arm for arm in told if kind_of(arm) not in ("thought", "draft")]
-    if idle := [arm for arm in arms if kind_of(arm) != "none" and not any(told[arm])]:
+    arms = [arm for arm in compared if arm.name in told and arm.revises and not arm.by_thought]
+    if idle := [arm.name for arm in arms if arm._guided and not any(told[arm.name])]:
         yield f"There was no guidance to give in: {', '.join(idle)}. Any difference there is noise."
-    elif len(arms) > 1 and told[arms[0]] == told[arms[-1]]:
+    elif len(arms) > 1 and told[arms[0].name] == told[arms[-1].name]:
         yield f"{arms[0]} and {arms[-1]} gave the very same guidance. Any difference is noise."
     yield from left_out_note(list({i.id: None for rollout in plan for i in rollout.guidance.left_out}))

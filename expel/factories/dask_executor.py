@@ -30,6 +30,8 @@ _KEPT_HERE: dict[str, Any] = {
     "base_url": None,
     "chroma_url": None,
     "redact": (),
+    "arms": (),
+    "retriever": "similar",
     "scheduler": None,
     "models": {},
 }

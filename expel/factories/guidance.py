@@ -9,8 +9,9 @@ from pathlib import Path
 from expel.core.errors import InputError
 from expel.core.insights import Insight
 from expel.core.skills import Skill
-from expel.evidence.arms import release_of
+from expel.evidence.arms import Arm
 from expel.factories.releases import open_release
+from expel.factories.retrievers import retriever_of
 from expel.factories.stores import Store, store_of
 from expel.guidance.recall import Recall
 from expel.guidance.selection import InsightSelector, fixed_tasks
@@ -24,15 +25,21 @@ from expel.tasks.examples import Examples, read_examples
 def served(store: Store, log: InsightLog, settings: Settings, version: int | None = None) -> Recall:
     """In use, a release takes the place of the store's guidance. A scope builds on it instead."""
     if settings.release and not settings.scope:
-        return open_release(settings.release, settings).recall
+        return open_release(settings.release, settings).serving(settings.retriever, alone=True)
     return recall_of(store, log, settings, version)
+
+
+def released(arm: Arm, settings: Settings) -> Recall | None:
+    """The arm's release, if it names one."""
+    retriever = settings.retriever if arm.retriever is None else arm.retriever
+    return open_release(arm.release, settings).serving(retriever) if arm.release else None
 
 
 def recall_of(store: Store, log: InsightLog, settings: Settings, version: int | None = None) -> Recall:
     """Over the list as it is, or as it was at a `version`. An `insight_file` takes the list's place."""
     state = log.state() if version is None else replace(log.at(version), suspended=log.state().suspended)
     mix = store.mix.chosen if settings.mix == "auto" else settings.mix
-    base = open_release(settings.release, settings).recall if settings.release and settings.scope else None
+    base = open_release(settings.release, settings) if settings.release and settings.scope else None
     return Recall(
         listed_insights(settings) or state.insights,
         store.pool,
@@ -44,7 +51,9 @@ def recall_of(store: Store, log: InsightLog, settings: Settings, version: int | 
         skill_retriever(store, settings),
         InsightSelector(state, partial(fixed_tasks, state, store.pool), store.index, settings.insight_k),
         mix,
-        base,
+        retriever_of(settings.retriever),
+        settings.seed,
+        base.serving(settings.retriever) if base else None,
     )
 
 
@@ -57,8 +66,8 @@ def offered_skills(store: Store, settings: Settings) -> list[Skill]:
 
 def runnable_skills(store: Store, settings: Settings) -> list[Skill]:
     """Every skill that the guidance may name, or that one of those may call."""
-    arms = [Path(file) for arm in settings.arms if (file := release_of(arm))]
-    shared = [s for path in (*arms, settings.release) if path for s in open_release(path, settings).manifest.skills]
+    paths = (*(arm.release for arm in settings.compared), settings.release)
+    shared = [skill for path in paths if path for skill in open_release(path, settings).manifest.skills]
     own = store.skills.current()
     layers = (*shared, *own) if settings.scope or not settings.release else (*own, *shared)
     return list({skill.name: skill for skill in layers}.values())

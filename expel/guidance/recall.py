@@ -2,10 +2,10 @@
 
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache, cached_property, lru_cache
-from itertools import islice
+from functools import cache, cached_property
+from itertools import chain, islice
 
 from expel.core import standing
 from expel.core.guidance import Guidance, within_budget
@@ -14,6 +14,7 @@ from expel.core.protocols import Index, Pool
 from expel.core.records import Task, Trajectory
 from expel.core.skills import Skill
 from expel.core.text import estimate_tokens, wording
+from expel.guidance.retrievers import Retriever
 from expel.guidance.selection import InsightSelector
 from expel.messages import boilerplate
 from expel.messages.shared_text import sentences, without
@@ -22,11 +23,11 @@ from expel.redaction.masking import masked_example
 from expel.tasks.examples import Examples
 
 _DRAWS_PER_EXAMPLE = 50
-_REMEMBERED = 4096
 _MOST_TOO_LONG = 50
 """After so many, the store is asked which tasks could fit at all, so that the others are not read."""
 _TOO_LONG = "Similar tasks were solved, but they are too long to show as examples. Raise --example-tokens."
 _SHORTENED = "Some examples were shortened to fit --example-tokens. Errors and endings were kept first."
+_REFUSED = "The retriever gave trajectories that this task may not be shown, so they were skipped."
 _AS_BELOW = "[The same text as in your task.]\n"
 
 
@@ -44,6 +45,8 @@ class Recall:
     skills: Callable[[str], Sequence[Skill]]
     selector: InsightSelector
     mix: str
+    retriever: Retriever
+    seed: int = 0
     base: "Recall | None" = None
     """The release that a scope builds on. Its insights come first, and its examples compete with the scope's."""
     until: datetime | None = None
@@ -63,9 +66,10 @@ class Recall:
         In use, an earlier success on the very same task is the best example. Where there is no example, the fixed
         ones are shown.
         """
-        too_long: dict[str, bool] = {}
+        notes: list[str] = []
         if examples is None:
-            examples = self._merged(task, *(one._nearest(task, too_long) for one in self._layers))
+            search = next(self._searches([task], 0 if self.mix == "insights" else self.k, tests=False))
+            examples, notes = search.run(self.retriever)
         listed = self._listed(task, self.in_mix(self.insights) if insights is None else insights)
         shared = self.base._listed(task, self.base.insights).insights if self.base and on_base else ()
         return listed.replace(
@@ -73,8 +77,7 @@ class Recall:
             examples=[_abridged(example, task) for example in examples]
             or self.allowed(e for one in self._layers for e in one.fixed.for_task(task)),
             skills=self.skills(task.instruction) if skills is None else skills,
-            notes=[_TOO_LONG] * (not all(too_long.values()) and len(examples) < self.k)
-            + [_SHORTENED] * any(too_long.get(example.id) for example in examples),
+            notes=notes,
         )
 
     def allowed(self, examples: Iterable[Trajectory]) -> list[Trajectory]:
@@ -84,26 +87,16 @@ class Recall:
     def in_mix(self, insights: Sequence[Insight]) -> Sequence[Insight]:
         return self.selector.unlearned(insights) if self.mix == "examples" else insights
 
-    def similar(self, tests: Sequence[Task]) -> Iterator[list[Trajectory]]:
-        texts = [test.instruction for test in tests]
-        return map(self._merged, tests, *(map(r._first, r.index.nearest_to_each(texts), tests) for r in self._layers))
-
-    def at_random(self, test: Task, seed: str) -> list[Trajectory]:
-        """Drawn from the whole pool."""
-        keys = random.Random(seed).sample(self._solved, min(len(self._solved), _DRAWS_PER_EXAMPLE * self.k))
-        return self._first(keys, test)
-
-    def everything(self) -> Iterator[Trajectory]:
-        return self._examples(self._solved)
+    def similar(
+        self, tests: Sequence[Task], retriever: Retriever | None = None, k: int | None = None
+    ) -> Iterator[list[Trajectory]]:
+        """Each task's examples in a measurement, whatever the mix. None has the task's own id or wording."""
+        searches = self._searches(tests, self.k if k is None else k, tests=True)
+        return (search.run(retriever or self.retriever)[0] for search in searches)
 
     def stored_examples(self) -> Iterator[tuple[str, Trajectory]]:
         """By each solved task's key, the success that would be shown for it, whole."""
         return ((key, found[0]) for key in self._solved if (found := self._shortest_success(key)))
-
-    def suits(self, example: Trajectory, test: Task) -> bool:
-        """A test task is never shown one with its id or its wording."""
-        duplicate = example.task.id == test.id or wording(example.task.instruction) == wording(test.instruction)
-        return self._in_group(example, test) and not duplicate
 
     def by_id(self, trajectory_ids: Iterable[str], task: Task) -> list[Trajectory]:
         """Examples as they were given before, but for any that was deleted since."""
@@ -127,20 +120,12 @@ class Recall:
     def _stands(self, example: Trajectory) -> bool:
         return example in standing.valid_successes([example, *self.pool.contenders(example.task)])
 
-    def _nearest(self, task: Task, too_long: dict[str, bool]) -> list[Trajectory]:
-        nearest = self._examples(self.index.nearest(task.instruction), task, too_long)
-        known = (example for example in nearest if not self.until or example.created <= self.until)
-        fitting = (example for example in known if self._in_group(example, task))
-        return list(islice(fitting, self.k if self.mix != "insights" else 0))
-
-    def _merged(self, task: Task, own: list[Trajectory], shared: Sequence[Trajectory] = ()) -> list[Trajectory]:
-        """Where both have solved the same task, the scope's own answer stands."""
-        known = {wording(example.task.instruction) for example in own}
-        both = [*own, *(example for example in self.allowed(shared) if wording(example.task.instruction) not in known)]
-        if not (own and shared):
-            return both[: self.k]
-        cosines = self.index.closeness(task.instruction, [[example.request] for example in both])
-        return [example for _, example in sorted(zip(cosines, both, strict=True), key=lambda pair: -pair[0])][: self.k]
+    def _searches(self, tasks: Sequence[Task], k: int, *, tests: bool) -> Iterator["_Search"]:
+        """The index ranks for many tasks at once, and only when a retriever asks."""
+        texts = [task.instruction for task in tasks]
+        rankings = enumerate(zip(*(layer.index.nearest_to_each(texts) for layer in self._layers), strict=True))
+        for number, task in enumerate(tasks):
+            yield _Search(self, task, k, tests, (keys for at, keys in rankings if at == number))
 
     @cached_property
     def _solved(self) -> list[str]:
@@ -150,43 +135,97 @@ class Recall:
     def _solved_within(self) -> Callable[[int], set[str]]:
         return cache(self.pool.solved_within)
 
-    def _in_group(self, example: Trajectory, task: Task) -> bool:
-        return task.in_group_of(example.task, self.fixed.group_by)
-
-    def _first(self, task_keys: Iterable[str], test: Task) -> list[Trajectory]:
-        return list(islice((one for one in self._examples(task_keys, test) if self.suits(one, test)), self.k))
-
-    def _examples(
-        self, task_keys: Iterable[str], task: Task | None = None, too_long: dict[str, bool] | None = None
-    ) -> Iterator[Trajectory]:
-        """Each task's shortest success, if it fits the budget and its instruction is new.
-
-        `too_long` gets the id of each that did not fit whole, and whether it could be shortened.
-        """
-        seen, too_long = set(), {} if too_long is None else too_long
-        shareable = 2 ** len(task.instruction).bit_length() if task and sentences(task.instruction) else 0
-        characters = 4 * self.example_tokens + shareable  # Rounded up, so that many tasks need the same query.
-        hopeful = (key for key in task_keys if len(too_long) < _MOST_TOO_LONG or key in self._solved_within(characters))
-        for best, fitted in filter(None, map(self._shortest_success, hopeful)):
-            if fitted is not best and task and _abridged(best, task) is not best:
-                fitted = _fitted(best, self.example_tokens, task)
-            if fitted is not best:
-                too_long[best.id] = fitted is not None
-            if fitted and (words := wording(best.task.instruction)) not in seen:
-                seen.add(words)
-                yield fitted
-
     @cached_property
     def _shortest_success(self) -> Callable[[str], tuple[Trajectory, Trajectory | None] | None]:
         """It gives the success whole, and as it fits the budget."""
         pool, tokens = self.pool, self.example_tokens
 
-        @lru_cache(_REMEMBERED)
+        @cache
         def find(task_key: str) -> tuple[Trajectory, Trajectory | None] | None:
             best = standing.example_among(pool.contenders(task_key))
             return (shown := masked_example(best), _fitted(shown, tokens)) if best else None
 
         return find
+
+
+@dataclass
+class _Search:
+    """One task's `Successes`. Whatever the retriever, only what this has offered can be shown."""
+
+    recall: Recall
+    task: Task
+    k: int
+    is_test: bool
+    ranking: Iterator[Sequence[Iterator[str]]] | None
+    """Gives each layer's task keys, the nearest to the task first. It can be read once."""
+    offered: dict[str, Trajectory] = field(default_factory=dict)
+    too_long: dict[str, bool] = field(default_factory=dict)
+    """The id of each example that did not fit whole, and whether it could be shortened."""
+
+    def run(self, retriever: Retriever) -> tuple[list[Trajectory], list[str]]:
+        """The examples, and the notes on them."""
+        everything = cache(lambda: {one.id: one for one in self})
+        ranked = retriever(self.task, self) if self.k else ()
+        found = (self.offered.get(one.id) or everything().get(one.id) for one in ranked)
+        examples = list(islice(_distinct(filter(None, found)), self.k))
+        notes = {
+            _TOO_LONG: len(examples) < self.k and not all(self.too_long.values()),
+            _REFUSED: len(examples) < self.k and everything.cache_info().currsize,
+            _SHORTENED: any(self.too_long.get(one.id) for one in examples),
+        }
+        return examples, [note for note, holds in notes.items() if holds]
+
+    def __iter__(self) -> Iterator[Trajectory]:
+        return _distinct(chain.from_iterable(self._among(layer, layer._solved) for layer in self.recall._layers))
+
+    def nearest(self, text: str) -> Iterator[Trajectory]:
+        """A scope's release adds its own `k`. Where both have solved the same task, the scope's answer stands."""
+        recall, ranking, self.ranking = self.recall, self.ranking if text == self.task.instruction else None, None
+        keys = next(ranking) if ranking else [layer.index.nearest(text) for layer in recall._layers]
+        own = self._among(recall, keys[0])
+        if not recall.base or not (shared := list(islice(self._among(recall.base, keys[1]), recall.base.k))):
+            return own
+        first = list(islice(own, self.k))
+        both = list(_distinct([*first, *shared]))
+        cosines = recall.index.closeness(text, [[one.request] for one in both]) if first else [0] * len(both)
+        return chain((one for _, one in sorted(zip(cosines, both, strict=True), key=lambda pair: -pair[0])), own)
+
+    def drawn(self) -> Iterator[Trajectory]:
+        solved, draw = self.recall._solved, random.Random(f"{self.recall.seed} {self.task.key}")
+        return self._among(self.recall, draw.sample(solved, min(len(solved), _DRAWS_PER_EXAMPLE * self.k)))
+
+    def _among(self, layer: Recall, task_keys: Iterable[str]) -> Iterator[Trajectory]:
+        """Each task's shortest success, if it suits this task and fits the budget, and its instruction is new."""
+        task, too_long = self.task, self.too_long
+        seen = {wording(task.instruction)} if self.is_test else set()
+        shareable = 2 ** len(task.instruction).bit_length() if sentences(task.instruction) else 0
+        limit = 4 * layer.example_tokens + shareable  # Rounded up, so that many tasks need the same query.
+        hopeful = (key for key in task_keys if len(too_long) < _MOST_TOO_LONG or key in layer._solved_within(limit))
+        for best, fitted in filter(None, map(layer._shortest_success, hopeful)):
+            if fitted is not best and _abridged(best, task) is not best:
+                fitted = _fitted(best, layer.example_tokens, task)
+            if fitted is not best:
+                too_long[best.id] = fitted is not None
+            if fitted and (words := wording(best.task.instruction)) not in seen and self._suits(layer, best):
+                seen.add(words)
+                self.offered[fitted.id] = fitted
+                yield fitted
+
+    def _suits(self, layer: Recall, example: Trajectory) -> bool:
+        return bool(
+            self.task.in_group_of(example.task, layer.fixed.group_by)
+            and not (self.is_test and example.task.id == self.task.id)
+            and not (layer.until and example.created > layer.until)
+            and (layer is self.recall or self.recall.allowed([example]))
+        )
+
+
+def _distinct(examples: Iterable[Trajectory]) -> Iterator[Trajectory]:
+    """The first of each wording."""
+    first: dict[str, Trajectory] = {}
+    for example in examples:
+        if (words := wording(example.task.instruction)) not in first:
+            yield first.setdefault(words, example)
 
 
 def _abridged(example: Trajectory, task: Task) -> Trajectory:

@@ -1,28 +1,19 @@
 """An ablation of ExpeL: examples are retrieved by the agent's latest thought, in place of its task."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache
 
-from expel.core.protocols import Embedder, Vectors
 from expel.core.records import Task, Trajectory
 from expel.guidance.recall import Recall
 
 
-class ThoughtIndex:
+def by_thought(recall: Recall, k: int | None) -> Callable[[Task, str], list[Trajectory]]:
     """Of the pool as it is now. Every thought of every success is embedded, and kept in memory."""
+    thoughts = [(one, step.thought) for _, one in recall.stored_examples() for step in one.steps if step.thought]
+    vectors = cache(lambda: recall.index.embed([thought for _, thought in thoughts]))
 
-    def __init__(self, recall: Recall) -> None:
-        self._recall = recall
-        self._thoughts = [(e, step.thought) for e in recall.everything() for step in e.steps if step.thought]
-        self._embed: Embedder | None = recall.index.embed if self._thoughts else None
+    def examples(task: Task, thought: str) -> list[Trajectory]:
+        order = (-vectors() @ recall.index.embed([thought])[0]).argsort(kind="stable") if thoughts else ()
+        return next(recall.similar([task], lambda *_: (thoughts[place][0] for place in order), k))
 
-    def nearest(self, task: Task, thought: str) -> list[Trajectory]:
-        if self._embed is None:
-            return []
-        order = (-self._vectors @ self._embed([thought])[0]).argsort(kind="stable")
-        examples = {example.id: example for example, _ in map(self._thoughts.__getitem__, order)}
-        return [example for example in examples.values() if self._recall.suits(example, task)][: self._recall.k]
-
-    @cached_property
-    def _vectors(self) -> Vectors:
-        assert self._embed is not None
-        return self._embed([thought for _, thought in self._thoughts])
+    return examples

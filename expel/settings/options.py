@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from expel.core.calling import takes_tools
-from expel.evidence.arms import DRAWING, LISTING, RETRIEVING, SERVED, kind_of
 from expel.settings import schema
 from expel.settings.schema import ACTORS, Group, Settings
 
@@ -94,10 +93,6 @@ def _acting(retries: _Test) -> Options:
     )
 
 
-def _in_arms(*kinds: str) -> _Test:
-    return lambda s: {*kinds} & {*map(kind_of, s.arms)}
-
-
 def _without(options: Options, *names: str | type[Group]) -> Options:
     return {name: need for name, need in options.items() if name not in takes(*names)}
 
@@ -122,7 +117,7 @@ _MEASURED = RELEASE | _with("--scope", lambda s: s.scope, "release")
 _FROZEN = _with(
     "a store's own guidance; a release has its own settings", lambda s: s.scope or not s.release, schema.Guidance
 )
-RECALL = RELEASE | _FROZEN | takes("release")
+RECALL = RELEASE | _FROZEN | takes("release", "retriever")
 GATHER = _acting(lambda s: s.max_trials > 1) | takes(schema.Retries, "embedder")
 GATHER |= _with("--max-trials above 1", lambda s: s.max_trials > 1, _RETRYING)
 EXTRACT = takes(_CALLING, INDEX, schema.Extraction, "insight_tokens", "labels", but=["learn_every"])
@@ -146,9 +141,18 @@ EVAL = (
     | _MEASURED
     | takes(schema.Evidence, but=["rollouts", "holdout"])
     | _with("--test-trials above 1 or --folds", lambda s: s.test_trials > 1 or s.folds, _RETRYING)
-    | _with("an arm with examples", _in_arms(*RETRIEVING, *DRAWING), "k", "example_tokens")
-    | _with("an arm with insights", _in_arms(*LISTING), "insight_file", "insight_tokens", "insight_k")
-    | _with("the arm expel", _in_arms(*SERVED), "mix")
+    | _with(
+        "an arm with examples", lambda s: any(a.examples and not a.release for a in s.compared), "k", "example_tokens"
+    )
+    | _with("an arm that retrieves", lambda s: any(a.examples and a.retriever is None for a in s.compared), "retriever")
+    | _with(
+        "an arm with insights",
+        lambda s: any(a.insights and not a.release for a in s.compared),
+        "insight_file",
+        "insight_tokens",
+        "insight_k",
+    )
+    | _with("the arm expel", lambda s: any(a.follows_mix and not a.release for a in s.compared), "mix")
 )
 AUDIT = _ONCE | takes(RECALL, "rollouts", "metric", "reuse", but=["insight_file", "insight_k"])
 RUN = _without(_ONCE, schema.Tasks, schema.Workers, "judge_model", "rubric", "pass_score", "tolerance")

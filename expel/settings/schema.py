@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, SecretStr
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, JsonValue, SecretStr
 
-from expel.evidence.arms import ABLATIONS, ARMS, checked
+from expel.evidence.arms import ABLATIONS, ALL, Arm, arm_of, checked
 from expel.journal.identity import name_of
 from expel.learners.paper.batches import LoneFailures
 from expel.settings.parsing import (
@@ -38,7 +38,7 @@ _Dollars = Annotated[float, Field(ge=0)]
 _Names = Annotated[tuple[str, ...], BeforeValidator(listed), AfterValidator(distinct)]
 _Url = Annotated[str | None, AfterValidator(http_url)]
 _ExtraBody = Annotated[dict[str, JsonValue], BeforeValidator(json_object), AfterValidator(request_fields)]
-_Arms = Annotated[tuple[Annotated[str, AfterValidator(checked)], ...], AfterValidator(distinct)]
+_Arms = Annotated[tuple[str | InstanceOf[Arm], ...], AfterValidator(checked)]
 _Revise = Literal[
     "none",
     "self-refine", "self-refine:generic", "self-refine:no-feedback",
@@ -403,6 +403,7 @@ class Guidance(Group):
     """What is added to the prompt of a new task."""
 
     k: int = setting(3, "How many similar solved tasks to show in each prompt, if --mix includes examples.", ge=0)
+    retriever: Part = setting("similar", "What chooses the examples: similar, random, or your own as file.py:Name.")
     insight_tokens: int = setting(
         2000, "The maximum number of tokens for the insights in a prompt. Insights that do not fit are left out.", ge=0
     )
@@ -429,9 +430,9 @@ class Guidance(Group):
 class Evidence(Group):
     """How the effect of the guidance is measured."""
 
-    arms: Annotated[_Arms, BeforeValidator(lambda value: ARMS if value == "all" else listed(value))] = setting(
+    arms: Annotated[_Arms, BeforeValidator(lambda value: ALL if value == "all" else listed(value))] = setting(
         ("none", "expel"),
-        f"The kinds of guidance (arms) to compare: any of {', '.join(ARMS)}, or all. "
+        f"The kinds of guidance (arms) to compare: any of {', '.join(ALL)}, or all. "
         "The verdict compares the last arm with the first. expel@12 and insights@12 use version 12 of the "
         f"insight list, and release@FILE uses a release. The ablation arms are {', '.join(ABLATIONS)}.",
         min_length=1,
@@ -542,6 +543,10 @@ class Settings(
     @property
     def evaluators(self) -> list[Part]:
         return [one for group in self.evaluator for one in group]
+
+    @property
+    def compared(self) -> list[Arm]:
+        return list(map(arm_of, self.arms))
 
     @property
     def method(self) -> str:

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 CONFIG = Path("expel.toml")
 _PATHS = ("store", "release", "data", "examples", "prompts", "insight_file")
-_FILES = dict.fromkeys(("agent", "environment", "world", "critic_tool"), r"(?!shell:).*\.py:") | {
+_FILES = dict.fromkeys(("agent", "retriever", "environment", "world", "critic_tool"), r"(?!shell:).*\.py:") | {
     "corpus": r"(?!https?:).*\."
 }
 """Settings that are a path only if they match."""

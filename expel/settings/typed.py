@@ -5,6 +5,8 @@ from os import PathLike
 from re import Pattern
 from typing import Any, Literal, TypedDict
 
+from expel.evidence.arms import Arm
+
 _Path = str | PathLike[str]
 _Part = str | Callable[..., Any]
 _Redact = str | Pattern[str] | Callable[[str], str]
@@ -34,7 +36,7 @@ class _Shared37(TypedDict, total=False):
     group_by: str | None
 
 
-class _Shared44(TypedDict, total=False):
+class _Shared45(TypedDict, total=False):
     retire_after: int | None
 
 
@@ -50,8 +52,7 @@ class _Shared42(TypedDict, total=False):
     review: bool | None
 
 
-class _Shared27(TypedDict, total=False):
-    insight_tokens: int | None
+class _Shared28(TypedDict, total=False):
     labels: bool | None
     insight_model: _Part | None
     writer: Literal["auto", "open", "fill-in"] | None
@@ -76,9 +77,9 @@ class _Shared38(TypedDict, total=False):
     code_memory: int | None
 
 
-class _Shared45(TypedDict, total=False):
-    insight_tokens: int | None
-    mix: Literal["auto", "both", "insights", "examples"] | None
+class _Shared46(TypedDict, total=False):
+    insight_k: int | None
+    insight_file: _Path | None
 
 
 class _Shared34(TypedDict, total=False):
@@ -91,12 +92,12 @@ class _Shared39(TypedDict, total=False):
     seed: int | None
 
 
-class _Shared46(TypedDict, total=False):
+class _Shared47(TypedDict, total=False):
     environment: _Part | None
     world: _Part | None
 
 
-class _Shared47(TypedDict, total=False):
+class _Shared48(TypedDict, total=False):
     iterations: int | None
     unverified: bool | None
     screenshots: bool | None
@@ -130,7 +131,15 @@ class _Shared41(TypedDict, total=False):
 
 
 class _Shared43(TypedDict, total=False):
-    arms: Sequence[str] | None
+    k: int | None
+    retriever: _Part | None
+    insight_tokens: int | None
+    example_tokens: int | None
+    unverified: bool | None
+
+
+class _Shared44(TypedDict, total=False):
+    arms: Sequence[str | Arm] | None
     repeats: int | None
     test_trials: int | None
     reuse: bool | None
@@ -142,13 +151,6 @@ class ReadTasksOptions(_Shared32, _Shared37, total=False):
     seed: int | None
 
 
-class _Shared28(_Shared34, total=False):
-    k: int | None
-    insight_k: int | None
-    example_tokens: int | None
-    unverified: bool | None
-
-
 class _Shared30(_Shared39, total=False):
     concurrency: int | None
     rubric: str | None
@@ -156,13 +158,12 @@ class _Shared30(_Shared39, total=False):
     tolerance: float | None
 
 
-class _Shared29(_Shared38, _Shared46, total=False):
+class _Shared29(_Shared38, _Shared47, total=False):
     origins: Sequence[str] | None
     skill_calls: int | None
 
 
-class _Shared36(_Shared45, _Shared46, total=False):
-    insight_file: _Path | None
+class _Shared36(_Shared46, _Shared47, total=False):
     examples: _Path | None
     context_column: Sequence[str] | None
     group_by: str | None
@@ -175,7 +176,11 @@ class _Shared24(ConnectionOptions, _Shared41, total=False):
     price: str | Mapping[str, Sequence[float]] | None
 
 
-class _Shared31(_Shared40, _Shared42, _Shared43, _Shared44, total=False):
+class _Shared27(_Shared34, _Shared43, total=False):
+    mix: Literal["auto", "both", "insights", "examples"] | None
+
+
+class _Shared31(_Shared40, _Shared42, _Shared44, _Shared45, total=False):
     alternate: bool | None
     rollouts: int | None
     holdout: float | None
@@ -183,15 +188,7 @@ class _Shared31(_Shared40, _Shared42, _Shared43, _Shared44, total=False):
     redo: bool | None
 
 
-class _Shared25(_Shared27, _Shared28, _Shared35, total=False):
-    mix: Literal["auto", "both", "insights", "examples"] | None
-    insight_file: _Path | None
-    learner: Literal["paper", "verified"] | None
-    rounds: int | None
-    skip_gate: bool | None
-
-
-class RunSkillOptions(_Shared29, _Shared44, total=False): ...
+class RunSkillOptions(_Shared29, _Shared45, total=False): ...
 
 
 class _Shared26(_Shared29, _Shared33, _Shared37, total=False):
@@ -223,12 +220,6 @@ class _Shared26(_Shared29, _Shared33, _Shared37, total=False):
     critic_tool: _Part | None
 
 
-class RecallOptions(_Shared28, ConnectionOptions, _Shared36, total=False): ...
-
-
-class ReleaseOptions(_Shared28, ConnectionOptions, _Shared36, total=False): ...
-
-
 class TransferOptions(_Shared24, _Shared42, total=False):
     insight_model: _Part | None
     examples: _Path | None
@@ -236,10 +227,12 @@ class TransferOptions(_Shared24, _Shared42, total=False):
     context_column: Sequence[str] | None
 
 
-class ExtractOptions(_Shared24, _Shared27, _Shared42, total=False): ...
+class ExtractOptions(_Shared24, _Shared28, _Shared42, total=False):
+    insight_tokens: int | None
 
 
-class BackgroundOptions(_Shared24, _Shared27, _Shared42, total=False):
+class BackgroundOptions(_Shared24, _Shared28, _Shared42, total=False):
+    insight_tokens: int | None
     learn_every: int | None
 
 
@@ -247,33 +240,44 @@ class JudgeOptions(_Shared24, _Shared30, _Shared33, _Shared38, total=False):
     limit: int | None
 
 
-class VoyagerOptions(_Shared24, _Shared34, _Shared38, _Shared39, _Shared44, _Shared46, total=False):
+class VoyagerOptions(_Shared24, _Shared34, _Shared38, _Shared39, _Shared45, _Shared47, total=False):
     iterations: int | None
     skill_calls: int | None
     reflection_model: _Part | None
 
 
-class SkillweaverOptions(_Shared24, _Shared29, _Shared34, _Shared39, _Shared44, _Shared47, total=False):
+class SkillweaverOptions(_Shared24, _Shared29, _Shared34, _Shared39, _Shared45, _Shared48, total=False):
     alternate: bool | None
     insight_model: _Part | None
 
 
-class SolveOptions(_Shared24, _Shared29, _Shared34, _Shared39, _Shared47, total=False):
+class SolveOptions(_Shared24, _Shared29, _Shared34, _Shared39, _Shared48, total=False):
     reflection_model: _Part | None
 
 
 class RegradeOptions(_Shared24, _Shared30, _Shared33, _Shared38, total=False): ...
 
 
-class RunOptions(_Shared24, _Shared26, _Shared28, _Shared44, _Shared45, total=False):
-    insight_file: _Path | None
+class RecallOptions(_Shared27, ConnectionOptions, _Shared36, total=False): ...
 
 
-class DoctorOptions(_Shared25, _Shared26, ConnectionOptions, _Shared30, _Shared32, _Shared41, _Shared42, total=False):
-    scheduler: str | None
+class ReleaseOptions(_Shared27, ConnectionOptions, _Shared36, total=False): ...
+
+
+class _Shared25(_Shared27, _Shared28, _Shared35, _Shared46, total=False):
+    learner: Literal["paper", "verified"] | None
+    rounds: int | None
+    skip_gate: bool | None
+
+
+class RunOptions(_Shared24, _Shared26, _Shared27, _Shared45, _Shared46, total=False): ...
 
 
 class _Shared23(_Shared24, _Shared26, _Shared30, _Shared32, total=False):
+    scheduler: str | None
+
+
+class DoctorOptions(_Shared25, _Shared26, ConnectionOptions, _Shared30, _Shared32, _Shared41, _Shared42, total=False):
     scheduler: str | None
 
 
@@ -281,30 +285,28 @@ class EvoskillOptions(_Shared23, _Shared34, _Shared40, total=False):
     insight_model: _Part | None
 
 
-class AuditOptions(_Shared23, _Shared34, _Shared45, total=False):
+class AuditOptions(_Shared23, _Shared27, total=False):
     metric: Literal["auto", "success", "score", "macro-f1"] | None
     reuse: bool | None
     rollouts: int | None
-    k: int | None
-    example_tokens: int | None
-    unverified: bool | None
 
 
 class GatherOptions(_Shared23, _Shared35, total=False):
     redo: bool | None
 
 
-class LearnOptions(_Shared23, _Shared27, _Shared28, _Shared35, _Shared42, total=False):
+class LearnOptions(_Shared23, _Shared28, _Shared34, _Shared35, _Shared42, _Shared43, total=False):
     repeats: int | None
     metric: Literal["auto", "success", "score", "macro-f1"] | None
     holdout: float | None
+    insight_k: int | None
     learner: Literal["paper", "verified"] | None
     rounds: int | None
     skip_gate: bool | None
     redo: bool | None
 
 
-class EvalOptions(_Shared23, _Shared25, _Shared43, total=False):
+class EvalOptions(_Shared23, _Shared25, _Shared44, total=False):
     metric: Literal["auto", "success", "score", "macro-f1"] | None
 
 
