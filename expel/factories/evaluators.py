@@ -95,14 +95,14 @@ def grader_of(settings: Settings) -> str:
     options = {
         "judge": [settings.rubric, identity_of(judge) if callable(judge) else model_name(judge or "", settings)],
         "number": settings.tolerance,
-        "tests": None if settings.language == "python" else settings.language,  # Stored verdicts keep their grader.
+        "tests": settings.language,
         "heuristics": [settings.max_steps, settings.max_repeats],
         "f1": settings.pass_score or 1,
         "reward": [settings.pass_score, settings.environment if isinstance(settings.environment, str) else None],
     }
     names = [name for group in parts for name in group]
-    given = [settings.pass_score] if settings.pass_score and any(map(_is_given_the_pass_score, names)) else []
-    return digest(parts, [options.get(str(name)) for name in names], *given)
+    pass_score = settings.pass_score if any(map(_is_given_the_pass_score, names)) else None
+    return digest(parts, [options.get(str(name)) for name in names], pass_score)
 
 
 def is_free(settings: Settings) -> bool:

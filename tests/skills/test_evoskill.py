@@ -162,6 +162,7 @@ def test_an_error_is_not_scored_and_a_stop_repeats_nothing(experience, server):
     assert ("down" in str(report), report.complete, len(report.problems)) == (True, False, 1 + 2 * 8)
     assert (report.frontier, report.test.tasks, report.skills) == ({1: pytest.approx(1 / 3), 0: 0}, 24, ("a",))
     assert "pending" in experience.skills.get("a").note
+    assert experience.skills.get("a").provisional
     broken.clear()
     for _ in range(2):
         report = experience.skills.evoskill(TASKS, **settings)
