@@ -57,7 +57,7 @@ class Tools:
     @property
     def observation(self) -> str:
         """The result of the latest action. Before the first, it is how the environment opened."""
-        return self._play.seen.text
+        return self._play.shown
 
     @property
     def image(self) -> str:

@@ -28,11 +28,11 @@ class Equipped:
         environment = self.environment
         async with environment.start(task) as episode:
             opening, reward = Observation(episode.opening, image=episode.image), 0.0 if environment.rewards else None
-            play = Playthrough(episode, self.max_steps, self.max_repeats, opening, reward)
+            play = Playthrough(episode, self.max_steps, self.max_repeats, opening, reward, guidance)
             tools = Tools(self.actions, play, environment.manual, awaited=is_async(inspect.unwrap(self.function)))
             result = await self._result(task, guidance, tools, play)
         told = Attempt() if result is None else as_attempt(result, task.instruction)
-        steps = [*[Step(observation=opening.text)] * bool(opening.text), *_merged(play.steps, told.steps, tools)]
+        steps = [*play.opening, *_merged(play.steps, told.steps, tools)]
         return told.replace(steps=steps, reward=told.reward if play.reward is None else play.reward)
 
     async def _result(self, task: Task, guidance: Guidance, tools: Tools, play: Playthrough) -> object:

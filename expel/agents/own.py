@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
-from expel.core.calling import call, in_thread
+from expel.core.calling import in_thread
 from expel.core.guidance import Guidance
 from expel.core.protocols import Agent, Journal
 from expel.core.records import Attempt, IdentifiedAttempt, Task, Usage
 from expel.journal import scope
 from expel.journal.identity import identity_of, name_of
-from expel.messages.coercion import as_attempt
+from expel.messages.steps import attempted
 from expel.redaction.redactor import MARK
 
 
@@ -29,13 +29,13 @@ class OwnAgent:
 
     async def __call__(self, task: Task, guidance: Guidance) -> Attempt:
         here = scope.current()
-        key = here.key(self._identity, task.substance, str(guidance))
+        key = here.key(self._identity, task.substance, guidance.key)
         saved = await in_thread(self.journal.find, key)
         if saved and MARK not in saved and not (kept := IdentifiedAttempt.model_validate_json(saved)).state_is_lost:
             return kept
         await self.count_run()
         task = task.replace(attempt_id=uuid4().hex)
-        made = as_attempt(await call(self.equipped or self.function, task, guidance), task.instruction)
+        made = await attempted(self.equipped or self.function, task, guidance, task.instruction)
         attempt = IdentifiedAttempt(**{**dict(made), "attempt_id": task.attempt_id})
         await in_thread(self.journal.write, key, name_of(self.function), attempt, Usage())
         return attempt

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from expel.agents.replies import Turn
 from expel.core.environments import Episode, Observation, is_stuck
 from expel.core.errors import ExpelError, describe
+from expel.core.guidance import Guidance, with_note
 from expel.core.records import Step
 
 _REFUSALS = 5
@@ -22,6 +23,7 @@ class Playthrough:
     seen: Observation
     """The latest."""
     reward: float | None
+    guidance: Guidance = field(default_factory=Guidance)
     steps: list[Step] = field(default_factory=list)
     fault: Exception | None = None
     """The environment's. The agent may catch an error, but cannot hide it."""
@@ -30,6 +32,14 @@ class Playthrough:
     _closed: bool = False
     _under_way: set[asyncio.Task[str]] = field(default_factory=set)
     _one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def __post_init__(self) -> None:
+        self.opening = [Step(observation=self.seen.text)] * bool(self.seen.text)
+
+    @property
+    def shown(self) -> str:
+        """The latest observation, with the insights that it calls for unless it is too late for them."""
+        return with_note(self.seen.text, "" if self.done else self.guidance.for_step([*self.opening, *self.steps]))
 
     @property
     def done(self) -> bool:
@@ -64,7 +74,7 @@ class Playthrough:
                 return self._refusal()
             if self.fault is not None:
                 raise ExpelError(f"The environment is broken. {describe(self.fault)}")
-            return self.seen.text
+            return self.shown
 
     async def _perform(self, turn: Turn) -> None:
         try:

@@ -8,7 +8,7 @@ from expel.agents.replies import Turn, parse_answer, parse_command, parse_turn
 from expel.core.calling import in_thread
 from expel.core.chat import Message, Request
 from expel.core.environments import Environment, Episode, Observation, is_stuck
-from expel.core.guidance import Guidance
+from expel.core.guidance import Guidance, with_note
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Attempt, Step, Task, Trajectory
 
@@ -35,9 +35,12 @@ class ReAct:
             steps = [Step(observation=episode.opening)] if episode.opening else []
             reward = 0.0 if self.environment.rewards else None
             seen = Observation(episode.opening, image=episode.image)
+            shown: list[Step] = []
             actions = thoughts_in_a_row = unparsable = 0
             while actions < self.max_steps and not is_stuck(steps, self.max_repeats):
-                turn = await self._next_turn(task, guidance, steps, seen.image)
+                for step in steps[len(shown) :]:
+                    shown.append(step.replace(observation=with_note(step.observation, guidance.for_step(steps))))
+                turn = await self._next_turn(task, guidance, shown, seen.image)
                 thought = turn.thought if self.thinks else ""
                 if turn.finishes and not self.environment.rewards:
                     steps.append(Step(thought=thought, action=turn.action))

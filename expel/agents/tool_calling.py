@@ -7,7 +7,7 @@ from expel.agents.replies import parse_answer
 from expel.agents.tools import Tool
 from expel.core.chat import Function, Message, Request, ToolCall
 from expel.core.choices import find_choice
-from expel.core.guidance import Guidance
+from expel.core.guidance import Guidance, with_note
 from expel.core.protocols import ChatModel, Prompts
 from expel.core.records import Attempt, Step, Task
 
@@ -49,4 +49,6 @@ class ToolCalling:
                 messages.append(Message(role="tool", content=result, tool_call_id=call.id))
                 steps.append(Step(thought=thought, action=f"{name}[{arguments}]", observation=result))
                 thought = ""
+            if number + 1 < self.max_steps and (note := guidance.for_step(messages[2:])):
+                messages[-1] = messages[-1].replace(content=with_note(result, note))
         return Attempt(steps=tuple(steps))

@@ -1,13 +1,16 @@
 """What an attempt is told."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
+from pydantic import Field
+
 from expel.core.insights import Insight
-from expel.core.records import Given, Record, Trajectory
+from expel.core.records import Given, Record, Step, Trajectory
 from expel.core.skills import Skill
-from expel.core.text import estimate_tokens, quote, some
+from expel.core.text import digest, estimate_tokens, quote, some
 
 _HEADINGS = (
     "Lessons from earlier tasks:",
@@ -18,13 +21,25 @@ _HEADINGS = (
     "Answers to this task that were already found wrong:",
 )
 _ABOVE_QUOTES = "|".join(map(re.escape, _HEADINGS[1:]))
-_INJECTED = re.compile(rf"(?:{_HEADINGS[0]}\s*?(?:\n\d+\. .*)+|(?:{_ABOVE_QUOTES})(?:\r?\n(?:\r?\n)?>(?: .*)?)+)\s*")
+_AT_A_STEP = "Lessons for this step:"
+_IN_JSON = rf'(?:\\n){{0,2}}{_AT_A_STEP}(?:\\n\d+\. (?:[^"\\\n]|\\[^n])*+)+'
+_INJECTED = re.compile(
+    rf"(?:(?:{_HEADINGS[0]}|{_AT_A_STEP})\s*?(?:\n\d+\. .*)+|(?:{_ABOVE_QUOTES})(?:\r?\n(?:\r?\n)?>(?: .*)?)+)\s*"
+    rf"|{_IN_JSON}"
+)
+
+Delivery = tuple[str, Step, int]
+"""An insight's id, the step that called for it, and the number of actions up to that step."""
 
 
 class Guidance(Record):
     """`str()` gives a block for a prompt, stable parts first. It is empty if there is nothing to tell."""
 
     insights: tuple[Insight, ...] = ()
+    triggered: tuple[Insight, ...] = ()
+    """Insights that wait for a step. `for_step` gives them, and `str()` does not."""
+    instruction: str = ""
+    """Of the task, for the triggers."""
     skills: tuple[Skill, ...] = ()
     """One that is too long for the budget comes without its body."""
     examples: tuple[Trajectory, ...] = ()
@@ -39,6 +54,8 @@ class Guidance(Record):
     """Insights that did not fit the token budget. They are not shown to the agent."""
     notes: tuple[str, ...] = ()
     """Why the guidance is less than was asked for. They are not shown to the agent either."""
+    on_arrival: Callable[[Delivery], None] | None = Field(None, exclude=True, repr=False)
+    """Is told of each insight that `for_step` gives."""
 
     def __str__(self) -> str:
         insights = [f"{number}. {insight.text}" for number, insight in enumerate(self.insights, 1)]
@@ -47,6 +64,40 @@ class Guidance(Record):
         skills = "\n\n".join(quote(str(skill)) for skill in self.skills)
         bodies = ("\n".join(insights), skills, "\n\n".join(examples), self.earlier_work, notes, wrong)
         return "\n\n".join(f"{heading}\n{body}" for heading, body in zip(_HEADINGS, bodies, strict=True) if body)
+
+    def for_step(self, messages_or_steps: Any) -> str:
+        """Return the insights that the latest step calls for, at most two, or an empty text if there are none.
+
+        Pass all the chat messages or steps so far. Add the text after the latest result, and leave it there.
+        """
+        return self._follow(messages_or_steps) if self.triggered else ""
+
+    def for_part(self, name: str) -> "Guidance":
+        """Return the guidance for one stage of a pipeline: the insights of that part, and those with no part."""
+        lists = {"insights": self.insights, "triggered": self.triggered, "left_out": self.left_out}
+        return self.replace(**{key: [i for i in listed if i.part in ("", name)] for key, listed in lists.items()})
+
+    def placed(self, instruction: str) -> "Guidance":
+        """With the insights that wait for a step taken out of the opening."""
+        later = [insight for insight in self.all_insights if insight.trigger and insight.trigger.at_a_step]
+        first = [insight for insight in self.insights if not (insight.trigger and insight.trigger.at_a_step)]
+        return self.replace(insights=first, triggered=later, instruction=instruction) if later else self
+
+    @property
+    def all_insights(self) -> tuple[Insight, ...]:
+        return (*self.insights, *self.triggered)
+
+    @property
+    def key(self) -> str:
+        """Differs if an agent could be told anything else. It is empty only if there is nothing to tell."""
+        placed = [(one.id, one.described) for one in self.all_insights if one.occasion]
+        return str(self) + digest(placed) * bool(placed)
+
+    @cached_property
+    def _follow(self) -> Callable[[Any], str]:
+        from expel.messages.steps import Follower  # It reads messages into the records that are defined here.
+
+        return Follower(self).note
 
     @property
     def earlier_work(self) -> str:
@@ -66,11 +117,20 @@ class Guidance(Record):
         return {
             "text": str(self),
             "insights": [{"id": insight.id, "text": insight.text} for insight in self.insights],
+            "triggered": [insight.model_dump(mode="json", exclude={"count", "pinned"}) for insight in self.triggered],
             "skills": [{"name": skill.name, "description": skill.description} for skill in self.skills],
             "examples": [{"id": example.id, "task": example.task.instruction} for example in self.examples],
             "left_out": [{"id": insight.id, "text": insight.text} for insight in self.left_out],
             "notes": list(self.notes),
         }
+
+
+def step_block(texts: Sequence[str]) -> str:
+    return "\n".join([_AT_A_STEP, *(f"{number}. {text}" for number, text in enumerate(texts, 1))]) if texts else ""
+
+
+def with_note(result: str, note: str) -> str:
+    return f"{result}\n\n{note}" if result and note else result or note
 
 
 def without_guidance(text: str) -> str:
@@ -80,11 +140,14 @@ def without_guidance(text: str) -> str:
 
 
 def within_budget(insights: Iterable[Insight], tokens: int) -> Guidance:
-    """The insights that fit, in their order. One that is too long does not keep out shorter ones after it."""
+    """The insights that fit, in their order. One that is too long does not keep out shorter ones after it.
+
+    One with a trigger costs nothing.
+    """
     kept: list[Insight] = []
     left_out: list[Insight] = []
     for insight in insights:
-        size = estimate_tokens(f"{len(kept) + 1}. {insight.text}\n")
+        size = 0 if insight.trigger else estimate_tokens(f"{len(kept) + 1}. {insight.text}\n")
         if size <= tokens:
             kept.append(insight)
             tokens -= size

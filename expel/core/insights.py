@@ -1,12 +1,12 @@
 """Insights, and the log of operations that the list is folded from."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from expel.core.records import Record, Text, now
-from expel.core.text import plural
+from expel.core.records import Record, Text, now, only_if_given
+from expel.core.text import one_line, plural
 
 Verb = Literal[
     "ADD", "EDIT", "UPVOTE", "DOWNVOTE", "DELETE", "PIN", "UNPIN", "MERGE", "DISMISS", "RESTORE", "FLAG", "SUSPEND"
@@ -15,7 +15,7 @@ Verb = Literal[
 SUSPEND one that has lost them all, which keeps it out of guidance."""
 
 WORDING: tuple[Verb, ...] = ("ADD", "EDIT", "RESTORE")
-"""The verbs that set an insight's text."""
+"""The verbs that set an insight's text, trigger and part."""
 
 Source = Literal["model", "file", "person", "import", "audit", "rollback", "regrade", "withdrawal"]
 """`file` is operation lines that were applied as if a model had written them."""
@@ -26,7 +26,63 @@ VERIFIED = "Verified learner"
 BatchKind = Literal["pair", "chunk", "neighbours", "failure"]
 
 
-class Insight(Record):
+Phrases = Annotated[tuple[Text, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given or ())]
+
+
+class Trigger(Record):
+    """When an insight is due. Every key that is given must hold, and it holds if one of its phrases is found."""
+
+    task: Phrases = only_if_given(())
+    """In the task's instruction."""
+    action: Phrases = only_if_given(())
+    """In the latest action, or tool call with its arguments."""
+    result: Phrases = only_if_given(())
+    """In that action's result."""
+    after: Phrases = only_if_given(())
+    """In any earlier step."""
+    unless: Phrases = only_if_given(())
+    """In no step so far, the latest included."""
+
+    @property
+    def at_a_step(self) -> bool:
+        """Otherwise it only chooses the tasks whose opening guidance has the insight."""
+        return bool(self.action or self.result or self.after or self.unless)
+
+    def __bool__(self) -> bool:
+        return bool(self.task) or self.at_a_step
+
+    def __str__(self) -> str:
+        return "; ".join(f"{key}: {' or '.join(map(repr, phrases))}" for key, phrases in self if phrases)
+
+
+class Lesson(Record):
+    """What an insight says, and when and to which stage of a pipeline it says so."""
+
+    text: Text = ""
+    trigger: Trigger | None = only_if_given(None)
+    part: Text = only_if_given("")
+
+    @property
+    def lesson(self) -> "Lesson":
+        return Lesson(text=self.text, trigger=self.trigger, part=self.part)
+
+    @property
+    def occasion(self) -> str:
+        """The trigger and the part, for a reader. It is empty for an insight that is always given."""
+        return "; ".join(filter(None, [str(self.trigger or ""), self.part and f"part: {self.part}"]))
+
+    @property
+    def described(self) -> str:
+        return f"{self.text} [{self.occasion}]" if self.occasion else self.text
+
+    def is_due_like(self, other: "Lesson") -> bool:
+        def phrases(trigger: Trigger | None) -> set[tuple[str, str]]:
+            return {(key, one_line(phrase).casefold()) for key, listed in trigger or () for phrase in listed}
+
+        return self.part == other.part and phrases(self.trigger) == phrases(other.trigger)
+
+
+class Insight(Lesson):
     """A lesson. Its id outlasts edits, and it leaves the list when its count reaches 0."""
 
     id: str
@@ -53,13 +109,15 @@ class Evidence(Record):
         return f"fixed {len(self.fixed)} and broke {len(self.broken)} of {plural(len(self.tried), 'training task')}"
 
 
-class Operation(Record):
-    """One change to one insight, or one that was turned down or put off."""
+class Operation(Lesson):
+    """One change to one insight, or one that was turned down or put off.
+
+    One that sets the text sets the trigger and the part too, so it repeats those that stay.
+    """
 
     verb: Verb
     insight: str | None = None
     """The target's id. For an ADD that was turned down, the insight that it repeats, if any."""
-    text: Text = ""
     delta: int = 0
     """The change of count. It is logged so that history does not depend on today's settings."""
     other: str | None = None
@@ -76,7 +134,7 @@ class Operation(Record):
     def __str__(self) -> str:
         other = self.other and f"{'from' if self.verb == 'MERGE' else 'with'} {self.other}"
         head = " ".join(filter(None, [self.verb, self.insight, other, f"({self.delta:+})" * bool(self.delta)]))
-        return f"{head}: {self.text}" if self.text else head
+        return f"{head}: {self.described}" if self.text else head
 
 
 class Revision(Record):

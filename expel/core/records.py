@@ -126,6 +126,8 @@ class Step(Record):
     observation: Text = ""
     kind: Literal["chat", "call"] | None = only_if_given(None)
     """In a `chat` step the action is said to the user, and the observation is the user's. A `call` is to a tool."""
+    part: Text = only_if_given("")
+    """The stage of a pipeline that took it."""
 
     @property
     def finishes(self) -> bool:
@@ -140,6 +142,13 @@ class Step(Record):
 
     def __hash__(self) -> int:
         return hash(self.texts)
+
+
+class Arrival(Record):
+    """An insight that was given after a step, by the step's index. That is None if the agent did not return it."""
+
+    insight: str
+    step: int | None
 
 
 class Draft(Record):
@@ -184,6 +193,7 @@ class Attempt(Record):
     """The agent's system prompt, without our guidance. The reflector, the writer and the judge read it."""
     tools: Text = only_if_given("")
     """The definitions of its tools, one a line. They read these too."""
+    arrivals: tuple[Arrival, ...] = only_if_given(())
     state: Annotated[Any, PlainSerializer(_stored_state)] = Field(None, exclude_if=lambda state: state is None)
     """What the agent left behind, for the evaluator. No prompt shows it. It is stored if it is plain JSON."""
 
@@ -299,6 +309,9 @@ class Given(Record):
     examples: tuple[str, ...] = ()
     reflections: tuple[str, ...] = ()
     skills: tuple[str, ...] = ()
+
+    def along_with(self, arrivals: Iterable[Arrival]) -> "Given":
+        return self.replace(insights=[*dict.fromkeys([*self.insights, *(one.insight for one in arrivals)])])
 
 
 class Trajectory(Record):

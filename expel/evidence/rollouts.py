@@ -32,7 +32,7 @@ class Rollout:
     @property
     def key(self) -> str:
         """What its result is stored under."""
-        return digest(self.task.key, self.arm, self.place, str(self.guidance))
+        return digest(self.task.key, self.arm, self.place, self.guidance.key)
 
 
 @dataclass(frozen=True)
@@ -65,14 +65,14 @@ async def roll_out(
             trials[rollout] = stored.write(rollout.key, rollout.arm, trial, told)
 
     async def attempt(rollout: Rollout) -> None:
-        async with turns[rollout.task.key, rollout.place, str(rollout.guidance)]:  # Arms told the same pay once.
+        async with turns[rollout.task.key, rollout.place, rollout.guidance.key]:  # Arms told the same pay once.
             with scope.at(*rollout.place):
                 tried = await rollout.adapt(loop).run(rollout.task, rollout.guidance, save=partial(save, rollout))
         if tried[-1].success:
             solved_at[rollout] = tried[-1].trial
 
     outcome = await run(plan, attempt)
-    raising_anyway = {rollout.task.key for rollout, _ in outcome.errors if not str(rollout.guidance)}
+    raising_anyway = {rollout.task.key for rollout, _ in outcome.errors if not rollout.guidance.key}
     suspects = [r for r, _ in outcome.errors if r not in trials and r.task.key not in raising_anyway]
     blamed, stopped = ({}, outcome.stopped) if outcome.stopped else await _tried_again(suspects, attempt, loop, run)
     worst = min([0, *(trial.score for trial in trials.values())])

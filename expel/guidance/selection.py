@@ -1,6 +1,6 @@
 """Which insights of the list one task is shown."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +8,8 @@ from expel.core.insights import Insight
 from expel.core.protocols import Index, Pool
 from expel.core.records import Task
 from expel.insights.state import State
+from expel.triggers.matcher import on_task
+from expel.triggers.phrases import Passage, filled
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,15 @@ class InsightSelector:
     k: int | None
 
     def __call__(self, task: Task, insights: Sequence[Insight]) -> Sequence[Insight]:
-        """The pinned ones, and the `k` that fixed the tasks most like this one. They keep the list's order."""
-        others = [insight for insight in insights if not insight.pinned]
-        if self.k is None or len(others) <= self.k:
-            return insights
-        best = self.by_fit(task, others)[: self.k]
-        return [insight for insight in insights if insight.pinned or insight in best]
+        """The pinned ones, those whose trigger suits the task, and the `k` that fixed the tasks most like it.
+
+        They keep the list's order.
+        """
+        others = [insight for insight in insights if not (insight.pinned or insight.trigger)]
+        if self.k is not None and len(others) > self.k:
+            best = self.by_fit(task, others)[: self.k]
+            insights = [insight for insight in insights if insight.pinned or insight.trigger or insight in best]
+        return list(_suited(insights, task))
 
     def by_fit(self, task: Task, insights: Sequence[Insight]) -> list[Insight]:
         """The best first. An insight goes by the tasks that it fixed, or without those by its own text."""
@@ -38,6 +43,17 @@ class InsightSelector:
     @cached_property
     def cues(self) -> Mapping[str, Sequence[str]]:
         return self.find_cues()
+
+
+def _suited(insights: Sequence[Insight], task: Task) -> Iterator[Insight]:
+    """One whose trigger is on the task alone becomes a plain insight of this task, with its values filled in."""
+    passage = Passage(task.instruction if any(one.trigger and one.trigger.task for one in insights) else "")
+    for insight in insights:
+        if not (insight.trigger and insight.trigger.task):
+            yield insight
+        elif (values := on_task(insight.trigger.task, passage)) is not None:
+            opens = not insight.trigger.at_a_step
+            yield insight.replace(text=filled(insight.text, values), trigger=None) if opens else insight
 
 
 def fixed_tasks(state: State, pool: Pool) -> dict[str, list[str]]:

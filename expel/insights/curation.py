@@ -1,29 +1,30 @@
 """The insight list, as a person reads and changes it."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 from expel.core.errors import InputError, StaleError
-from expel.core.insights import Change, Difference, Insight, Operation, Revision, Verb
+from expel.core.insights import Change, Difference, Insight, Lesson, Operation, Revision, Trigger, Verb
 from expel.core.protocols import Pool, RunLog
 from expel.core.text import canonical, one_line, some
 from expel.insights import provenance, review, versions
 from expel.insights.answer_leaks import leaked_task, particulars
 from expel.insights.exports import Format, write_insights
-from expel.insights.files import read_insights
+from expel.insights.files import as_trigger, read_insights
 from expel.insights.log import InsightLog
-from expel.insights.proposals import parse
+from expel.insights.proposals import Proposal, parse
 from expel.insights.state import State
 from expel.insights.status import Flag, InsightStatus, RejectedCandidate, flags, rejected_candidates, statuses
-from expel.insights.votes import DUPLICATE, NEW_COUNT, Voting, duplicate_of, judge
+from expel.insights.votes import DUPLICATE, NEW_COUNT, Voting, duplicate_of, judge, lesson_of, unworkable
 
 log = logging.getLogger(__name__)
 
 _SUSPECTS = 20
+TriggerLike = Trigger | Mapping[str, str | Sequence[str]] | None
 
 
 @dataclass(frozen=True)
@@ -73,24 +74,32 @@ class Insights:
         found = [revision for revision in provenance.history(self._log.stored, insight_id) if revision.version > after]
         return found if limit < 0 else found[:limit]
 
-    def add(self, text: str, *, pinned: bool = False) -> Insight:
-        """A pinned insight comes first, and a model can neither edit nor downvote it."""
-        new = Insight(id="", text=_tidy(text), count=NEW_COUNT, pinned=pinned)
+    def add(self, text: str, *, pinned: bool = False, trigger: TriggerLike = None, part: str = "") -> Insight:
+        """A pinned insight comes first, and a model can neither edit nor downvote it.
+
+        With a `trigger`, such as `{"result": ["cannot be cancelled"]}`, it is given only when that fires. With a
+        `part`, it is for that stage of a pipeline.
+        """
+        new = Insight(id="", count=NEW_COUNT, pinned=pinned, **dict(_lesson(text, trigger, part)))
 
         def decide(state: State) -> list[Operation]:
-            _refuse_duplicate(new.text, state.insights)
+            _refuse_duplicate(new, state.insights)
             return _additions([new], state)
 
         with self._log.stored.transaction():
             return self.get(str(self._log.revise(decide, source="person").operations[0].insight))
 
-    def edit(self, insight_id: str, text: str) -> Insight:
-        """The new text counts as a vote. The same text again changes nothing."""
+    def edit(
+        self, insight_id: str, text: str | None = None, *, trigger: TriggerLike = None, part: str | None = None
+    ) -> Insight:
+        """What is not given stays, and an empty `trigger` or `part` takes it away. A change counts as a vote."""
         with self._log.stored.transaction():
-            if (before := self.get(insight_id)).text == _tidy(text):
+            before = self.get(insight_id)
+            new = _lesson(before.text if text is None else text, trigger, part, before)
+            if new == before.lesson:
                 return before
-            _refuse_duplicate(text, [insight for insight in self if insight.id != insight_id])
-            return self._change(insight_id, "EDIT", 1, _tidy(text))
+            _refuse_duplicate(new, [insight for insight in self if insight.id != insight_id])
+            return self._change(insight_id, "EDIT", 1, new)
 
     def upvote(self, insight_id: str) -> Insight:
         return self._change(insight_id, "UPVOTE", 1)
@@ -119,7 +128,7 @@ class Insights:
                     raise StaleError(f"Insight {insight_id} was removed meanwhile.")
                 if state.worded.get(insight_id, 0) > version:
                     seen, now = self._log.at(version).find(insight_id), state.find(insight_id)
-                    if not (seen and now and seen.text == now.text):
+                    if not (seen and now and seen.lesson == now.lesson):
                         raise StaleError(f"Insight {insight_id} was reworded meanwhile.")
             yield
 
@@ -193,10 +202,10 @@ class Insights:
             [insight for insight in listed if not insight.suspended], Path(path), form, replace=replace
         )
 
-    def _change(self, insight_id: str, verb: Verb, delta: int = 0, text: str = "") -> Insight:
+    def _change(self, insight_id: str, verb: Verb, delta: int = 0, lesson: Lesson | None = None) -> Insight:
         with self._log.stored.transaction():
             before = self.get(insight_id)
-            operation = Operation(verb=verb, insight=insight_id, text=text, delta=delta)
+            operation = Operation(verb=verb, insight=insight_id, delta=delta, **dict(lesson or ()))
             self._log.revise(lambda state: [operation], source="person")
             return self._log.state().find(insight_id) or before.replace(count=0)
 
@@ -214,22 +223,25 @@ class Insights:
 def _additions(new: Sequence[Insight], state: State) -> list[Operation]:
     known, new_ids, operations = list(state.insights), state.new_ids(), []
     for insight in new:
-        if earlier := duplicate_of(insight.text, known):
-            operations.append(Operation(verb="ADD", insight=earlier.id, text=insight.text, rejected=DUPLICATE))
+        if earlier := duplicate_of(insight, known):
+            operations.append(Operation(verb="ADD", insight=earlier.id, rejected=DUPLICATE, **dict(insight.lesson)))
             continue
         known.append(insight.replace(id=next(new_ids)))
-        operations.append(Operation(verb="ADD", insight=known[-1].id, text=insight.text, delta=insight.count))
+        operations.append(Operation(verb="ADD", insight=known[-1].id, delta=insight.count, **dict(insight.lesson)))
         if insight.pinned:
             operations.append(Operation(verb="PIN", insight=known[-1].id))
     return operations
 
 
-def _tidy(text: str) -> str:
+def _lesson(text: str, trigger: TriggerLike, part: str | None, old: Insight | None = None) -> Lesson:
     if not canonical(text):
         raise InputError("An insight needs some text.")
-    return one_line(text)
+    lesson = lesson_of(Proposal("EDIT", None, one_line(text), as_trigger(trigger, "The trigger"), part), old)
+    if reason := unworkable(lesson):
+        raise InputError(f"Nothing was changed, because {reason}.")
+    return lesson
 
 
-def _refuse_duplicate(text: str, insights: Sequence[Insight]) -> None:
-    if earlier := duplicate_of(text, insights):
+def _refuse_duplicate(lesson: Lesson, insights: Sequence[Insight]) -> None:
+    if earlier := duplicate_of(lesson, insights):
         raise InputError(f"Insight {earlier.id} already says this. Upvote it instead.")

@@ -5,20 +5,22 @@ import logging
 import re
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from expel.core.columns import FOOTER
 from expel.core.errors import InputError
-from expel.core.insights import Insight
+from expel.core.insights import Insight, Lesson, Trigger
 from expel.core.text import canonical, cut, one_line, plural
 from expel.insights.exports import AGENT_FILES, from_cell, marked_block
 from expel.insights.markdown import passages
-from expel.insights.votes import NEW_COUNT
+from expel.insights.votes import NEW_COUNT, unworkable
 from expel.io import limits
 from expel.io.rows import TABLES, Row, kind_of, parse_json, read_rows
 from expel.io.text import read_text
 
 log = logging.getLogger(__name__)
 
-_FIELDS = {"text", "count", "pinned"}
+_FIELDS = {"text", "count", "pinned", "trigger", "part"}
 _SWITCHES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 
 
@@ -26,6 +28,15 @@ def read_insights(path: Path) -> list[Insight]:
     """The insights have no ids yet. A count that is not given is that of a new insight."""
     rows = _table(path) if kind_of(path) in TABLES else _document(path)
     return [_insight(entry, where) for where, entry in rows]
+
+
+def as_trigger(given: object, where: str) -> Trigger | None:
+    try:
+        return None if given is None else Trigger.model_validate(given)
+    except ValidationError as error:
+        raise InputError(
+            f"{where} must have lists of phrases under the keys {', '.join(Trigger.model_fields)}, not {given!r:.120}."
+        ) from error
 
 
 def _table(path: Path) -> list[Row]:
@@ -76,4 +87,11 @@ def _insight(entry: object, where: str) -> Insight:
         raise InputError(f"{where}: 'count' must be a whole number from 1, not {count}.")
     if pinned not in _SWITCHES:
         raise InputError(f"{where}: 'pinned' must be true or false, not {fields['pinned']!r}.")
-    return Insight(id="", text=one_line(text), count=int(float(count)), pinned=_SWITCHES[pinned])
+    if not isinstance(part := fields.get("part") or "", str):
+        raise InputError(f"{where}: 'part' must be a name, not {part!r:.40}.")
+    if isinstance(trigger := fields.get("trigger"), str) and trigger.lstrip().startswith("{"):  # From a table's cell.
+        trigger = limits.load_json(trigger, f"{where}: 'trigger'")
+    lesson = Lesson(text=one_line(text), trigger=as_trigger(trigger, f"{where}: 'trigger'"), part=one_line(part))
+    if reason := unworkable(lesson):
+        raise InputError(f"{where}: {reason}.")
+    return Insight(id="", count=int(float(count)), pinned=_SWITCHES[pinned], **dict(lesson))

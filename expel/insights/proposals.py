@@ -9,7 +9,7 @@ from typing import Any
 
 from expel.core.chat import object_schema
 from expel.core.choices import find_choice
-from expel.core.insights import WORDING, Verb
+from expel.core.insights import WORDING, Trigger, Verb
 from expel.core.text import one_line
 from expel.messages.replies import without_reasoning
 
@@ -60,6 +60,9 @@ class Proposal:
     verb: Verb
     number: int | None = None
     text: str = ""
+    trigger: Trigger | None = None
+    part: str | None = None
+    """Where either is None, an EDIT keeps the insight's own. An empty one takes it away."""
 
 
 def parse(reply: str) -> list[Proposal]:

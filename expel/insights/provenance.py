@@ -35,8 +35,8 @@ def sources(revisions: Sequence[Revision]) -> list[Revision]:
 
 def as_removed(insight_id: str, revisions: Sequence[Revision]) -> Insight:
     """An insight that has left the list, with its last text."""
-    texts = [o.text for r in revisions for o in r.applied if o.verb in WORDING and o.insight == insight_id]
-    return Insight(id=insight_id, text=texts[-1], count=0)
+    texts = [o.lesson for r in revisions for o in r.applied if o.verb in WORDING and o.insight == insight_id]
+    return Insight(id=insight_id, count=0, **dict(texts[-1]))
 
 
 def unknown(insight_id: str) -> NotFound:

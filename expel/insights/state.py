@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import TypeVar
 
-from expel.core.insights import WORDING, Change, Evidence, Insight, Operation, Revision
+from expel.core.insights import WORDING, Change, Evidence, Insight, Lesson, Operation, Revision
 from expel.insights.similarity import same
 
 REFUSED = "a person rejected it"
@@ -49,9 +49,9 @@ class State:
         return [i for i in (self.insights if insights is None else insights) if i.id not in self.suspended]
 
     def evidence(self, insight: Insight) -> Evidence | None:
-        """For its present text."""
+        """For its present text, trigger and part."""
         wordings = (o for o in reversed(self.verified) if o.verb in WORDING and not (o.rejected or o.held))
-        return next((o.evidence for o in wordings if (o.insight, o.text) == (insight.id, insight.text)), None)
+        return next((o.evidence for o in wordings if o.insight == insight.id and o.lesson == insight.lesson), None)
 
     def learner_owns(self, insight: Insight) -> bool:
         """Whether the verified learner tested it, and no person has taken it over by pinning or rewording it."""
@@ -72,14 +72,15 @@ class State:
         """A veto is for good, but rests while a person has its insight or its text back on the list."""
         return [v for v in self.vetoes if not any(i.id == v.insight or same(i.text, v.text) for i in self.insights)]
 
-    def duplicate_of(self, text: str, other_than: Insight | None = None) -> Insight | None:
+    def duplicate_of(self, lesson: Lesson, other_than: Insight | None = None) -> Insight | None:
         """The insight that says this, or into which a person merged one that did."""
-        merged = [kept for alias, kept in self.aliases if same(alias, text)]
-        return next((i for i in self.insights if i != other_than and (i.id in merged or same(i.text, text))), None)
+        merged = [kept for alias, kept in self.aliases if same(alias, lesson.text)]
+        saying = (i for i in self.insights if i.id in merged or same(i.text, lesson.text))
+        return next((i for i in saying if i != other_than and i.is_due_like(lesson)), None)
 
     def after(self, revision: Revision) -> "State":
         applied, insights = revision.applied, fold(self.insights, revision)
-        new = (o for o in applied if o.verb == "ADD" or (o.verb in WORDING and self._text(o.insight) != o.text))
+        new = (o for o in applied if o.verb == "ADD" or (o.verb in WORDING and not self._says(o)))
         reworded = [str(operation.insight) for operation in new]
         merges = [(self._text(o.other), str(o.insight)) for o in applied if o.verb == "MERGE"]
         refused = [Veto(o.text, None) for o in revision.operations if o.rejected == REFUSED and o.verb in WORDING]
@@ -109,6 +110,9 @@ class State:
             suspended=marked(self.suspended, "SUSPEND"),
         )
 
+    def _says(self, operation: Operation) -> bool:
+        return (insight := self.find(operation.insight)) is not None and insight.lesson == operation.lesson
+
     def _text(self, insight_id: str | None) -> str:
         return insight.text if (insight := self.find(insight_id)) else ""
 
@@ -134,7 +138,7 @@ def fold(insights: Sequence[Insight], revision: Revision) -> list[Insight]:
         assert operation.insight is not None
         old = by_id.get(operation.insight) or Insight(id=operation.insight, text="", count=0)
         by_id[old.id] = old.replace(
-            text=operation.text if operation.verb in WORDING else old.text,
+            **dict(operation.lesson) if operation.verb in WORDING else {},
             count=old.count + operation.delta,
             pinned={"PIN": True, "UNPIN": False}.get(operation.verb, old.pinned),
         )

@@ -119,5 +119,6 @@ def flags(state: State) -> list[Flag]:
         Flag(kind=kind, first=listed[first], second=listed[second])
         for first, second, kind in related_pairs(tuple(insight.text for insight in listed))
         if frozenset([listed[first].text, listed[second].text]) not in state.dismissed
+        and listed[first].is_due_like(listed[second])
     ]
     return sorted(found, key=lambda flag: flag.kind)

@@ -39,7 +39,7 @@ def undo(log: InsightLog, version: int | None) -> Revision:
         others = [insight for insight in current if insight.id not in touched]
         if since := touched & {difference.id for difference in differences(after, current)}:
             raise StaleError(f"Insight {min(since)} has changed since version {version}, so that cannot be undone.")
-        if double := next(filter(None, (duplicate_of(i.text, others) for i in before if i.id in touched)), None):
+        if double := next(filter(None, (duplicate_of(i, others) for i in before if i.id in touched)), None):
             raise StaleError(f"Insight {double.id} now has the text that would come back. Remove or merge it first.")
         # What a person takes back of a model's work is vetoed, like any removal of theirs.
         source = "person" if revision.source in ("model", "file") else "rollback"
@@ -69,7 +69,7 @@ def _last_change(log: InsightLog) -> int:
 def _mixed(before: Sequence[Insight], current: Sequence[Insight], reverted: Collection[str | None]) -> list[Insight]:
     """The current list, with some insights as they were before. One that would now be a duplicate stays away."""
     kept = [insight for insight in current if insight.id not in reverted]
-    back = [insight for insight in before if insight.id in reverted and not duplicate_of(insight.text, kept)]
+    back = [insight for insight in before if insight.id in reverted and not duplicate_of(insight, kept)]
     if set(kept + back) == set(before):
         return list(before)
     return sorted(kept + back, key=lambda insight: (not insight.pinned, -insight.count))
@@ -81,7 +81,7 @@ def _operations(difference: Difference) -> Iterator[Operation]:
     if new is absent:
         yield Operation(verb="DELETE", insight=old.id, delta=-old.count)
         return
-    if (old.text, old.count) != (new.text, new.count):
-        yield Operation(verb="RESTORE", insight=new.id, text=new.text, delta=new.count - old.count)
+    if (old.lesson, old.count) != (new.lesson, new.count):
+        yield Operation(verb="RESTORE", insight=new.id, delta=new.count - old.count, **dict(new.lesson))
     if old.pinned != new.pinned:
         yield Operation(verb="PIN" if new.pinned else "UNPIN", insight=new.id)

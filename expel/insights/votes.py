@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from expel.core.insights import WORDING, Insight, Operation
-from expel.core.text import canonical
+from expel.core.insights import WORDING, Insight, Lesson, Operation
+from expel.core.text import canonical, one_line
 from expel.insights.proposals import Proposal, asks_for_no_choice, is_fragment, is_placeholder
 from expel.insights.similarity import relation, same
 from expel.insights.state import State
+from expel.triggers import matcher
 
 NEW_COUNT = 2
 MAX_OPERATIONS = 4
@@ -58,11 +59,18 @@ def judge(
     new_ids = state.new_ids()
     for proposal in proposals:
         verb, target = proposal.verb, target_of(proposal, shown)
-        if verb == "EDIT" and target and canonical(target.text) == canonical(proposal.text):
+        lesson = lesson_of(proposal, target)
+        if (
+            verb == "EDIT"
+            and target
+            and canonical(target.text) == canonical(lesson.text)
+            and target.is_due_like(lesson)
+        ):
             verb = "UPVOTE"
-        operation = Operation(verb=verb, insight=target.id if target else None, text=proposal.text)
+        operation = Operation(verb=verb, insight=target.id if target else None, **dict(lesson))
         fault = _malformed(operation, target, accepted, voting.at_most, labels)
         fault = fault or (NO_CHOICE if verb in WORDING and asks_for_no_choice(proposal.text, choices) else None)
+        fault = fault or (unworkable(lesson) if verb in WORDING else None)
         if reason := fault or objection(operation, target, state, tested=voting.tested):
             operations.append(rejected(operation, reason, state))
             continue
@@ -76,6 +84,18 @@ def judge(
         accepted.append(operation.replace(insight=insight, delta=delta, held=held))
         operations.append(accepted[-1])
     return operations
+
+
+def lesson_of(proposal: Proposal, target: Insight | None) -> Lesson:
+    old = target if target and proposal.verb == "EDIT" else Lesson()
+    trigger = old.trigger if proposal.trigger is None else proposal.trigger
+    part = old.part if proposal.part is None else one_line(proposal.part)
+    return Lesson(text=proposal.text, trigger=trigger or None, part=part)
+
+
+def unworkable(lesson: Lesson) -> str | None:
+    reason = None if lesson.trigger is None else matcher.fault(dict(lesson.trigger), lesson.text)
+    return reason and f"the trigger cannot work: {reason}"
 
 
 def reconciled(
@@ -106,10 +126,10 @@ def objection(operation: Operation, target: Insight | None, state: State, *, tes
     """Why the list as it stands cannot take an operation that was written against `target`."""
     live, writes = state.find(operation.insight), operation.verb in WORDING
     objections = {
-        CHANGED: target and (live is None or live.text != target.text),
+        CHANGED: target and (live is None or live.lesson != target.lesson),
         "the insight is pinned": live and live.pinned and operation.verb != "UPVOTE",
         UNTESTED: live and not tested and state.learner_owns(live),
-        DUPLICATE: writes and state.duplicate_of(operation.text, other_than=live),
+        DUPLICATE: writes and state.duplicate_of(operation, other_than=live),
         VETOED: writes and any(same(veto.text, operation.text) for veto in state.active_vetoes),
     }
     return next((reason for reason, holds in objections.items() if holds), None)
@@ -117,22 +137,28 @@ def objection(operation: Operation, target: Insight | None, state: State, *, tes
 
 def rejected(operation: Operation, reason: str, state: State) -> Operation:
     """An ADD that repeats an insight, on the list or removed, is filed in that insight's history."""
-    listed = state.duplicate_of(operation.text)
+    listed = state.duplicate_of(operation)
     removed = next((veto.insight for veto in state.vetoes if same(veto.text, operation.text)), None)
     repeats = {DUPLICATE: listed and listed.id, VETOED: removed}.get(reason)
     return operation.replace(insight=operation.insight or repeats, rejected=reason, delta=0)
 
 
-def duplicate_of(text: str, insights: Sequence[Insight]) -> Insight | None:
-    return next((insight for insight in insights if same(insight.text, text)), None)
+def duplicate_of(lesson: Lesson, insights: Sequence[Insight]) -> Insight | None:
+    return next((insight for insight in insights if alike(insight, lesson)), None)
+
+
+def alike(one: Lesson, other: Lesson) -> bool:
+    """The same text with another trigger or part is another insight."""
+    return same(one.text, other.text) and one.is_due_like(other)
 
 
 def target_of(proposal: Proposal, shown: Sequence[Insight]) -> Insight | None:
     """Quoted text beats the number, which models often get wrong."""
     if proposal.verb == "ADD":
         return None
-    by_text = {canonical(insight.text): insight for insight in shown}
-    return by_text.get(canonical(proposal.text)) or dict(enumerate(shown, 1)).get(proposal.number or 0)
+    numbered, quoted = dict(enumerate(shown, 1)).get(proposal.number or 0), canonical(proposal.text)
+    saying = [insight for insight in shown if quoted in (canonical(insight.text), canonical(insight.described))]
+    return saying[-1] if saying and numbered not in saying else numbered
 
 
 def _malformed(
@@ -155,7 +181,7 @@ def _repeated(operation: Operation, accepted: Sequence[Operation], state: State)
         "this already waits for review": [change.operation for change in state.waiting],
     }
     for reason, others in earlier.items() if operation.verb in WORDING else ():
-        if any(other.verb in WORDING and same(other.text, operation.text) for other in others):
+        if any(other.verb in WORDING and alike(other, operation) for other in others):
             return reason
     return None
 
@@ -163,7 +189,8 @@ def _repeated(operation: Operation, accepted: Sequence[Operation], state: State)
 def _overruling(operation: Operation, state: State) -> str | None:
     """To contradict a verified insight would undo it as surely as an edit."""
     for insight in state.insights if operation.verb in WORDING else ():
-        if state.learner_owns(insight) and relation(insight.text, operation.text) == "conflict":
+        clashes = relation(insight.text, operation.text) == "conflict" and insight.is_due_like(operation)
+        if clashes and state.learner_owns(insight):
             return f"it is untested, and contradicts the verified insight {insight.id}"
     return None
 

@@ -29,7 +29,7 @@ class CachedAttempts:
 
     async def judged(self, try_once: Try, task: Task, guidance: Guidance) -> tuple[Attempt, Verdict]:
         here = scope.current()
-        key = here.key(self.identity, task.substance, str(guidance))
+        key = here.key(self.identity, task.substance, guidance.key)
         if saved := self.journal.find(key):
             judged = _Judged.model_validate_json(saved)
             here.usage += judged.usage

@@ -48,7 +48,8 @@ def verdict_of(success: bool | None, score: float | None, feedback: str | None) 
 def as_attempt(result: Any, instruction: str = "") -> Attempt:
     """Of chat messages, the user's first turn is kept only if it is something other than the `instruction`."""
     if isinstance(result, Attempt):
-        return result
+        steps = tuple(step.replace(observation=without_guidance(step.observation)) for step in result.steps)
+        return result if steps == result.steps else result.replace(steps=steps)
     if isinstance(result, str | Real):
         return Attempt(answer=str(result))
     if (messages := history(result)) is not None:
@@ -103,6 +104,7 @@ def _from_steps(items: Sequence[Mapping[str, Any]]) -> Attempt:
         Step(
             **{name: without_guidance(text_of(item.get(name))) for name in _STEP_TEXTS},
             kind=item["kind"] if item.get("kind") in ("chat", "call") else None,
+            part=text_of(item.get("part")),
         )
         for item in items
     )

@@ -13,7 +13,8 @@ from expel.core.records import Attempt, IdentifiedAttempt, Task, Trajectory, Ver
 from expel.core.text import digest
 from expel.journal import scope
 from expel.journal.attempts import CachedAttempts, Try
-from expel.messages.coercion import as_attempt, as_verdict
+from expel.messages.coercion import as_verdict
+from expel.messages.steps import attempted
 from expel.retry.memory import Memory, Trials, blind
 
 
@@ -70,7 +71,7 @@ class TrialLoop:
             trial=number,
             attempt=attempt,
             verdict=verdict,
-            given=given,
+            given=given.along_with(attempt.arrivals),
             usage=here.usage,
         )
 
@@ -103,4 +104,4 @@ async def within(seconds: float, agent: Agent, task: Task, guidance: Guidance) -
 async def act(agent: Agent, task: Task, guidance: Guidance) -> Attempt:
     """One attempt. The agent sees neither the expected answer nor the choices that are ruled out."""
     open_choices = [choice for choice in task.choices if choice not in guidance.ruled_out]
-    return as_attempt(await call(agent, task.blind().replace(choices=open_choices), guidance))
+    return await attempted(agent, task.blind().replace(choices=open_choices), guidance)

@@ -1,0 +1,159 @@
+"""The insights that steps call for: in a running episode, and in a stored trajectory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import accumulate, islice, takewhile
+from typing import Any
+
+from expel.core.calling import call
+from expel.core.errors import InputError
+from expel.core.guidance import Delivery, Guidance, step_block, without_guidance
+from expel.core.insights import Trigger
+from expel.core.records import Arrival, Attempt, Step, Task, Trajectory
+from expel.messages.chat_logs import attempt_of
+from expel.messages.coercion import as_attempt, is_step
+from expel.messages.formats import events, history, plain, text_of
+from expel.triggers.matcher import Episode, Matcher, Moment
+from expel.triggers.phrases import filled
+
+_AT_ONE_STEP = 2
+_REPLYING = ("assistant", "thought", "call")
+
+
+def firings(trigger: Trigger, trajectory: Trajectory, part: str = "") -> list[int]:
+    """The indexes of the steps after which it fires. A trigger on the task alone fires at no step."""
+    episode, found = Episode(_matcher((trigger,)), trajectory.task.instruction), []
+    for number, step in enumerate(trajectory.steps if trigger.at_a_step else ()):
+        if _counts(step) and _of_part(step, part) and any(episode.fired(_moment(step))):
+            found.append(number)
+        episode.add(_moment(step))
+    return found
+
+
+class Follower:
+    """Follows a history as it grows. All before the model's latest turn is read once, and then only compared."""
+
+    def __init__(self, guidance: Guidance) -> None:
+        self._insights, self._task, self._report = guidance.triggered, guidance.instruction, guidance.on_arrival
+        self._matcher = _matcher(tuple(insight.trigger for insight in self._insights))
+        self._idle: list[_Read] = []
+        """A call takes the last one's work out of here, so that threads never share it."""
+
+    def note(self, given: Any) -> str:
+        """Calls that were made together count as one step. What their results already say is not said again."""
+        if not isinstance(items := given if isinstance(given, list | tuple) else history(given), list | tuple):
+            raise InputError(f"for_step needs the chat messages or the steps so far, not {given!r:.60}.")
+        start = _latest_turn(items)
+        read = self._caught_up([*items[:start]])
+        latest, actions, due = _steps(items[start:]), read.actions, dict[int, tuple[str, Step, int]]()
+        said, moments = "\n".join(map(_said, items[start:])), [*map(_moment, latest)]
+        for place, step in enumerate(latest):
+            actions += bool(step.action)
+            fired = read.episode.fired(moments[place], moments[:place]) if _counts(step) else ()
+            for number, values in islice((f for f in fired if _of_part(step, self._insights[f[0]].part)), _AT_ONE_STEP):
+                text = filled(self._insights[number].text, values)
+                if not any(line.partition(". ")[2] == text for line in said.splitlines()):
+                    due.setdefault(number, (text, step, actions))
+        self._idle = [read]
+        chosen = sorted(due.items())[:_AT_ONE_STEP]
+        for number, (_, step, actions) in chosen if self._report else ():
+            self._report((self._insights[number].id, step, actions))
+        return step_block([text for _, (text, _, _) in chosen])
+
+    def _caught_up(self, items: list[Any]) -> "_Read":
+        try:
+            read = self._idle.pop()
+        except IndexError:
+            read = None
+        if not (read and read.items == items[: len(read.items)]):
+            read = _Read(Episode(self._matcher, self._task))
+        for step in _steps(items[len(read.items) :]):
+            read.episode.add(_moment(step))
+            read.actions += bool(step.action)
+        read.items = items
+        return read
+
+
+async def attempted(agent: Callable[..., Any], task: Task, guidance: Guidance, instruction: str = "") -> Attempt:
+    """The agent's attempt, with a record of all that `for_step` gave it on the way."""
+    seen: list[Delivery] = []
+    guidance = guidance.replace(on_arrival=seen.append) if guidance.triggered else guidance
+    return with_arrivals(as_attempt(await call(agent, task, guidance), instruction), seen)
+
+
+def with_arrivals(attempt: Attempt, seen: Sequence[Delivery]) -> Attempt:
+    """An agent may return other steps than it showed, so each is found again by its result and its place."""
+    if not seen:
+        return attempt
+    alike: dict[str, list[tuple[int, int]]] = {}
+    for index, taken in enumerate(accumulate(bool(step.action) for step in attempt.steps)):
+        alike.setdefault(attempt.steps[index].observation.strip(), []).append((taken, index))
+
+    def place(step: Step, actions: int) -> int | None:
+        distances = ((abs(taken - actions), index) for taken, index in alike.get(step.observation.strip(), ()))
+        return min(distances, default=(0, None))[1]
+
+    arrivals = (Arrival(insight=name, step=place(step, actions)) for name, step, actions in seen)
+    return attempt.replace(arrivals=[*dict.fromkeys([*attempt.arrivals, *arrivals])])
+
+
+@dataclass
+class _Read:
+    episode: Episode
+    items: list[Any] = field(default_factory=list)
+    actions: int = 0
+
+
+@lru_cache(maxsize=32)
+def _matcher(triggers: tuple[Trigger, ...]) -> Matcher:
+    return Matcher(map(dict, triggers))
+
+
+def _counts(step: Step) -> bool:
+    """A thought alone calls for nothing, nor does the final answer."""
+    return bool(step.observation or (step.action and not step.finishes))
+
+
+def _of_part(step: Step, part: str) -> bool:
+    return not (part and step.part) or part == step.part
+
+
+def _moment(step: Step) -> Moment:
+    return step.action, step.observation
+
+
+def _as_step(item: Any) -> Step | None:
+    if isinstance(item, Step) or not is_step(fields := plain(item)) or fields.keys() & {"role", "type"}:
+        return item if isinstance(item, Step) else None
+    return Step(**{name: text_of(fields.get(name)) for name in ("action", "observation", "part")})
+
+
+def _latest_turn(items: Sequence[Any]) -> int:
+    """Where the last step, or the last run of the model's messages, begins."""
+    start = 0
+    for number in reversed(range(len(items))):
+        if _as_step(items[number]):
+            return start or number
+        if any(event.kind in _REPLYING for event in events([items[number]])):
+            start = number
+        elif start:
+            break
+    return start
+
+
+def _said(item: Any) -> str:
+    """The notes of ours that it holds."""
+    texts = [step.observation] if (step := _as_step(item)) else [event.text for event in events([item])]
+    return "\n".join(text for text in texts if without_guidance(text) != text)
+
+
+def _steps(items: Sequence[Any]) -> list[Step]:
+    """Without our own text. What the model is told before its first turn is an opening."""
+    if all(steps := [*map(_as_step, items)]):
+        return [step.replace(observation=without_guidance(step.observation)) for step in steps if step]
+    said = events(items)
+    before = [*takewhile(lambda event: event.kind not in _REPLYING, said)]
+    opening: Iterator[str] = (without_guidance(event.text).strip() for event in before if event.kind != "system")
+    later = attempt_of(said).steps if said[len(before) :] else ()
+    return [*(Step(observation=text) for text in opening if text), *later]
