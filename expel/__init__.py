@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from expel.agents.actions import Tools
     from expel.core.errors import ExpelError, InputError, StaleError
     from expel.core.guidance import Guidance
-    from expel.core.insights import Insight
+    from expel.core.insights import Insight, Trigger
     from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
     from expel.core.skills import Skill
     from expel.evidence.arms import Arm
@@ -57,5 +57,6 @@ __all__ = [
     "Task",
     "Tools",
     "Trajectory",
+    "Trigger",
     "Verdict",
 ]

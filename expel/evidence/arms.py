@@ -123,7 +123,7 @@ def plan(
 def guidance_notes(plan: Sequence[Rollout], compared: Sequence[Arm]) -> Iterator[str]:
     told: dict[str, list[str]] = {}
     for rollout in plan:
-        told.setdefault(rollout.arm, []).append(str(rollout.guidance))
+        told.setdefault(rollout.arm, []).append(rollout.guidance.key)
     arms = [arm for arm in compared if arm.name in told and arm.revises and not arm.by_thought]
     if idle := [arm.name for arm in arms if arm._guided and not any(told[arm.name])]:
         yield f"There was no guidance to give in: {', '.join(idle)}. Any difference there is noise."

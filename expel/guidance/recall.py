@@ -78,7 +78,7 @@ class Recall:
             or self.allowed(e for one in self._layers for e in one.fixed.for_task(task)),
             skills=self.skills(task.instruction) if skills is None else skills,
             notes=notes,
-        )
+        ).placed(task.instruction)
 
     def allowed(self, examples: Iterable[Trajectory]) -> list[Trajectory]:
         """Of examples from elsewhere, a file or a release, those that were neither withdrawn nor corrected here."""

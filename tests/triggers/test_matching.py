@@ -1,0 +1,137 @@
+"""What a trigger's phrases match, and at which steps it fires."""
+
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from expel import Attempt, Guidance, InputError, Insight, Step, Task, Trajectory, Trigger
+from expel.messages.steps import firings
+from expel.triggers.matcher import fault
+from expel.triggers.phrases import Passage, Phrase
+
+
+def guided(*lessons, task="Help."):
+    insights = [Insight(id=f"i{n}", count=2, text=text, trigger=when) for n, (text, when) in enumerate(lessons, 1)]
+    return Guidance(insights=insights).placed(task)
+
+
+def steps(*pairs):
+    return [Step(action=action, observation=result) for action, result in pairs]
+
+
+def texts(note):
+    return [line.partition(". ")[2] for line in note.splitlines()[1:]]
+
+
+@pytest.mark.parametrize(
+    ("phrase", "text", "values"),
+    [
+        ("Nothing  happens", "NOTHING\n happens.", {}),
+        ("a.c (x+)", "abc xx", None),
+        ("order {o} cannot", "Order #W12 cannot be", {"o": "#W12"}),
+        ("order {o}", "See order A-17.", {"o": "A-17"}),
+        ("order {o}", "(order A17), sir", {"o": "A17"}),
+        ("order {o} cannot", "order A 17 cannot", None),
+        ("{path} not found", "cat: ./src/a_b.py not found", {"path": "./src/a_b.py"}),
+        ("{file}:{line}: error", "/x/a.c:12: error", {"file": "/x/a.c", "line": "12"}),
+        ("over {n}", "over 1,200.50, so", {"n": "1,200.50"}),
+        ("named '{m}'", "No module named 'yaml'", {"m": "yaml"}),
+        ("dear {who}", "Dear O'Brien!", {"who": "O'Brien"}),
+        ("stadt {c}", "İİ STADT Köln.", {"c": "Köln"}),
+        ("order {o}", "order " + "x" * 121, None),
+        ("{o} failed", "x" * 121 + " failed", None),
+        ("{a} equals {a}", "b equals c, and d equals D", {"a": "d"}),
+        ("error ... denied", "Error: access denied", {}),
+        ("error ... denied", "error denied", {}),
+        ("error ... denied", "error\ndenied", None),
+        ("error ... denied", f"error {'x' * 200} denied", {}),
+        ("error ... denied", f"error {'x' * 201} denied", None),
+        ("error ... denied", f"error {'x' * 201} error, denied", {}),
+        ("cabinet 1 ... open", "cabinet 12 is open", None),
+        ("see ... mug {n}", "You see a cup 1, and a mug 2.", {"n": "2"}),
+        ("a ... a ... a ... a ... a ... b", "b " + "a " * 2000, None),
+    ],
+)
+def test_a_phrase_is_plain_words_with_values_and_gaps(phrase, text, values):
+    assert next(Phrase(phrase).matches(Passage(text)), None) == values
+
+
+def test_a_name_keeps_its_first_value_and_earlier_steps_are_read_from_the_latest_back():
+    when = {"task": "find a {thing}", "result": "see {thing}", "after": "go to {place}", "unless": "took {thing}"}
+    guidance = guided(("Take the {thing} from the {place}, {{now}}.", when), task="Find a mug.")
+    history = steps(("go to desk", "Empty."), ("go to shelf", "Took mugs."), ("look", "You see pen. You see MUG."))
+    assert texts(guidance.for_step(history)) == ["Take the mug from the shelf, {now}."]
+    assert not guidance.for_step([*history[:2], Step(action="look", observation="You see mugs.")])
+    assert not guidance.for_step([*history, Step(action="take", observation="You took mug, and see mug.")])
+    assert not guidance.for_step([Step(action="go to desk", observation="You see mug.")])
+    assert str(guidance) == ""
+
+
+def test_the_first_two_in_the_list_arrive_and_our_own_words_fire_nothing():
+    guidance = guided(*((f"Say {n} now.", {"result": "locked"}) for n in "abc"), ("Echo.", {"result": "say a"}))
+    note = guidance.for_step(steps(("open", "Locked.")))
+    assert texts(note) == ["Say a now.", "Say b now."]
+    assert not guidance.for_step(steps(("open", f"Fine.\n\n{note}")))
+    assert not guidance.for_step(steps(("open", f"Locked.\n\n{note}")))
+    assert not guidance.for_step([])
+    with pytest.raises(InputError, match="messages or the steps"):
+        guidance.for_step("Locked.")
+
+
+def test_each_of_the_calls_made_together_can_fire():
+    guidance = guided(("Return {o}.", {"action": "cancel", "result": "{o} has shipped"}))
+    calls = [{"id": name, "function": {"name": name, "arguments": "{}"}} for name in ("cancel", "look")]
+    results = [{"role": "tool", "tool_call_id": n, "content": f"{n}1 has shipped"} for n in ("cancel", "look")]
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "tool_calls": calls}, *results]
+    assert texts(guidance.for_step(messages)) == ["Return cancel1."]
+    assert not guidance.for_step([*messages, {"role": "assistant", "content": "Done."}])
+
+
+WORDS = st.sampled_from(["open box", "open door", "shut box", "box is shut", "door is shut", "wait"])
+PHRASES = st.lists(st.sampled_from(["open {x}", "{x} is shut", "shut", "wait", "open ... {y}"]), max_size=2)
+TRIGGERS = st.builds(Trigger, action=PHRASES, result=PHRASES, after=PHRASES, unless=PHRASES).filter(bool)
+
+
+@given(TRIGGERS, st.lists(st.tuples(WORDS, WORDS), max_size=6), st.booleans())
+def test_steps_messages_and_a_stored_trajectory_agree(trigger, pairs, crowded):
+    others = [(f"No {n}.", dict.fromkeys(["action", "result", "after"], f"absent {n}")) for n in range(60 * crowded)]
+    guidance, taken = guided(("Mind it.", trigger), *others), steps(*pairs)
+    said = [{"role": r, "content": text} for pair in pairs for r, text in zip(("assistant", "user"), pair, strict=True)]
+    stored = Trajectory(id="t", task=Task(instruction="Help."), attempt=Attempt(steps=taken), verdict=None)
+    fired = firings(trigger, stored)
+    assert fired == [n for n in range(len(pairs)) if guidance.for_step(taken[: n + 1])]
+    assert fired == [n for n in range(len(pairs)) if guidance.for_step(said[: 2 * n + 2])]
+    assert fired[::-1] == [n for n in reversed(range(len(pairs))) if guidance.for_step(taken[: n + 1])]
+
+
+@pytest.mark.parametrize(
+    ("trigger", "reason"),
+    [
+        ({}, "no phrase"),
+        ({"result": [" "]}, "no words"),
+        ({"result": ["{x} ..."]}, "no words"),
+        ({"result": ["a {x}{y}"]}, "nothing between"),
+        ({"result": ["order {order id}"]}, "not one word"),
+        ({"result": ["order {x"]}, "not one word"),
+        ({"result": ["order"]}, "the text has {x}"),
+        ({"result": ["order {x}", "other"]}, "the text has {x}"),
+        ({"result": ["order"], "unless": ["saw {x}"]}, "the text has {x}"),
+        ({"result": ["Order {x} is locked"], "unless": ["locked"]}, "never fire"),
+    ],
+)
+def test_a_trigger_that_cannot_work_has_a_reason(trigger, reason):
+    assert reason in fault(trigger, "Mind {x}.")
+
+
+def test_json_in_a_phrase_or_a_text_is_no_name():
+    assert fault({"action": ['{"id": "{x}"}']}, 'Send {"id": "{x}"}.') is None
+
+
+def test_the_matcher_imports_only_the_standard_library():
+    code = "import sys; old = {*sys.modules}; import expel.triggers.matcher; print(*{*sys.modules} - old)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    ours = {name for name in loaded if name.partition(".")[0] not in sys.stdlib_module_names}
+    assert ours == {"expel", "expel.triggers", "expel.triggers.matcher", "expel.triggers.phrases"}
