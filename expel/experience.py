@@ -99,7 +99,7 @@ class Experience:
         self._open(self._load(self._given))
         sources.warn_of_typos()
         if self._settings.release:
-            open_release(self._settings.release, self._settings)
+            open_release(self._settings.release, self._settings).serving(self._settings.retriever)
         elif not create and not self._store.exists() and (self.scope or not self._folders.ids()):
             raise InputError(
                 f"{self._settings.store_folder} has no scope {scope!r}. See `expel scopes list`."

@@ -1,8 +1,9 @@
 """The retriever that a setting or an arm names."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
+from typing import Any
 
 from expel.core.errors import ExpelError, InputError, describe
 from expel.core.records import Task, Trajectory
@@ -11,7 +12,7 @@ from expel.guidance.retrievers import RETRIEVERS, Retriever, Successes
 from expel.journal.identity import identity_of, name_of
 from expel.settings.schema import Part, Settings
 
-_instance = cache(lambda kind: kind())
+_instance: Callable[[type], Any] = cache(lambda kind: kind())
 
 
 def retriever_of(part: Part) -> Retriever:

@@ -101,6 +101,8 @@ def test_a_release_serves_only_with_the_retriever_that_it_was_made_with(store):
             Release(path, retriever=retriever).recall(ASKED)
     with pytest.raises(InputError, match="made with the retriever last_first"):
         shown(store, NEW, arms="none,release@own")
+    with pytest.raises(InputError, match="made with the retriever last_first"):
+        Experience(release="own")
     assert Release("plain").diff(Release("own")).settings == {"retriever": ("similar", "own:last_first")}
 
 
