@@ -9,6 +9,7 @@ import argparse
 import asyncio
 import os
 import time
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,7 +20,7 @@ from expel.journal import scope
 SUITE = Path(__file__).parent.parent / "tasks" / "alfworld.toml"
 
 
-async def planner(tasks: list[Task], data: Path):
+async def planner(tasks: list[Task], data: Path) -> Callable[[list[dict]], Awaitable[str]]:
     """A chat model that knows each game's solution. Twin games read alike, so it asks where in the run it stands."""
     engine = AlfWorld(data, workers=os.cpu_count() or 1)
     try:

@@ -9,6 +9,7 @@ import os
 import time
 from concurrent.futures import ProcessPoolExecutor
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from distributed import LocalCluster
 
@@ -26,10 +27,10 @@ class Mill:
 
     squares, turns = SQUARES, 0
 
-    def reset(self):
+    def reset(self) -> str:
         return "A mill."
 
-    def step(self, command):
+    def step(self, command: str) -> tuple[str, float, bool, bool, dict]:
         busy(self.squares)
         self.turns += 1
         return f"Turn {self.turns}.", float(self.turns == STEPS), self.turns == STEPS, False, {}
@@ -39,7 +40,7 @@ class IdleMill(Mill):
     squares = 0
 
 
-def seconds(environment: type, tasks: int, **settings: object) -> float:
+def seconds(environment: type, tasks: int, **settings: Any) -> float:
     with TemporaryDirectory() as store, Experience(store, model=lambda messages: "Action: turn") as experience:
         started = time.perf_counter()
         report = experience.gather([f"Grind sack {n}." for n in range(tasks)], environment=environment, **settings)

@@ -42,7 +42,8 @@ class Server(ThreadingHTTPServer):
 
     def __init__(self, script: Callable[[dict], str | Response]) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.script, self.url, self.requests = script, f"http://127.0.0.1:{self.server_port}/v1", []
+        self.script, self.url = script, f"http://127.0.0.1:{self.server_port}/v1"
+        self.requests: list[dict] = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *exception: object) -> None:
@@ -51,6 +52,8 @@ class Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    server: Server
+
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)

@@ -208,7 +208,7 @@ def classes_table(random: Generator, runs: int) -> None:
 
 def audit_table(random: Generator, runs: int) -> None:
     print("| Of 10 insights | Tasks | Rollouts | It is named | False discovery rate |\n|---|---|---|---|---|")
-    for name, *case in (
+    for name, agent, harm, tasks, rollouts, deal in (
         ("none matters", noisy_agent, 0, 20, 200, first_half),
         ("none matters", noisy_agent, 0, 200, 1200, first_half),
         ("one fails a quarter of the tasks", noisy_agent, 0.25, 200, 600, first_half),
@@ -216,7 +216,8 @@ def audit_table(random: Generator, runs: int) -> None:
         ("five each decide a tenth of the tasks", steady_agent, 0.1, 100, 600, first_half),
         ("the same, dealt by plain coin flips", steady_agent, 0.1, 100, 600, coin_flips),
     ):
-        print(f"| {name} | {case[2]} | {case[3]:,} | {audits(random, *case, runs)} |", flush=True)
+        found = audits(random, agent, harm, tasks, rollouts, deal, runs)
+        print(f"| {name} | {tasks} | {rollouts:,} | {found} |", flush=True)
 
 
 def validation_table(random: Generator, runs: int) -> None:

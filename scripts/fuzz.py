@@ -33,7 +33,7 @@ PIECES = [
     *"\"'[]{}(),:;=#-*`\\|>\n\t\r\0 \x1b\u2028\ufeff\xa0\u0663\U0001f600",
     *("null", "true", "[]", "{}", '""', "-1", "1e999", "NaN", "9" * 30, "\\ud800", "---", "```", "Action:", "EDIT 0"),
 ]
-VALUES = [None, True, 0, -1, 1.5, "", "x", [], {}, [None], [[]], [{}], {"x": None}, ["x"], 10**30, "\ud800"]
+VALUES: list = [None, True, 0, -1, 1.5, "", "x", [], {}, [None], [[]], [{}], {"x": None}, ["x"], 10**30, "\ud800"]
 CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
 STEPS = [{"thought": "Hm.", "action": "Search[x]", "observation": "y"}, {"action": "Finish[z]"}]
 MESSAGES = [
@@ -115,7 +115,7 @@ def _with_odd_values(value: object, dice: random.Random) -> object:
 
 def crashes(name: str, seeds: Iterator[object], folder: Path) -> dict[str, bytes]:
     """One input for each place that raised."""
-    (parse, sound), path, found = TARGETS[name], folder / name, {}
+    (parse, sound), path, found = TARGETS[name], folder / name, dict[str, bytes]()
     for seed in seeds:
         path.write_bytes(data := damaged(sound, random.Random(f"{name} {seed}")))
         try:
@@ -128,6 +128,11 @@ def crashes(name: str, seeds: Iterator[object], folder: Path) -> dict[str, bytes
     return found
 
 
+def during(seconds: float, numbers: Iterator[int]) -> Iterator[int]:
+    end = time.monotonic() + seconds
+    return takewhile(lambda _: time.monotonic() < end, numbers)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seconds", type=float, default=10, help="for each parser")
@@ -136,8 +141,8 @@ def main() -> None:
     logging.disable(logging.WARNING)
     with TemporaryDirectory() as folder:
         for name in TARGETS:
-            end, numbers = time.monotonic() + options.seconds, count()
-            seeds = ((options.seed, n) for n in takewhile(lambda _, end=end: time.monotonic() < end, numbers))
+            numbers = count()
+            seeds = ((options.seed, n) for n in during(options.seconds, numbers))
             found = crashes(name, seeds, Path(folder))
             print(f"{name}: {next(numbers):,} inputs", *(f"  {k}: {v!r:.300}" for k, v in found.items()), sep="\n")
             total += len(found)

@@ -108,7 +108,7 @@ def scopes(count: int) -> None:
             assert re.findall(r"For (tenant \d+)", reply.json()["text"]) == [tenant] * 3
             times.append(1000 * reply.elapsed.total_seconds())
             if number in (1, 100, count // 2, count):
-                kilobytes = int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+                kilobytes = int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
                 files = len(list(Path(f"/proc/{pid}/fd").iterdir()))
                 print(f"| {number:,} | {kilobytes / 1024:.0f} MB | {files} | {median(times):.0f} ms |", flush=True)
 

@@ -78,7 +78,7 @@ def learned(experience: Experience) -> object:
 
 def contents(store: Path) -> object:
     with Experience(store) as experience:
-        last = {run.command: run.report for run in reversed(experience.runs())}
+        last = {run.command: run.report or {} for run in reversed(experience.runs())}
         results = last["eval"]["arms"], [(one["effect"], one["interval"]) for one in last["audit"]["insights"]]
         releases = {path.name: str(Release(path).recall(QUESTION)) for path in (store / "releases").iterdir()}
         return learned(experience), results, learned(experience.scoped("tenant")), releases
@@ -86,9 +86,10 @@ def contents(store: Path) -> object:
 
 def one_run(store: Path, server: Server, dice: random.Random | None, aims: list[str]) -> str | None:
     """The phase that it was killed in, or None if it came to its end."""
-    words = [sys.executable, "-c", LEARNER, store, server.url, store.parent]
+    words = [sys.executable, "-c", LEARNER, str(store), server.url, str(store.parent)]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as learner:
         if dice:
+            assert learner.stdout
             aim = dice.choice(aims)
             while (phase := learner.stdout.readline().strip()) not in (aim, ""):
                 pass
@@ -100,15 +101,20 @@ def one_run(store: Path, server: Server, dice: random.Random | None, aims: list[
     return [phase, *later.split()][-1] if learner.returncode else None
 
 
+def slowly(request: dict) -> str:
+    time.sleep(0.05)
+    return reply_to(request)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--phases", nargs="+", choices=SECONDS, default=list(SECONDS))
-    options, phases, repeated = parser.parse_args(), Counter(), 0
+    options, phases, repeated = parser.parse_args(), Counter[str](), 0
     dice = random.Random(options.seed)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and so would the learners.
-    with TemporaryDirectory() as name, Server(lambda request: time.sleep(0.05) or reply_to(request)) as server:
+    with TemporaryDirectory() as name, Server(slowly) as server:
         folder = Path(name)
         for file, first in (("train", 0), ("test", TASKS)):
             rows = ({"task": f"Where does parcel {n} go?", "answer": "north"} for n in range(first, first + TASKS))

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from contenders.referee import contest, python_of
-from endpoint import calling, text_of
+from endpoint import Response, calling, text_of
 
 import expel.tasks
 
@@ -40,7 +40,7 @@ def rule(team: str) -> str:
     return f"Send what reads like {team} to {team}."
 
 
-def model(request: dict) -> object:
+def model(request: dict) -> str | Response:
     time.sleep(LATENCY)
     prompt, tools = text_of(request), [tool["function"]["name"] for tool in request.get("tools") or ()]
     shown = sorted((prompt.rfind(text), team) for text, team in TRAIN + TEST if text in prompt)
@@ -58,7 +58,7 @@ def model(request: dict) -> object:
     return f"```\n{' '.join(rules)}\n```"
 
 
-def _for_ace(request: dict, tools: list[str], lesson: str) -> object:
+def _for_ace(request: dict, tools: list[str], lesson: str) -> str | Response:
     if "add_skill" not in tools:
         return calling((tools[0], dict.fromkeys(("reasoning", "correct_approach", "key_insight"), lesson)))
     if request["messages"][-1]["role"] == "tool":

@@ -51,7 +51,7 @@ def main() -> None:
     print("| | Credentials missed | Harmless texts altered |\n|---|---|---|")
     for name, redact in {
         "expel": redactor(),
-        "detect-secrets": find_spec("detect_secrets") and by_detect_secrets,
+        "detect-secrets": by_detect_secrets if find_spec("detect_secrets") else None,
     }.items():
         if redact:
             missed, altered = sum(leaks(row, redact) for row in secret), sum(redact(one) != one for one in harmless)

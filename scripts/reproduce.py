@@ -60,7 +60,7 @@ def chosen(options: argparse.Namespace, given: dict) -> list[Experiment]:
 
 def estimate(experiments: list[Experiment], reasons: dict[str, str]) -> list[Experiment]:
     """Gives those that are left to do, and can be done."""
-    ready, total = [], Usage()
+    ready, total = list[Experiment](), Usage()
     for experiment in experiments:
         try:
             usage = None if experiment.result else experiment.estimate()
@@ -108,7 +108,7 @@ def say(text: str) -> None:
 
 
 def main() -> int:
-    (options, given), reasons = arguments(), {}
+    (options, given), reasons = arguments(), dict[str, str]()
     experiments, spending = chosen(options, given), Spending(given)
     sources = {experiment.entry.get("transfer", {}).get("source") for experiment in experiments}
     with Experience(options.out, **given) as experience:

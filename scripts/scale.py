@@ -90,7 +90,7 @@ def main() -> None:
                     seconds, megabytes, said = fresh.submit(step, what, folder).result()
                 print(f"{size:,} {what}: {said or f'{seconds:.1f} s'}, {megabytes:.0f} MB", flush=True)
             started = time.perf_counter()
-            words = [sys.executable, "-m", "expel", "recall", "My parcel is late.", "--store", folder / "store"]
+            words = [sys.executable, "-m", "expel", "recall", "My parcel is late.", "--store", f"{folder}/store"]
             subprocess.run(words, check=True, capture_output=True)
             print(f"{size:,} a cold `expel recall`: {time.perf_counter() - started:.1f} s")
             sizes = [(path.name, path.stat().st_size / 2**20) for path in folder.glob("store/**/*") if path.is_file()]

@@ -19,6 +19,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
 import httpx2
 from contenders.referee import contest, python_of
@@ -73,7 +74,7 @@ class Split:
     test: list[Task]
     settings: dict
 
-    def right(self, answer: str, label: str) -> bool:
+    def right(self, answer: str | None, label: Any) -> bool:
         if "tolerance" not in self.settings:
             return answer == label
         task = Task(instruction="", expected=label)
@@ -104,7 +105,7 @@ def ours(row: str, tasks: Split, connection: dict, store: Path) -> dict:
     _, learning, testing = OURS[row]
     shutil.rmtree(store, ignore_errors=True)  # It is rebuilt from the kept replies.
     with Experience(
-        store, on_progress=lambda p: p.event and print(p.event, flush=True), **connection, **tasks.settings
+        store, on_progress=lambda p: print(p.event, flush=True) if p.event else None, **connection, **tasks.settings
     ) as experience:
         learned = learning and experience.learn(tasks.train, max_calls=BUDGET, **learning)
         for task in () if learned else tasks.train:
@@ -125,7 +126,7 @@ def ours(row: str, tasks: Split, connection: dict, store: Path) -> dict:
 def peer(row: str, tasks: Split, served: partial, options: argparse.Namespace) -> dict:
     """Its interval is against its own score before learning, since each has its own prompt."""
     _, name, settings = PEERS[row]
-    job = {part: [(t.instruction, t.expected) for t in getattr(tasks, part)] for part in ("train", "test")}
+    job: dict = {part: [(t.instruction, t.expected) for t in getattr(tasks, part)] for part in ("train", "test")}
     job |= {"instructions": tasks.settings["instructions"], "choices": tasks.train[0].choices}
     job |= {"testers": options.concurrency, "validation": VALIDATION, "budget": BUDGET, "options": settings}
     most = BUDGET if name == "ace" else float("inf")  # The others keep to a budget themselves.

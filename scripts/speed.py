@@ -37,7 +37,7 @@ def reply_to(request: dict) -> str:
 
 async def _answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     while await reader.readline():
-        length = int(re.search(rb"(?i)content-length: (\d+)", await reader.readuntil(b"\r\n\r\n"))[1])
+        length = int(re.findall(rb"(?i)content-length: (\d+)", await reader.readuntil(b"\r\n\r\n"))[0])
         request = json.loads(await reader.readexactly(length))
         await asyncio.sleep(0 if request["model"] == "instant" else LATENCY)
         choice = {"index": 0, "message": {"role": "assistant", "content": reply_to(request)}, "finish_reason": "stop"}
@@ -107,7 +107,7 @@ def start_up() -> None:
 
 
 def main() -> None:
-    ports = multiprocessing.Queue()
+    ports: multiprocessing.Queue[int] = multiprocessing.Queue()
     multiprocessing.Process(target=endpoint, args=(ports,), daemon=True).start()
     url = f"http://127.0.0.1:{ports.get()}/v1"
     with TemporaryDirectory() as folder:

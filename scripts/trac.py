@@ -46,7 +46,7 @@ def trac(programs: Path) -> Iterator[str]:
         for words in (["initenv", "Demo", "sqlite:db/trac.db"], ["permission", "add", "anonymous", "TICKET_CREATE"]):
             subprocess.run([programs / "trac-admin", site, *words], check=True, capture_output=True)
         free.close()
-        serving = [programs / "tracd", "-s", "-b", "127.0.0.1", "-p", str(port), site]
+        serving: list[str | Path] = [programs / "tracd", "-s", "-b", "127.0.0.1", "-p", str(port), site]
         with subprocess.Popen(serving, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
             try:
                 for _ in range(300):
@@ -64,7 +64,7 @@ def tickets(url: str) -> list[dict[str, str]]:
         return list(csv.DictReader(io.StringIO(reply.read().decode("utf-8-sig").lower().replace("\r", ""))))
 
 
-def explore(store: Path, model, programs: Path, iterations: int = 4) -> bool:
+def explore(store: Path, model: str, programs: Path, iterations: int = 4) -> bool:
     with trac(programs) as url, Experience(store, world=url, model=model, instructions=INSTRUCTIONS) as experience:
         print(exploration := experience.skills.skillweaver(iterations=iterations, alternate=True), end="\n\n")
         print(f"With the library frozen: {GOAL}\n{experience.skills.solve(GOAL)}\n\nIn Trac's own data:")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from endpoint import Server
+from endpoint import Response, Server
 
 from expel.agents.replies import parse_answer, parse_turn
 from expel.models.embedders import onnx_minilm
@@ -50,7 +50,7 @@ def contest(
     name: str,
     python: Path,
     job: dict,
-    model: Callable[[dict], object],
+    model: Callable[[dict], str | Response],
     most_calls: float,
     right: Callable[[str, str], bool] = operator.eq,
 ) -> Result:
@@ -58,10 +58,10 @@ def contest(
 
     A contender may carry on after a failed call and learn less, so a run in which the model failed has no result.
     """
-    marks, calls, failures = [], [], []
+    marks, calls, failures = list[list[str]](), list[dict](), list[dict]()
     ask = partial(_keeping_failures, model, failures)
 
-    def script(request: dict) -> object:
+    def script(request: dict) -> str | Response:
         if "input" in request:
             return 200, _embeddings(request["input"])
         if "choice" in request:
@@ -106,7 +106,7 @@ def _parsed(choice: dict) -> dict:
     return {"answer": turn.argument if turn.finishes else "", "reasoning": turn.thought}
 
 
-def _keeping_failures(model: Callable[[dict], object], failures: list[dict], request: dict) -> object:
+def _keeping_failures(model: Callable[[dict], str | Response], failures: list[dict], request: dict) -> str | Response:
     if isinstance(reply := model(request), tuple) and reply[0] != 200:
         failures.append(reply[1])
     return reply

@@ -5,11 +5,14 @@ import re
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from expel import Experience, InputError
 from expel.core.records import Usage
+from expel.core.reports import Report
 from expel.core.text import digest
 
+R = TypeVar("R", bound=Report)
 SUITES = Path(__file__).parents[2] / "tasks"
 PAPERS = tomllib.loads(Path(__file__).with_name("papers.toml").read_text(encoding="utf-8"))
 SOURCES = PAPERS.pop("sources")
@@ -31,7 +34,7 @@ class Spending:
         used = {"max_calls": self.used.calls, "max_tokens": self.used.tokens, "max_cost": self.used.cost or 0}
         return {name: max(0, float(self.limits[name]) - n) for name, n in used.items() if name in self.limits}
 
-    def count(self, report):
+    def count(self, report: R) -> R:
         self.used += report.usage
         if not report.complete:
             troubles = "\n".join(report.troubles())  # They name what was left of a limit, not the user's figure.

@@ -2,11 +2,15 @@
 
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from reproduction.experiments import SOURCES, Experiment
 from scipy.special import stdtrit
 
 from expel.evidence.paired import interval, share_interval
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def table(paper: str, experiments: list[Experiment], reasons: dict[str, str]) -> str:
@@ -90,7 +94,8 @@ def plot(experiments: list[Experiment], title: str, path: Path) -> bool:
     return True
 
 
-def _draw(axes, experiment: Experiment, number: int) -> int:
+def _draw(axes: "Axes", experiment: Experiment, number: int) -> int:
+    assert experiment.result
     row, published = experiment.entry["rows"][-1], experiment.entry["curve"]
     arm = experiment.result["arms"][row.get("arm", "none")]
     curve, total = _curve(arm), arm["total"]

@@ -18,7 +18,8 @@ def north(task, guidance):
 
 
 def test_every_setting_has_a_command_that_takes_it():
-    assert {name for taken in options.COMMANDS.values() for name in taken} == {*Settings.model_fields}
+    commands = [*options.COMMANDS.values(), options.PAGES]
+    assert {name for taken in commands for name in taken} == {*Settings.model_fields}
 
 
 @pytest.mark.parametrize(
