@@ -69,6 +69,7 @@ from re import Pattern
 from typing import Any, Literal, TypedDict
 
 from expel.evidence.arms import Arm
+from expel.settings.schema import Revise
 
 _Path = str | PathLike[str]
 _Part = str | Callable[..., Any]
@@ -81,6 +82,7 @@ GIVEN_AS = {
     "tools": "Sequence[_Part]",
     "price": "str | Mapping[str, Sequence[float]]",
     "corpus": "_Path",
+    "revise": "Revise",
     "context_column": "Sequence[str]",
     "models": "Mapping[str, Mapping[str, Any]]",
     "extra_body": "str | Mapping[str, Any]",

@@ -39,7 +39,7 @@ _Names = Annotated[tuple[str, ...], BeforeValidator(listed), AfterValidator(dist
 _Url = Annotated[str | None, AfterValidator(http_url)]
 _ExtraBody = Annotated[dict[str, JsonValue], BeforeValidator(json_object), AfterValidator(request_fields)]
 _Arms = Annotated[tuple[str | InstanceOf[Arm], ...], AfterValidator(checked)]
-_Revise = Literal[
+Revise = Literal[
     "none",
     "self-refine", "self-refine:generic", "self-refine:no-feedback",
     "critic", "critic:no-tool", "critic:oracle",
@@ -216,7 +216,7 @@ class Agent(Group):
     reflection_model: Part | None = setting(
         None, "The model that writes reflections, feedback and critiques. The default is --model."
     )
-    revise: _Revise = setting(
+    revise: Revise = setting(
         "none",
         "Have the agent check and rewrite its answer within each attempt, using self-refine, critic or "
         "self-tests. The ablations are self-refine:generic, self-refine:no-feedback, critic:no-tool, "

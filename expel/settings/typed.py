@@ -6,6 +6,7 @@ from re import Pattern
 from typing import Any, Literal, TypedDict
 
 from expel.evidence.arms import Arm
+from expel.settings.schema import Revise
 
 _Path = str | PathLike[str]
 _Part = str | Callable[..., Any]
@@ -200,21 +201,7 @@ class _Shared26(_Shared29, _Shared33, _Shared37, total=False):
     attempt_timeout: float | None
     examples: _Path | None
     reflection_model: _Part | None
-    revise: (
-        Literal[
-            "none",
-            "self-refine",
-            "self-refine:generic",
-            "self-refine:no-feedback",
-            "critic",
-            "critic:no-tool",
-            "critic:oracle",
-            "self-tests",
-            "self-tests:no-tests",
-            "self-tests:no-reflection",
-        ]
-        | None
-    )
+    revise: Revise | None
     revisions: int | None
     aspects: Sequence[str] | None
     critic_tool: _Part | None
