@@ -1,3 +1,5 @@
+import asyncio
+import gc
 import json
 import os
 import re
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from support.clock import Clock
 from support.forked import forked
 from support.loopback import Server, Site, text_of
 from support.scripted import role
@@ -27,6 +30,20 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 FOLDERS = {
     name: Path(os.environ[name]).absolute() for name in ("EXPEL_DATA", "EXPEL_CONFORMANCE") if os.environ.get(name)
 }
+
+SLOW_FIXTURES = {"chromium", "cluster", "chroma"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test is slow if it runs a real model, or if one of its fixtures starts a browser or a cluster."""
+    for item in items:
+        if item.get_closest_marker("real_model") or SLOW_FIXTURES & {*item.fixturenames}:
+            item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk through every library that a test imports.
 
 
 def _folder(variable):
@@ -52,6 +69,13 @@ def conformance():
 @pytest.fixture
 def data():
     return _folder("EXPEL_DATA")
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The pauses between retries are recorded, and not sat out."""
+    monkeypatch.setattr(asyncio, "sleep", (clock := Clock()).sleep)
+    return clock
 
 
 @pytest.fixture

@@ -79,14 +79,12 @@ def test_search_and_lookup_through_mediawikis_api(experience, server, site):
     assert site.headers[0]["User-Agent"].startswith("expel/")
 
 
-def test_a_wiki_is_told_the_contact_and_its_wait_is_honoured(experience, server, site, monkeypatch):
-    waits, sleep = [], asyncio.sleep
-    monkeypatch.setattr(asyncio, "sleep", lambda seconds: sleep(waits.append(seconds) or 0))
+def test_a_wiki_is_told_the_contact_and_its_wait_is_honoured(experience, server, site, clock):
     replies = [Raw("busy", 429, {"Retry-After": "90"})]
     site.script = lambda path, query: replies.pop() if replies else mediawiki(path, query)
     options = {"environment": "wiki", "corpus": f"{site.url}/w/api.php", "contact": "me@example.com"}
     assert "Rhine" in observations(experience, server, QUESTION, ["Search[Basle]"], **options)[0]
-    assert (sum(waits), "(me@example.com)" in site.headers[0]["User-Agent"]) == (90, True)
+    assert (sum(clock.waits), "(me@example.com)" in site.headers[0]["User-Agent"]) == (90, True)
 
 
 def test_critic_reads_mediawikis_snippets_as_text(experience, server, site):

@@ -1,4 +1,5 @@
 import gzip
+import shutil
 import sqlite3
 import tracemalloc
 from pathlib import Path
@@ -107,7 +108,7 @@ def test_a_table_is_measured_as_it_unpacks(monkeypatch):
 
 def test_an_old_sqlite_is_named_before_anything_is_written(monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
-    release = Path(__file__).parents[1] / "fixtures" / "format_1.release"
+    release = shutil.copy(Path(__file__).parents[1] / "fixtures" / "format_1.release", ".")  # It may be open already.
     for use in (lambda: Experience("new").insights.add("Check the units."), lambda: Release(release)):
         with pytest.raises(InputError, match=r"needs SQLite 3\.35 or newer, and this Python has 3\.34\.1"):
             use()

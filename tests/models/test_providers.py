@@ -1,6 +1,5 @@
 """Replies as the providers document them, played by a scripted server; and one server for each role."""
 
-import asyncio
 import json
 from pathlib import Path
 
@@ -25,11 +24,8 @@ def gemini(code, message, **fields):
 
 
 @pytest.fixture
-def waits(monkeypatch):
-    """The pauses between tries, which are not sat out."""
-    asked, sleep = [], asyncio.sleep
-    monkeypatch.setattr(asyncio, "sleep", lambda seconds: sleep(asked.append(seconds) or 0))
-    return asked
+def waits(clock):
+    return clock.waits
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def learned(server):
     return learn
 
 
-def test_a_fifth_of_the_replies_broken_changes_nothing(learned):
+def test_a_fifth_of_the_replies_broken_changes_nothing(learned, clock):
     asked, met = Counter(), set()
 
     def unreliable(request):
@@ -45,20 +45,20 @@ def test_a_fifth_of_the_replies_broken_changes_nothing(learned):
 
 
 @pytest.mark.parametrize("headers", [{"Retry-After": "soon"}, {"Retry-After": "1"}])
-def test_an_outage_of_fifteen_seconds_changes_nothing(learned, server, headers):
+def test_an_outage_of_fifteen_seconds_changes_nothing(learned, server, clock, headers):
     began = []
 
     def down_for_a_while(request):
-        began.extend([time.monotonic()] * (len(server.requests) >= 10))
-        return error(503, headers=headers) if began and time.monotonic() < began[0] + 15 else depot(request)
+        began.extend([clock.now] * (len(server.requests) >= 10))
+        return error(503, headers=headers) if began and clock.now < began[0] + 15 else depot(request)
 
     assert learned("shaken", down_for_a_while) == learned("calm", depot)
 
 
-def test_retry_after_is_waited_out(experience, server):
+def test_retry_after_is_waited_out(experience, server, clock):
     times = []
     server.script = lambda _: (
-        times.append(time.monotonic()) or ("fine" if times[1:] else error(429, headers={"Retry-After": "1.5"}))
+        times.append(clock.now) or ("fine" if times[1:] else error(429, headers={"Retry-After": "1.5"}))
     )
     assert (experience.run("Well?").answer, times[1] - times[0] >= 1.5) == ("fine", True)
 
