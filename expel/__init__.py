@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from expel.evidence.arms import Arm
     from expel.experience import Experience
     from expel.guidance.retrievers import Retriever, Successes
+    from expel.learners.protocol import Learner
+    from expel.learners.workspace import Workspace
     from expel.release import Release
 else:
 
@@ -36,6 +38,7 @@ _MODULES = (
     "guidance.retrievers",
     "agents.actions",
     "evidence.arms",
+    "learners.protocol",
     "experience",
     "release",
 )
@@ -48,6 +51,7 @@ __all__ = [
     "Guidance",
     "InputError",
     "Insight",
+    "Learner",
     "Release",
     "Retriever",
     "Skill",
@@ -59,4 +63,5 @@ __all__ = [
     "Trajectory",
     "Trigger",
     "Verdict",
+    "Workspace",
 ]

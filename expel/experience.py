@@ -17,6 +17,7 @@ from expel.commands.doctor import Checkup, doctor
 from expel.commands.evaluate import cross_validate, evaluate
 from expel.commands.learn import LearnReport
 from expel.commands.online import keep_learning
+from expel.commands.recheck import recheck_insights
 from expel.commands.record import give_verdict, record
 from expel.commands.release import holding, release
 from expel.commands.run import RunReport, run
@@ -25,6 +26,7 @@ from expel.commands.session import Session, open_session
 from expel.commands.skills import Skills
 from expel.commands.status import Status, status
 from expel.commands.transfer import transfer
+from expel.commands.validate import learn_and_validate
 from expel.core.errors import InputError, NotFound
 from expel.core.guidance import Guidance
 from expel.core.records import Task, Trajectory, Usage
@@ -33,15 +35,16 @@ from expel.core.reports import ExtractReport, Origin, Progress, Run, RunAttempt
 from expel.evidence.agreement import Agreement, with_known_verdicts
 from expel.evidence.comparison import Comparison
 from expel.factories.guidance import recall_of, served
+from expel.factories.learners import paper_learner, voting, with_learner
 from expel.factories.releases import open_release
 from expel.factories.remembered import with_evaluator
-from expel.factories.stores import records_nothing, scope_folders, store_of, with_learner
+from expel.factories.stores import records_nothing, scope_folders, store_of
 from expel.factories.tasks import read_task, read_tasks
-from expel.factories.writers import voting, writer_of
 from expel.guidance.conversations import Conversations
 from expel.insights.curation import Insights
 from expel.insights.effects import Audit
 from expel.insights.log import InsightLog
+from expel.learners.verified.recheck import Recheck
 from expel.messages.coercion import verdict_of
 from expel.pool import recording
 from expel.pool.reports import GatherReport, JudgeReport, RegradeReport
@@ -194,9 +197,9 @@ class Experience:
     async def aextract(self, **settings: Unpack[typed.ExtractOptions]) -> ExtractReport:
         """Update the insight list from the stored trajectories that have not been learned from yet."""
         async with self._session(options.EXTRACT, settings) as session:
-            writer = writer_of(session.factory)
+            session.factory.insight_model()
             session.warn_if_new()
-            return await learn.extract(writer, session)
+            return await learn.extract(paper_learner(session.settings), session)
 
     async def alearn(
         self, tasks: TaskSource, *, validate: bool = False, **settings: Unpack[typed.LearnOptions]
@@ -210,8 +213,8 @@ class Experience:
         it does no worse on them than the old list.
         """
         async with self._session(options.VALIDATE if validate else options.LEARN, settings, tasks) as session:
-            work, chosen = learn.learn_and_validate if validate else learn.learn, read_tasks(tasks, session.settings)
-            writer_of(session.factory)  # A missing model is found before `redo` retires anything.
+            work, chosen = learn_and_validate if validate else learn.learn, read_tasks(tasks, session.settings)
+            learn.checked_learner(session)  # A missing model is found before `redo` retires anything.
             return await change.redoing(work, chosen, session)
 
     async def aevaluate(self, tasks: TaskSource, **settings: Unpack[typed.EvalOptions]) -> Comparison:
@@ -231,6 +234,14 @@ class Experience:
         """
         async with self._session(options.AUDIT, settings, tasks) as session:
             return await audit(read_tasks(tasks, session.settings), session, prune=prune)
+
+    async def arecheck(self, *, prune: bool = False, **settings: Unpack[typed.RecheckOptions]) -> Recheck:
+        """Find out which verified insights still fix their training tasks, for example with a new model.
+
+        With `prune=True`, those that fix nothing are removed, unless they are pinned.
+        """
+        async with self._session(options.RECHECK, settings) as session:
+            return await recheck_insights(session, prune=prune)
 
     async def ajudge(self, **settings: Unpack[typed.JudgeOptions]) -> JudgeReport:
         """Give a verdict to each stored trajectory that has none, using a judge model or your own `evaluator`."""
@@ -355,8 +366,8 @@ class Experience:
         chosen = self._with(options.BACKGROUND, {**settings, "learn_every": every})
         if count := chosen.learn_every:
             session = open_session(self._store, self._log, chosen)
-            writer_of(session.factory)  # A missing model is reported here, and not in the background.
-            self._background.enter_context(in_background(keep_learning(count, session), session.factory.opened.aclose))
+            learning = keep_learning(count, learn.checked_learner(session, has_tasks=False), session)
+            self._background.enter_context(in_background(learning, session.factory.opened.aclose))
 
     def status(self) -> Status:
         """Return the store's counts, its pending work and what it has cost so far."""
@@ -391,7 +402,7 @@ class Experience:
             return estimate.judging(change.gradable(self._store.pool), chosen)
         if command == "check-judge":
             return estimate.judging(self._known(tasks if isinstance(tasks, str | PathLike) else None), chosen)
-        read = [] if command in ("extract", "judge", "voyager", "skillweaver") else read_tasks(tasks, chosen)
+        read = [] if command in ("extract", "recheck", "judge", "voyager", "skillweaver") else read_tasks(tasks, chosen)
         return estimate.estimate(command, read, chosen, self._store if self._store.exists() else None)
 
     def runs(self, *, run_id: int | None = None, offset: int = 0, limit: int = -1) -> list[Run]:
@@ -419,7 +430,7 @@ class Experience:
     check_judge, transfer, doctor = blocking(acheck_judge), blocking(atransfer), blocking(adoctor)
     arecall, arecord, afeedback = threaded(recall), threaded(record), threaded(feedback)
     astatus, areindex, arelease = threaded(status), threaded(reindex), threaded(release)
-    regrade = blocking(aregrade)
+    regrade, recheck = blocking(aregrade), blocking(arecheck)
 
     def _known(self, log: str | PathLike[str] | None) -> list[Trajectory]:
         stored = self._store.pool.select if self._store.exists() else list

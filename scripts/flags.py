@@ -18,8 +18,8 @@ from expel import Attempt, Task, Trajectory, Verdict
 from expel.factories.prompts import load_prompts
 from expel.insights.answer_leaks import leaked_task
 from expel.insights.similarity import relation, same
+from expel.learners.verified.proposing import NEAR
 from expel.learners.verified.rule_writer import RuleWriter
-from expel.learners.verified.screening import NEAR
 from expel.models.connection import Connection
 from expel.models.embedders import onnx_minilm
 from expel.models.endpoint import Endpoint
@@ -45,11 +45,11 @@ def is_held(row: dict) -> bool:
 
 async def judged(pairs: list[dict], model: str, url: str | None) -> list[str | None]:
     connection = Connection(url, os.environ.get("OPENAI_API_KEY", ""), "OPENAI_API_KEY", 1800, 3, {})
-    writer = RuleWriter(Endpoint(model, connection, temperature=0), load_prompts(None, ""), {})
+    writer = RuleWriter((endpoint := Endpoint(model, connection, temperature=0)).reply, load_prompts(None, ""), {})
     try:
         return await asyncio.gather(*(writer.relation(pair["a"], pair["b"]) for pair in pairs))
     finally:
-        await writer.model.close()
+        await endpoint.close()
 
 
 def main() -> None:

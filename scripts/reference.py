@@ -69,6 +69,7 @@ from re import Pattern
 from typing import Any, Literal, TypedDict
 
 from expel.evidence.arms import Arm
+from expel.learners.protocol import Learner
 from expel.settings.schema import Revise
 
 _Path = str | PathLike[str]
@@ -82,6 +83,7 @@ GIVEN_AS = {
     "tools": "Sequence[_Part]",
     "price": "str | Mapping[str, Sequence[float]]",
     "corpus": "_Path",
+    "learner": "str | Learner | type[Learner]",
     "revise": "Revise",
     "context_column": "Sequence[str]",
     "models": "Mapping[str, Mapping[str, Any]]",
@@ -89,7 +91,7 @@ GIVEN_AS = {
 }
 """Where a setting is given in other forms than it is kept in."""
 METHODS = "FETCH READ_TASKS RUN_SKILL RECALL TRANSFER EXTRACT BACKGROUND JUDGE RUN VOYAGER SKILLWEAVER SOLVE"
-METHODS += " CONNECTION RELEASE REGRADE EVOSKILL AUDIT GATHER DOCTOR LEARN EVAL"
+METHODS += " CONNECTION RELEASE REGRADE EVOSKILL AUDIT RECHECK GATHER DOCTOR LEARN EVAL"
 
 
 def settings_page() -> str:

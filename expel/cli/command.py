@@ -28,7 +28,7 @@ from expel.commands.learn import LearnReport
 from expel.core.errors import ExpelError, InputError, describe
 from expel.core.reports import Report
 from expel.experience import Experience
-from expel.factories.stores import with_learner
+from expel.factories.learners import with_learner
 from expel.settings import sources
 from expel.settings.options import STORE, Options, unused
 

@@ -16,6 +16,7 @@ from expel.cli.learning import UNUSABLE_WRITER
 from expel.cli.render import plain, table
 from expel.cli.starting import copy_missing
 from expel.core.records import Usage
+from expel.factories.learners import learner_name
 from expel.factories.models import is_local
 from expel.settings import sources
 from expel.settings.options import EVAL, LEARN, takes
@@ -83,7 +84,7 @@ def _demo_store(settings: Settings) -> str:
     words = [
         "demo",
         *([] if models == [_standard_model()] else models),
-        *["verified"] * (settings.learner == "verified"),
+        *{learner_name(settings)} - {learner_name(Settings())},
     ]
     return "stores/" + re.sub(r"[^\w.]+", "-", " ".join(words))
 

@@ -18,7 +18,7 @@ from expel.evidence.comparison import ArmResult, Comparison, TaskChange
 from expel.experience import Experience
 from expel.insights.effects import Audit
 from expel.io.writing import atomic_write
-from expel.settings.options import AUDIT, EVAL, JUDGE
+from expel.settings.options import AUDIT, EVAL, JUDGE, RECHECK
 
 app = typer.Typer()
 insights_app = typer.Typer()
@@ -83,6 +83,31 @@ def audit(
         return estimate_output(experience.estimate("audit", tasks))
     result = experience.audit(tasks, prune=prune)
     return Output.of(result, *_write_report(report, result, experience), view=_audit_view(result))
+
+
+@command(insights_app, "recheck", RECHECK, "Evidence")
+def recheck(
+    call: Call,
+    prune: Annotated[bool, typer.Option("--prune", help="Remove those that fix nothing, unless pinned.")] = False,
+    dry_run: DryRun = False,
+) -> Output:
+    """Say which verified insights still earn their tokens, for example after a change of model.
+
+    The training tasks that each insight fixed are attempted again, with the insight and without it.
+
+    Example: `expel insights recheck --model gpt-5-mini --prune`
+    """
+    experience = call.experience()
+    if dry_run:
+        return estimate_output(experience.estimate("recheck"))
+    result, earns = experience.recheck(prune=prune), {True: "yes", False: "no", None: "not tried"}
+    rows = [
+        (one.id, one.tokens, one.tried, one.solved_with, one.solved_without, earns[one.earns], one.text)
+        for one in result.insights
+    ]
+    view = table(("Id", ">Tokens", ">Tasks", ">With", ">Without", "Earns it", "~Insight"), rows)
+    pruned = [f"Removed {', '.join(result.pruned)}."] * bool(result.pruned)
+    return Output.of(result, view=[view, f"{result.conclusion()} {result.usage}.", *pruned, *result.troubles()])
 
 
 @command(app, "check-judge", JUDGE)

@@ -1,6 +1,5 @@
 """gather, extract, learn and `insights transfer`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,15 +9,11 @@ from expel.cli.arguments import DryRun, TaskFile, estimate_output
 from expel.cli.command import Call, Output, command
 from expel.core.reports import ExtractReport
 from expel.core.text import plural
-from expel.learners.verified.learner import NO_USABLE_REPLY
 from expel.settings.options import EXTRACT, GATHER, LEARN, TRANSFER, VALIDATE
 
 app = typer.Typer()
 insights_app = typer.Typer()
 UNUSABLE_WRITER = "If the model cannot keep to the format, use a stronger --insight-model, or --writer fill-in."
-_ASK_AGAIN = (
-    "The same command would reuse those replies. Give a stronger --insight-model, or a new --seed to ask again."
-)
 
 
 @command(app, "learn", lambda arguments: VALIDATE if arguments.get("validate") else LEARN)
@@ -46,8 +41,7 @@ def learn(
     if dry_run:
         return estimate_output(experience.estimate("validate" if validate else "learn", tasks))
     report = experience.learn(tasks, validate=validate)
-    output = Output.of(report, *_advice(report.extract))
-    return replace(output, advice=_ASK_AGAIN) if report.extract.stopped == NO_USABLE_REPLY else output
+    return Output.of(report, *_advice(report.extract))
 
 
 @command(app, "gather", GATHER)

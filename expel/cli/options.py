@@ -23,7 +23,9 @@ def default_text(name: str) -> str:
 
 def setting_options(shown: Container[str]) -> list[Parameter]:
     """Any command accepts any flag, and its help shows those that it uses. A key would show in process lists."""
-    named = ((name, group.__name__) for group in GROUPS for name in group.model_fields if name != "api_key")
+    named = [(name, group.__name__) for group in GROUPS for name in group.model_fields if name != "api_key"]
+    ablations = [name for name, _ in named if Settings.model_fields[name].json_schema_extra == {"ablation": True}]
+    named = [one for one in named if one[0] not in ablations] + [(name, "Ablations") for name in ablations]
     return [_setting_option(name, panel, name in shown) for name, panel in named]
 
 

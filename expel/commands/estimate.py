@@ -7,7 +7,8 @@ from typing import Literal
 
 from expel.agents import react
 from expel.agents.tools import by_name
-from expel.commands.learn import learning_trials
+from expel.commands.recheck import fixed_tasks
+from expel.core.errors import InputError
 from expel.core.records import Task, Trajectory, Usage
 from expel.evaluators import judge
 from expel.evidence.arms import ARMS, Arm
@@ -17,17 +18,14 @@ from expel.factories.actors import actor_name
 from expel.factories.evaluators import grader
 from expel.factories.functions import resolve
 from expel.factories.guidance import examples_of
-from expel.factories.models import is_local, price_of
+from expel.factories.learners import learner_of, paper_learner, uses_labels
+from expel.factories.models import price_of
 from expel.factories.stores import Store
 from expel.factories.tasks import sample
 from expel.insights.log import InsightLog
-from expel.insights.votes import MAX_OPERATIONS
-from expel.learners.estimates import REPLY_TOKENS, Sizes, of_budget, tokens
-from expel.learners.paper import extract
-from expel.learners.paper.batches import chunks, labelled_batches, lone_failures, new_batches
-from expel.learners.verified import learner as verify
-from expel.learners.verified import mix, retests, screening
-from expel.learners.verified.grouping import GROUP_SIZE
+from expel.learners.estimates import REPLY_TOKENS, Planner, Share, Sizes, of_budget, size, tokens
+from expel.learners.protocol import Learner
+from expel.learners.verified.recheck import TASKS
 from expel.retry.critic import SEARCHES
 from expel.settings.schema import STEPPING, Part, Settings
 from expel.skills import skillweaver
@@ -40,6 +38,7 @@ Command = Literal[
     "validate",
     "eval",
     "audit",
+    "recheck",
     "judge",
     "check-judge",
     "regrade",
@@ -48,7 +47,6 @@ Command = Literal[
     "skillweaver",
     "evoskill",
 ]
-_Share = tuple[Part | None, Usage]
 _TURNS_PER_ACTION = 1 + react.FREE_THOUGHTS
 _WRITER_TOKENS = 1000
 """What the writer's instructions and schema take beyond another template."""
@@ -65,7 +63,7 @@ def judging(trajectories: Sequence[Trajectory], settings: Settings) -> Usage:
     return _total(_Plan(settings, ()).judging(sample(trajectories, settings)), settings)
 
 
-def _total(shares: Iterable[_Share], settings: Settings) -> Usage:
+def _total(shares: Iterable[Share], settings: Settings) -> Usage:
     totals: dict[Part | None, Usage] = {}
     for model, usage in shares:
         totals[model] = totals.get(model, Usage()) + usage
@@ -96,20 +94,25 @@ class _Plan:
         )
         self.sizes = replace(self.sizes, result=_PAGE_TOKENS) if settings.browses else self.sizes
 
-    def shares(self, command: Command, tasks: Sequence[Task], store: Store | None) -> Iterator[_Share]:
+    def shares(self, command: Command, tasks: Sequence[Task], store: Store | None) -> Iterator[Share]:
         settings = self.settings
         if command == "validate":
             train, held = hold_back(tasks, settings.holdout, store.pool if store else None)
             yield from self.shares("learn", train, store)
             yield from self._attempts(held, [ARMS["expel"]] * 2 * settings.repeats, store, learned_from=train)
-        if command in ("gather", "learn"):
-            yield from self._gathering(tasks, store, extractions=int(command == "learn"))
-        if store and (command == "extract" or (command, settings.learner) == ("learn", "paper")):
-            yield from self._pending_batches(store)
+        if command == "gather":
+            yield from self._gathering(tasks, store, settings.max_trials, labels=False)
+        if command in ("learn", "extract"):
+            learner = learner_of(settings) if command == "learn" else paper_learner(settings)
+            yield from self._learning(learner, tasks, store)
         if command == "eval":
             arms, folded = settings.compared * settings.repeats, tasks if settings.folds else ()
-            yield from self._gathering(tasks, None, extractions=settings.folds) if settings.folds else ()
+            yield from self._learning(learner_of(settings), tasks, None, settings.folds) if settings.folds else ()
             yield from self._attempts(tasks, arms, store, folded, settings.test_trials)
+        if command == "recheck" and store:
+            tried = fixed_tasks(state := InsightLog(store.log).state(), store.pool)
+            count = sum(min(TASKS, len(found.fixed)) for i in state.served() if (found := state.evidence(i)))
+            yield from self._attempts(self._longest([*tried.values()], count), [ARMS["insights"]] * 2, store)
         if command == "judge" and store:
             yield from self.judging(store.pool.select(waiting=True, limit=settings.limit))
         if command in ("voyager", "skillweaver", "evoskill"):
@@ -118,67 +121,55 @@ class _Plan:
             dealt = self._longest(tasks, settings.rollouts // 2) * 2 if command == "audit" else tasks
             yield from self._attempts(dealt, [ARMS["expel"]], store, checked=command == "audit")
 
-    def judging(self, trajectories: Iterable[Trajectory], *, recorded: bool = True) -> Iterator[_Share]:
-        return (self._judged(_size(trajectory), recorded=recorded) for trajectory in trajectories)
+    def judging(self, trajectories: Iterable[Trajectory], *, recorded: bool = True) -> Iterator[Share]:
+        return (self._judged(size(trajectory), recorded=recorded) for trajectory in trajectories)
 
-    def _judged(self, transcript: int, *, recorded: bool = False) -> _Share:
+    def _judged(self, transcript: int, *, recorded: bool = False) -> Share:
         auto = self.settings.auto_evaluator(recorded=recorded)
         judges = [auto if one == "auto" else one for one in self.settings.evaluators].count("judge")
         return self.judge, self.sizes.calls(judges * judge.TRIES, transcript)
 
-    def _gathering(self, tasks: Sequence[Task], store: Store | None, extractions: int) -> Iterator[_Share]:
-        settings, graded, unsolved = self.settings, grader(self.settings), []
-        trials = learning_trials(tasks, settings) if extractions else settings.max_trials
-        labels = bool(extractions and settings.uses_labels)
-        for task in () if settings.examples_only else tasks:
-            earlier = store.pool.trials(task.key) if store and not settings.redo else []
+    def _learning(
+        self, learner: Learner, tasks: Sequence[Task], store: Store | None, times: int = 1
+    ) -> Iterator[Share]:
+        if not (estimate := getattr(learner, "estimate", None)):
+            raise InputError("What your own learner will use cannot be estimated. Limit it with --max-calls.")
+        settings, labels = self.settings, uses_labels(learner, self.settings)
+
+        def attempts(count: int, examples: bool) -> Iterator[Share]:
+            arms = [ARMS["expel" if examples else "insights"]] * bool(settings.k or not examples)
+            return self._attempts(self._longest(tasks, count), arms, store, tasks, checked=examples)
+
+        plan = Planner(
+            lambda trials: self._gathering(tasks, store, min(trials, settings.max_trials), labels=labels),
+            attempts,
+            lambda calls, read: (self.writer, self.sizes.calls(calls, read + self.full_list + _WRITER_TOKENS)),
+            self._record,
+            [task for task, _, _ in self._unfinished(tasks, store, settings.max_trials, labels=labels)],
+            [size(example) for example in self.fixed.solved if tasks and not (store and store.pool.has(example.id))],
+            settings.max_trials,
+            labels,
+            (store.pool, store.batches) if store else None,
+        )
+        yield from () if getattr(learner, "gathers", False) else plan.gathering(settings.max_trials)
+        yield from list(estimate(tasks, plan)) * times
+
+    def _gathering(self, tasks: Sequence[Task], store: Store | None, trials: int, *, labels: bool) -> Iterator[Share]:
+        for task, made, stale in self._unfinished(tasks, store, trials, labels=labels):
+            yield from self.judging(stale, recorded=False)
+            yield from self._trials(task, self._fixed(task), range(made, trials))
+            yield from [self._judged(self.sizes.transcript(task))] * labels
+
+    def _unfinished(
+        self, tasks: Sequence[Task], store: Store | None, trials: int, *, labels: bool
+    ) -> Iterator[tuple[Task, int, list[Trajectory]]]:
+        """Each with the number of its stored trials, and those of them that must be judged again."""
+        graded = grader(self.settings)
+        for task in () if self.settings.examples_only else tasks:
+            earlier = store.pool.trials(task.key) if store and not self.settings.redo else []
             stale = store.pool.graded_otherwise(task, graded.of(task), unknown_too=graded.free) if store else []
-            yield from self.judging((trial for _, trial in stale), recorded=False)
             if stale or not (any(trial.success for trial in earlier) or (len(earlier) >= trials and not labels)):
-                unsolved.append(task)
-                yield from self._trials(task, self._fixed(task), range(len(earlier), trials))
-                yield from [self._judged(self.sizes.transcript(task))] * labels
-        if settings.learner == "verified":
-            yield from list(self._verifying(tasks, store) if extractions else ()) * extractions
-            return
-        failures = trials - (not labels and settings.lone_failures == "wait")
-        sizes = sorted(self._record(task) for task in unsolved)
-        given = [_size(example) for example in self.fixed.solved if not (store and store.pool.has(example.id))]
-        successes = [*sizes, *given]
-        batches = [size + sizes[-1] for size in sizes] * failures
-        batches += [len(chunk) * max(successes) for chunk in chunks([""] * len(successes), settings.chunk_size)]
-        yield from [self._batch(size) for size in batches] * extractions
-
-    def _verifying(self, tasks: Sequence[Task], store: Store | None) -> Iterator[_Share]:
-        """As if every round found as many groups as it may, and reworded each one's rule."""
-        count, rounds = len(tasks), self.settings.rounds
-        groups, rules = min(count, verify.GROUPS), len(InsightLog(store.log).current()) if store else 0
-        failures = min(count, groups * GROUP_SIZE)
-        screened = 2 * (4 * failures + groups * min(count, screening.GUARDS) + 2 * count)
-        each_round = 2 * count + screened + 2 * len(retests.NEUTRAL) * min(count, retests.TASKS)
-        retiring = 2 * count + (rules + rounds * groups) * min(count, verify.OWN_TASKS + screening.GUARDS)
-        whole, rest = divmod(rounds * each_round + retiring, count) if count else (0, 0)
-        yield from list(self._attempts(tasks, [ARMS["insights"]], store, tasks)) * whole
-        yield from self._attempts(self._longest(tasks, rest), [ARMS["insights"]], store, tasks)
-        mixes = [ARMS["insights"], ARMS["expel"], ARMS["expel"]] * bool(self.settings.k)
-        yield from self._attempts(self._longest(tasks, min(count, mix.TASKS)), mixes, store, tasks)
-        shown = 2 * sum(map(self._record, self._longest(tasks, min(count, 2 * GROUP_SIZE))))
-        yield self.writer, self.sizes.calls(2 * rounds * groups, shown + self.full_list + _WRITER_TOKENS)
-        yield self.writer, self.sizes.calls(4 * rounds * groups, 2 * self.sizes.reply)
-
-    def _pending_batches(self, store: Store) -> Iterator[_Share]:
-        labelled = labelled_batches(store.batches, store.pool) if self.settings.uses_labels else []
-        for batch in store.batches.pending() + new_batches(store.batches, self.settings.chunk_size) + labelled:
-            yield self._batch(sum(_size(store.pool.get(name)) for name in batch.trajectories))
-        failures = lone_failures(store.batches, self.settings.lone_failures)
-        neighbour = max(map(_size, store.pool.stream()), default=0) if failures else 0
-        yield from (self._batch(_size(store.pool.get(name)) + neighbour) for name in failures)
-
-    def _batch(self, transcripts: int) -> _Share:
-        """The fill-in writer asks about each operation by itself."""
-        fills_in = self.settings.writer == "fill-in" or (self.settings.writer == "auto" and is_local(self.writer))
-        calls = extract.TRIES * (MAX_OPERATIONS if fills_in else 1)
-        return self.writer, self.sizes.calls(calls, transcripts + self.full_list + _WRITER_TOKENS)
+                yield task, len(earlier), [trial for _, trial in stale]
 
     def _attempts(
         self,
@@ -189,13 +180,13 @@ class _Plan:
         trials: int = 1,
         *,
         checked: bool = True,
-    ) -> Iterator[_Share]:
+    ) -> Iterator[Share]:
         """Guidance that is yet to be learned, or that lies in another file or version, fills its budgets."""
         settings, budget = self.settings, of_budget(self.settings.example_tokens)
         named = any(arm.release or arm.version is not None for arm in arms)
         elsewhere = bool(settings.release or settings.insight_file or named or not store)
         stored = store.pool.select(success=True, limit=_EXAMPLES_READ) if store else []
-        longest = max([*map(_size, stored), *map(self.sizes.transcript, learned_from)], default=0)
+        longest = max([*map(size, stored), *map(self.sizes.transcript, learned_from)], default=0)
         example = budget if elsewhere or len(stored) == _EXAMPLES_READ else min(longest, 2 * budget)
         listed = self.full_list * (1 + bool(settings.release))
         if store and not (elsewhere or learned_from):
@@ -208,11 +199,11 @@ class _Plan:
                 yield from self._trials(task, told, range(trials), revising=arm.revises)
                 yield from self._error_check(task) if told and checked else ()
 
-    def _error_check(self, task: Task) -> Iterator[_Share]:
+    def _error_check(self, task: Task) -> Iterator[Share]:
         """An error under guidance leads to an attempt without, and one more with it, whose replies are journalled."""
         yield from list(self._trials(task, 0, range(1))) * (1 if self.actor else 2)
 
-    def _trials(self, task: Task, told: int, numbers: range, *, revising: bool = True) -> Iterator[_Share]:
+    def _trials(self, task: Task, told: int, numbers: range, *, revising: bool = True) -> Iterator[Share]:
         settings, sizes, work = self.settings, self.sizes, self.sizes.transcript(task)
         revise = settings.revise if revising else "none"
         rounds = 1 + methods.revisions(settings) * revising
@@ -228,7 +219,7 @@ class _Plan:
             "self-tests:no-reflection": 2,
         }.get(revise, 0)
         feedback = sizes.reply + sizes.result * max(1, searches // 2)
-        reflected = sum(map(_size, self.fixed.reflected))
+        reflected = sum(map(size, self.fixed.reflected))
         for number in numbers:
             kept = min(number, methods.memory(settings).reflections)
             memory = kept * sizes.reply + (work + feedback) * bool(
@@ -241,7 +232,7 @@ class _Plan:
             yield self.reviewer, sizes.calls(bool(kept), self._record(task) + memory + reflected)
             yield from [self._judged(work)] * (1 + rounds * (revise == "critic:oracle"))
 
-    def _skill_method(self, command: Command, tasks: Sequence[Task], store: Store | None) -> Iterator[_Share]:
+    def _skill_method(self, command: Command, tasks: Sequence[Task], store: Store | None) -> Iterator[Share]:
         """From the start, and with every try that an unusable reply gets."""
         settings, count = self.settings, methods.iterations(command, self.settings)
         sizes, skills = self.sizes, of_budget(settings.skill_tokens) + 4 * self.sizes.reply
@@ -268,16 +259,10 @@ class _Plan:
         return self.sizes.transcript(task) + 2 * self.sizes.reply * (1 + methods.revisions(self.settings))
 
     def _fixed(self, task: Task) -> int:
-        return sum(map(_size, self.fixed.for_task(task)))
+        return sum(map(size, self.fixed.for_task(task)))
 
     def _longest(self, tasks: Sequence[Task], count: int) -> list[Task]:
         return list(islice(cycle(sorted(tasks, key=self.sizes.transcript, reverse=True)), count))
-
-
-def _size(trajectory: Trajectory) -> int:
-    task, attempt, verdict = trajectory.task, trajectory.attempt, trajectory.verdict
-    about = (task.expected_text, attempt.system, attempt.tools, trajectory.reflection, verdict and verdict.feedback)
-    return tokens(trajectory.transcript(drafts=True), *task.choices, *(text for text in about if text))
 
 
 def _priced(usage: Usage, model: Part | None, settings: Settings) -> Usage:

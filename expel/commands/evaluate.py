@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from expel.commands.learn import LABELS_USED, gather_to_learn, learn_from_pool
+from expel.commands.learn import LABELS_USED, checked_learner, teach, workspace_of
 from expel.commands.session import Session
 from expel.core.errors import InputError
 from expel.core.insights import Insight
@@ -19,7 +19,7 @@ from expel.evidence.folds import copy_all_but, stratify
 from expel.evidence.rollouts import Results, Rollout
 from expel.factories.actors import actor_name
 from expel.factories.guidance import listed_insights, released
-from expel.factories.writers import writer_of
+from expel.factories.learners import learner_of
 from expel.journal import scope
 
 _NOTE = "Cross-validated in {} folds, each with a list of its own. The store's list and pool were not used or changed."
@@ -57,13 +57,16 @@ async def cross_validate(tasks: Sequence[Task], count: int, session: Session) ->
     if count > (different := len({wording(task.instruction) for task in tasks})):
         raise InputError(f"{count} folds need as many different tasks, and there are {different}.")
     own_list = _own_list(tasks, session)
-    writer = writer_of(session.factory) if any(arm.insights for arm in arms) and not own_list else None
+    learns = any(arm.insights for arm in arms) and not own_list
+    learner = checked_learner(session) if learns else learner_of(settings)
     run = session.resume("eval", tasks)
     folder = session.store.folder / "folds" / str(run.id)
 
     with ExitStack() as stores, scope.at(run=run.id):
         everything = stores.enter_context(session.with_store(folder / "all"))
-        gathered = await gather_to_learn(tasks, everything)
+        first = workspace_of(learner, tasks, everything)
+        trials = 1 if learns and getattr(learner, "gathers", False) else None
+        gathered = await first.services.gathering().run(tasks, trials, labels=first.labels and not trials)
         if not gathered.complete:
             return run.end(_unstarted(gathered, session))
         folds = stratify(tasks, count, everything.store.pool, settings.group_by, settings.seed)
@@ -72,7 +75,8 @@ async def cross_validate(tasks: Sequence[Task], count: int, session: Session) ->
             fold = stores.enter_context(session.with_store(folder / str(number)))
             copy_all_but(test, everything.store.pool, fold.store.pool)
             train = [task for task in tasks if task not in test]
-            if writer and not (learned := await learn_from_pool(train, writer, fold)).complete:
+            workspace = workspace_of(learner, train, fold, replay=True)
+            if learns and not (learned := await teach(learner, workspace, fold)).complete:
                 problems += learned.problems
                 if learned.stopped:
                     return run.end(_unstarted(learned.replace(problems=problems), session))
@@ -88,7 +92,7 @@ async def cross_validate(tasks: Sequence[Task], count: int, session: Session) ->
     notes = [
         _NOTE.format(count),
         *[_WAITING.format(count - len(lists), count)] * bool(problems),
-        *[LABELS_USED] * settings.uses_labels,
+        *[LABELS_USED] * first.labels,
         *guidance_notes(plan, arms),
         *exclusions,
         *comparison.notes,

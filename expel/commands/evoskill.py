@@ -11,7 +11,6 @@ from expel.core.text import wording
 from expel.evidence.classes import check_metric
 from expel.factories.guidance import recall_of, skill_retriever
 from expel.factories.methods import iterations
-from expel.factories.writers import insight_model
 from expel.skills.evoskill import EvoSkill
 from expel.skills.proposing import Authors
 from expel.skills.reports import Evolution
@@ -24,7 +23,7 @@ async def evoskill(tasks: Sequence[Task], session: Session) -> Evolution:
     check_metric(settings.metric, tasks)
     splits = split(tasks, settings.group_by, settings.train_share, settings.validation_share)
     seen = [*splits.training, *splits.validation]
-    authors = Authors(insight_model(session.factory), session.factory.prompts, seen, session.factory.notes)
+    authors = Authors(session.factory.insight_model(), session.factory.prompts, seen, session.factory.notes)
     store.pool.reserve([wording(task.instruction) for task in seen], "validation")
     run, recall = session.resume("evoskill", tasks, even_if_complete=True), recall_of(store, session.log, settings)
 

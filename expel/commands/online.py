@@ -10,16 +10,16 @@ from expel.commands.session import Session, open_session
 from expel.core.calling import in_thread
 from expel.core.reports import ExtractReport
 from expel.factories.stores import scope_folders, store_of
-from expel.factories.writers import writer_of
 from expel.insights.log import InsightLog
 from expel.learners.online import OnlineLearner
+from expel.learners.protocol import Learner
 
 _POLL_SECONDS = 0.5
 
 
-async def keep_learning(every: int, session: Session) -> None:
+async def keep_learning(every: int, learner: Learner, session: Session) -> None:
     """Runs until cancelled. A scope is opened only after something was written to it."""
-    own, extract = OnlineLearner(every), partial(learn.extract, writer_of(session.factory), session)
+    own, extract = OnlineLearner(every), partial(learn.extract, learner, session)
     folders, stamps, learners = scope_folders(session.settings), dict[str, object](), dict[str, OnlineLearner]()
     while True:
         await own.learn_if_due(session.store.online, extract)
@@ -27,12 +27,12 @@ async def keep_learning(every: int, session: Session) -> None:
         for scope, stamp in now.items():
             due = stamp != stamps.get(scope) or (scope in learners and learners[scope].retry_is_due)
             if due and (name := folders.name_of(scope)):
-                await _learn_in(name, learners.setdefault(scope, OnlineLearner(every, name)), session)
+                await _learn_in(name, learners.setdefault(scope, OnlineLearner(every, name)), learner, session)
         stamps = now
         await asyncio.sleep(_POLL_SECONDS + len(now) / 500)
 
 
-async def _learn_in(scope: str, learner: OnlineLearner, outer: Session) -> None:
+async def _learn_in(scope: str, online: OnlineLearner, learner: Learner, outer: Session) -> None:
     """The replies go to the scope's own journal."""
     settings = outer.settings.model_copy(update={"scope": scope})
     with closing(store_of(settings)) as store:
@@ -40,7 +40,7 @@ async def _learn_in(scope: str, learner: OnlineLearner, outer: Session) -> None:
         async def extract() -> ExtractReport:
             session = open_session(store, InsightLog(store.log), settings, models=outer.models)
             async with session.factory.opened:
-                return await learn.extract(writer_of(session.factory), replace(session, progress=outer.progress))
+                return await learn.extract(learner, replace(session, progress=outer.progress))
 
-        await learner.learn_if_due(store.online, extract)
+        await online.learn_if_due(store.online, extract)
     await asyncio.sleep(0)

@@ -9,6 +9,7 @@ from expel.evidence.comparison import Comparison
 from expel.evidence.validation import Validation
 from expel.insights.effects import Audit
 from expel.insights.status import InsightStatus
+from expel.learners.verified.recheck import Recheck
 from expel.learners.verified.reports import VerifyReport
 from expel.pool.reports import GatherReport
 from expel.skills.reports import Evolution, Exploration
@@ -24,6 +25,8 @@ class _Judging(Report):
 _KINDS: dict[str, type[Report]] = {
     "gather": GatherReport,
     "extract": ExtractReport,
+    "learn": ExtractReport,
+    "recheck": Recheck,
     "verify": VerifyReport,
     "eval": Comparison,
     "audit": Audit,

@@ -132,13 +132,11 @@ class Session:
             await plan.whole()
         return plan
 
-    async def roll_out(
-        self, phase: str, run: StoredRun, loop: TrialLoop, plan: Sequence[Rollout], shown_as: str = ""
-    ) -> Results:
+    async def roll_out(self, phase: str, run: StoredRun, loop: TrialLoop, plan: Sequence[Rollout]) -> Results:
         with scope.at(phase, self.settings.seed, run=run.id):
-            runner = self.progress.start(shown_as or phase, self.settings.concurrency)
+            runner = self.progress.start(phase, self.settings.concurrency)
             results = await roll_out(plan, loop, run, runner, keeps_guidance=phase == "eval")
-        return results if shown_as else replace(results, notes=[*self.notes(), *results.notes])
+        return replace(results, notes=[*self.notes(), *results.notes])
 
     async def compare(
         self,

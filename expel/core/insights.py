@@ -20,9 +20,6 @@ WORDING: tuple[Verb, ...] = ("ADD", "EDIT", "RESTORE")
 Source = Literal["model", "file", "person", "import", "audit", "rollback", "regrade", "withdrawal"]
 """`file` is operation lines that were applied as if a model had written them."""
 
-VERIFIED = "Verified learner"
-"""How the note of each of its revisions begins."""
-
 BatchKind = Literal["pair", "chunk", "neighbours", "failure"]
 
 
@@ -91,6 +88,16 @@ class Insight(Lesson):
     pinned: bool = False
 
 
+class Mistakes(Record):
+    """How often the next step was the mistake that an insight is about, and how often its trigger fired."""
+
+    without: tuple[int, int]
+    given: tuple[int, int]
+
+    def __str__(self) -> str:
+        return "the mistake followed {} of {} times without it, and {} of {} with it".format(*self.without, *self.given)
+
+
 class Evidence(Record):
     """How a change to the list did on training tasks. Those tasks chose it, so this is no test result.
 
@@ -100,6 +107,7 @@ class Evidence(Record):
     tried: tuple[str, ...] = ()
     fixed: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
+    mistakes: Mistakes | None = only_if_given(None)
 
     @property
     def gain(self) -> int:
@@ -151,6 +159,11 @@ class Revision(Record):
     order: tuple[str, ...] = ()
     """Ids in the order that a rollback gives them. Counts alone would not settle ties."""
     undoes: int | None = None
+    run: int | None = only_if_given(None)
+    step: str = only_if_given("")
+    """Of a learner's run, and its place there, by which a resumed run knows that it was logged."""
+    tested: bool = only_if_given(False)
+    """Whether it is a candidate of the verified learner, whatever came of that."""
     created: datetime = Field(default_factory=now)
 
     @property

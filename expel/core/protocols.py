@@ -140,6 +140,7 @@ class Pool(Protocol):
         waiting: bool = False,
         excluded: bool = False,
         unapproved: bool = False,
+        recorded: bool | None = None,
         before: datetime | None = None,
         newest_first: bool = False,
         offset: int = 0,
@@ -184,6 +185,9 @@ class Index(Protocol):
     def nearest_to_each(self, texts: Sequence[str]) -> Iterator[Iterator[str]]:
         """The same, but quicker for many texts."""
 
+    def embed_tasks(self, texts: Sequence[str]) -> Vectors:
+        """Without the text that most of them share."""
+
     def closeness(self, text: str, groups: Sequence[Sequence[str]]) -> list[float]:
         """For each group of texts, the cosine of its nearest to this one."""
 
@@ -206,6 +210,8 @@ class Log(Protocol):
 
     def citing(self, trajectory_ids: Collection[str]) -> list[Revision]:
         """Those that name any of these."""
+
+    def of_run(self, run: int) -> list[Revision]: ...
 
     def undone(self) -> set[int]:
         """The versions that were undone."""

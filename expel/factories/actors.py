@@ -104,6 +104,16 @@ def _warn_of_no_tools(agent: Agent, settings: Settings) -> None:
         log.warning(_WITHOUT_TOOLS, f"--{name.replace('_', '-')} has no effect")
 
 
+def briefing(factory: Factory, tasks: Sequence[Task]) -> str:
+    """What an agent that takes steps is told beyond the user's instructions. Others return what they were told."""
+    settings = factory.settings
+    if not (tasks and agent_takes_steps(settings)):
+        return ""
+    place = factory.environment or toolbox(_tools(settings))
+    tools = [f"- {name}: {manual}" for name, manual in place.tools.items()]
+    return "\n".join(filter(None, [f"It has {settings.max_steps} actions for a task.", *tools, place.manual]))
+
+
 def agent_takes_steps(settings: Settings) -> bool:
     """Like the property of the settings, but it also loads a user's agent to see whether that takes tools."""
     return settings.takes_steps if settings.agent in ACTORS else takes_tools(_own_agent(settings))

@@ -32,6 +32,7 @@ _KEPT_HERE: dict[str, Any] = {
     "redact": (),
     "arms": (),
     "retriever": "similar",
+    "learner": None,
     "scheduler": None,
     "models": {},
 }

@@ -76,6 +76,10 @@ class Factory:
             self.opened.push_async_callback(self._models[key].close)
         return self._models[key]
 
+    def insight_model(self) -> ChatModel:
+        name = self.settings.insight_model or self.settings.model
+        return self.model(name, "Writing insights needs a model. Give --model or --insight-model.")
+
     @cached_property
     def examples(self) -> Examples:
         return examples_of(self.settings)

@@ -45,4 +45,4 @@ def _model_identity(model: Part, settings: Settings) -> object:
 def _stable(value: object) -> object:
     if isinstance(value, tuple):
         return [_stable(item) for item in value]
-    return name_of(value) if callable(value) else str(value)
+    return name_of(value) if callable(value) or hasattr(value, "learn") else str(value)

@@ -19,7 +19,7 @@ from expel.settings.schema import Part
 
 def resolve(part: Part, role: str, parameters: Sequence[str] = (), built_in: Sequence[str] = ()) -> Callable[..., Any]:
     """Checks now that the function takes `parameters`, rather than once for every task."""
-    function = _import(part, role, built_in) if isinstance(part, str) else part
+    function: Callable[..., Any] = load(part, role, built_in)
     named = {"tools": None} if role == "agent" and takes_tools(function) else {}
     try:
         signature = inspect.signature(function)
@@ -33,7 +33,10 @@ def resolve(part: Part, role: str, parameters: Sequence[str] = (), built_in: Seq
     return function
 
 
-def _import(reference: str, role: str, built_in: Sequence[str]) -> Callable[..., Any]:
+def load(reference: Any, role: str, built_in: Sequence[str]) -> Any:
+    """What a name stands for. Anything else is the thing itself."""
+    if not isinstance(reference, str):
+        return reference
     where, _, name = reference.rpartition(":")
     if not where or not name:
         forms = ", ".join([*built_in, "module:function or file.py:function"])

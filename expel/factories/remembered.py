@@ -7,15 +7,15 @@ from expel.core.errors import InputError
 from expel.factories.stores import Store, store_of
 from expel.journal.identity import name_of
 from expel.settings import sources
-from expel.settings.options import REGRADE, Options
+from expel.settings.options import RECHECK, REGRADE, Options
 from expel.settings.schema import Settings
 
 _GRADING = {"pass_score", "tolerance", "rubric"}
 
 
 def with_evaluator(settings: Settings, options: Options) -> Settings:
-    """A command with these `options` that stores verdicts, and names no evaluator, takes the store's."""
-    if settings.evaluators != ["auto"] or not ("redo" in options or options is REGRADE):
+    """A command with these `options` that judges the store's tasks, and names no evaluator, takes the store's."""
+    if settings.evaluators != ["auto"] or not ("redo" in options or options is REGRADE or options is RECHECK):
         return settings
     with closing(store_of(settings)) as store:
         kept = json.loads(store.evaluator.chosen)

@@ -2,13 +2,11 @@
 
 import os
 import re
-from contextlib import closing
 from functools import cache, partial
 
 from expel.factories import models
 from expel.factories.providers import keys_of
 from expel.redaction.redactor import redactor
-from expel.settings.options import DOCTOR, Options, has_effect
 from expel.settings.schema import DEFAULT_EMBEDDER, Settings
 from expel.stores.database import Database, MemoryDatabase
 from expel.stores.index import EmbedderChoice
@@ -29,14 +27,6 @@ def store_of(settings: Settings) -> Store:
     folder, create = (folders.folder(scope), partial(folders.create, scope)) if scope else (folders.root, None)
     db = Database(folder / _FILE, redact=redact, create=create)
     return Store(db, embedder_of(settings), settings.chroma_url, exact=bool(scope))
-
-
-def with_learner(settings: Settings, options: Options) -> Settings:
-    """If a command with these `options` learns and no learner is named, it uses the one that the store last used."""
-    if settings.learner or options is DOCTOR or not has_effect("learner", options, lambda: settings):
-        return settings
-    with closing(store_of(settings)) as store:
-        return settings.model_copy(update={"learner": store.learner.chosen})
 
 
 def records_nothing(settings: Settings) -> bool:

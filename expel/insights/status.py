@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Self
 
 from expel.core.guidance import within_budget
-from expel.core.insights import VERIFIED, Evidence, Insight, Revision, Verb
+from expel.core.insights import Evidence, Insight, Mistakes, Revision, Verb
 from expel.core.protocols import Pool, RunLog
 from expel.core.records import Record
-from expel.core.text import plural
+from expel.core.text import estimate_tokens, plural
 from expel.insights.effects import Effect, stored_effects
 from expel.insights.similarity import Relation, related_pairs
 from expel.insights.state import State
@@ -39,6 +39,7 @@ class EvidenceReport(Record):
     fixed_tasks: tuple[TaskRef, ...]
     broken_tasks: tuple[TaskRef, ...]
     """Both without any that was deleted since."""
+    mistakes: Mistakes | None = None
 
     @classmethod
     def of(cls, evidence: Evidence | None, pool: Pool) -> Self | None:
@@ -48,9 +49,14 @@ class EvidenceReport(Record):
 
         if evidence is None:
             return None
-        counts = {name: len(ids) for name, ids in evidence}
+        counts = {name: len(getattr(evidence, name)) for name in ("tried", "fixed", "broken")}
         return cls.model_validate(
-            counts | {"fixed_tasks": tasks(evidence.fixed), "broken_tasks": tasks(evidence.broken)}
+            counts
+            | {
+                "fixed_tasks": tasks(evidence.fixed),
+                "broken_tasks": tasks(evidence.broken),
+                "mistakes": evidence.mistakes,
+            }
         )
 
     def __str__(self) -> str:
@@ -70,6 +76,8 @@ class RejectedCandidate(Record):
 class InsightStatus(Insight):
     evidence: EvidenceReport | None
     effect: Effect | None
+    tokens: int
+    """What it adds to a prompt."""
     left_out: bool
     """Whether the token budget keeps it out of prompts."""
     suspended: bool
@@ -89,6 +97,7 @@ def statuses(state: State, pool: Pool, runs: RunLog, insight_tokens: int) -> lis
             **dict(i),
             evidence=EvidenceReport.of(state.evidence(i), pool),
             effect=effects.get(i.id),
+            tokens=estimate_tokens(i.text),
             left_out=i in left_out,
             suspended=i.id in state.suspended,
             flags=tuple(notes[i.id]),
@@ -107,7 +116,7 @@ def rejected_candidates(revisions: Iterable[Revision], pool: Pool) -> list[Rejec
             evidence=EvidenceReport.of(o.evidence, pool),
         )
         for r in revisions
-        if r.note.startswith(VERIFIED)
+        if r.tested
         for o in r.rejected
     ]
 

@@ -1,10 +1,15 @@
 """The most tokens that a call can take, given how long a reply and a tool's result may be."""
 
 import string
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from expel.core.records import Task, Usage
+from expel.core.protocols import Pool
+from expel.core.records import Task, Trajectory, Usage
+from expel.learners.paper.batches import Batches
 
+Share = tuple[str | Callable[..., object] | None, Usage]
+"""A model, and what it would use."""
 REPLY_TOKENS = 500
 """Where no limit is set."""
 RESULT_TOKENS = 500
@@ -56,3 +61,29 @@ class Sizes:
 def _opening(task: Task) -> int:
     """The choices stand in the prompt and in the schema."""
     return tokens(task.instruction, *task.choices * 2) + _TURN_TOKENS
+
+
+def size(trajectory: Trajectory) -> int:
+    task, attempt, verdict = trajectory.task, trajectory.attempt, trajectory.verdict
+    about = (task.expected_text, attempt.system, attempt.tools, trajectory.reflection, verdict and verdict.feedback)
+    return tokens(trajectory.transcript(drafts=True), *task.choices, *(text for text in about if text))
+
+
+@dataclass(frozen=True)
+class Planner:
+    """What a learner builds its estimate from."""
+
+    gathering: Callable[[int], Iterable[Share]]
+    """With at most so many trials."""
+    attempts: Callable[[int, bool], Iterable[Share]]
+    """So many with a full list, with examples or without."""
+    writing: Callable[[int, int], Share]
+    """So many calls of the insight model, each with so many tokens of records."""
+    record: Callable[[Task], int]
+    """The most tokens that an attempt at a task takes when it is read."""
+    unfinished: Sequence[Task]
+    new_examples: Sequence[int]
+    """The tokens of each fixed example that is not in the pool yet."""
+    max_trials: int
+    labels: bool
+    stored: tuple[Pool, Batches] | None

@@ -20,6 +20,18 @@ class GatherReport(Report):
     """The share of a built-in actor's replies that could not be read."""
     notes: tuple[Text, ...] = ()
 
+    def after(self, first: "GatherReport | None") -> "GatherReport":
+        """For a command that gathered more than once."""
+        if first is None:
+            return self
+        same = first.tasks == self.tasks
+        return self.replace(
+            usage=first.usage + self.usage,
+            already_done=first.already_done if same else self.already_done - first.tasks + first.already_done,
+            regraded=first.regraded + self.regraded,
+            notes=[*dict.fromkeys([*first.notes, *self.notes])],
+        )
+
     def conclusion(self) -> str:
         curve = ", ".join(map(str, self.solved_by_trial))
         first = f"Solved {self.solved_by_trial[0]:,} of {plural(self.tasks, 'task')} at the first attempt"

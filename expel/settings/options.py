@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from expel.core.calling import takes_tools
+from expel.core.options import Group
 from expel.settings import schema
-from expel.settings.schema import ACTORS, Group, Settings
+from expel.settings.schema import ACTORS, Settings
 
 _Test = Callable[[Settings], object]
 
@@ -93,6 +95,10 @@ def _acting(retries: _Test) -> Options:
     )
 
 
+def _learns_with(name: str, s: Settings) -> bool:
+    return (s.learner or next(iter(schema.LEARNERS))) == name
+
+
 def _without(options: Options, *names: str | type[Group]) -> Options:
     return {name: need for name, need in options.items() if name not in takes(*names)}
 
@@ -120,19 +126,19 @@ _FROZEN = _with(
 RECALL = RELEASE | _FROZEN | takes("release", "retriever")
 GATHER = _acting(lambda s: s.max_trials > 1) | takes(schema.Retries, "embedder")
 GATHER |= _with("--max-trials above 1", lambda s: s.max_trials > 1, _RETRYING)
-EXTRACT = takes(_CALLING, INDEX, schema.Extraction, "insight_tokens", "labels", but=["learn_every"])
-_VERIFYING = _without(_MEASURED, "insight_file", "mix") | takes("rounds", "skip_gate")
+EXTRACT = takes(_CALLING, INDEX, schema.LEARNERS["paper"], "insight_model", "review", "insight_tokens", "labels")
 _LEARNING = (
-    _with("--learner verified", lambda s: s.learner == "verified", _VERIFYING)
+    _with(
+        "a learner that runs the agent",
+        lambda s: not _learns_with("paper", s),
+        _without(_MEASURED, "insight_file", "mix"),
+    )
     | GATHER
     | EXTRACT
-    | _with(
-        "--learner paper",
-        lambda s: s.learner != "verified",
-        _without(takes(schema.Extraction), "insight_model", "review", "learn_every"),
-    )
-    | takes("learner", "labels")
+    | takes("learner")
 )
+for _name, _group in schema.LEARNERS.items():
+    _LEARNING |= _with(f"--learner {_name}", partial(_learns_with, _name), _group)
 LEARN = _with("--validate", lambda s: False, "holdout", "repeats", "metric") | _LEARNING
 VALIDATE = _LEARNING | takes(_MEASURED, "holdout", "repeats", "metric", but=["insight_file"])
 EVAL = (
@@ -155,6 +161,7 @@ EVAL = (
     | _with("the arm expel", lambda s: any(a.follows_mix and not a.release for a in s.compared), "mix")
 )
 AUDIT = _ONCE | takes(RECALL, "rollouts", "metric", "reuse", but=["insight_file", "insight_k"])
+RECHECK = _without(_ONCE, schema.Tasks) | takes(_MEASURED, "seed", but=["insight_file", "mix", "k"])
 RUN = _without(_ONCE, schema.Tasks, schema.Workers, "judge_model", "rubric", "pass_score", "tolerance")
 RUN |= takes(RECALL, "choices", "data", "benchmark", "retire_after")
 JUDGE = takes(_CALLING, "limit", "seed", "concurrency") | _evaluating(recorded=True)
@@ -167,8 +174,8 @@ SOLVE = takes(VOYAGER, SKILLWEAVER, but=["alternate", "insight_model", "retire_a
 EVOSKILL = _ONCE | takes(
     _CALLING, schema.Skills, "insight_model", "embedder", "skill_count", "skill_tokens", "metric", but=["alternate"]
 )
-BACKGROUND = EXTRACT | takes("learn_every")
-SERVE = _with("--learn-every", lambda s: s.learn_every, EXTRACT) | RECALL | takes("learn_every", "redact")
+BACKGROUND = EXTRACT | takes("learn_every", "learner")
+SERVE = _with("--learn-every", lambda s: s.learn_every, BACKGROUND) | RECALL | takes("learn_every", "redact")
 PAGES = SERVE | takes("model", "share_examples")
 """The commands that the pages suggest name the model."""
 READ_TASKS = takes(schema.Tasks, "agent", "evaluator")
@@ -180,7 +187,7 @@ COMMANDS = {
     **{"recall": RECALL, "run": RUN, "judge": JUDGE, "check-judge": JUDGE, "transfer": TRANSFER},
     **{"voyager": VOYAGER, "skillweaver": SKILLWEAVER, "evoskill": EVOSKILL, "solve": SOLVE, "skills run": RUN_SKILL},
     **{"serve": BACKGROUND, "tasks show": READ_TASKS, "tasks fetch": FETCH, "doctor": DOCTOR},
-    **{"regrade": REGRADE, "release": RELEASE},
+    **{"regrade": REGRADE, "recheck": RECHECK, "release": RELEASE},
 }
 
 

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, JsonValue, SecretStr
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, InstanceOf, JsonValue, SecretStr
 
+from expel.core.options import Group, setting
 from expel.evidence.arms import ABLATIONS, ALL, Arm, arm_of, checked
 from expel.journal.identity import name_of
-from expel.learners.paper.batches import LoneFailures
+from expel.learners.paper.options import Extraction
+from expel.learners.verified.options import Verification
 from expel.settings.parsing import (
     alternatives,
     dask_address,
@@ -45,19 +47,6 @@ Revise = Literal[
     "critic", "critic:no-tool", "critic:oracle",
     "self-tests", "self-tests:no-tests", "self-tests:no-reflection",
 ]  # fmt: skip
-
-
-def setting(default: Any, about: str, placeholder: str = "", **limits: Any) -> Any:
-    """The `placeholder` stands for the value in `--help`."""
-    return Field(default, description=about, title=placeholder, **limits)
-
-
-class Group(BaseModel):
-    """A group of settings. Its name is its heading in `--help`, and its docstring opens it in the reference."""
-
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
-    )
 
 
 class Provider(BaseModel):
@@ -325,7 +314,7 @@ class Retries(Group):
     max_trials: int = setting(
         4,
         "The maximum number of attempts at a training task, including the first. The verified learner retries only "
-        "if it needs to find the right answers.",
+        "the tasks whose expected answer is no example.",
         ge=1,
     )
     strategy: Literal["none", "last-attempt", "reflection", "both"] = setting(
@@ -336,66 +325,31 @@ class Retries(Group):
     memory: int = setting(3, "How many of the most recent reflections a retry sees.", ge=1)
     keep_choices: bool = setting(False, "On a task with fixed choices, let a retry pick a choice that already failed.")
     redo: bool = setting(False, "Try finished tasks again, and stop showing their older successes as examples.")
-    examples_only: bool = setting(
-        False, "Attempt no tasks, and learn only from the --examples file. This is an ablation."
+    examples_only: bool = setting(False, "Attempt no tasks, and learn only from the --examples file.", ablation=True)
+
+
+class Learning(Group):
+    """Which learner changes the insights, and what it may use."""
+
+    learner: Any = setting(
+        None,
+        "How insights are chosen. paper keeps those that a model votes for, as in the ExpeL paper. verified finds the "
+        "causes of failures, and keeps the fixes that pass a test. Name your own as file.py:Name. The default is the "
+        "learner that the store last used, or paper in a new store.",
     )
-
-
-class Extraction(Group):
-    """How insights are written from stored trajectories."""
-
     insight_model: Part | None = setting(
         None, "The model that writes the insights. Use the strongest that you have. The default is --model."
-    )
-    writer: Literal["auto", "open", "fill-in"] = setting(
-        "auto",
-        "How insights are written. With open, the model adds, edits and votes freely. With fill-in, a tiny model "
-        "only completes a template. auto uses fill-in for a local model, and open otherwise.",
-    )
-    width: int = setting(
-        1,
-        "How many batches of trajectories the insight model reads in parallel. More is faster, but can produce "
-        "more near-duplicate insights. The ExpeL paper uses 1.",
-        ge=1,
-    )
-    chunk_size: int = setting(8, "How many successful trajectories the insight model reads in one batch.", ge=1)
-    insight_cap: int = setting(20, "Once the list has N insights, ask the insight model to prune it.", ge=1)
-    constant_downvote: bool = setting(
-        False, "Always count a downvote as -1. Otherwise it counts -3 once the list is 5 over --insight-cap."
-    )
-    lone_failures: LoneFailures = setting(
-        "wait",
-        "What to do with the failures of a task that was never solved: wait (for a success), nearest (compare with "
-        "the most similar success), or feedback (learn from the failure's feedback).",
-    )
-    extract_reflections: bool = setting(False, "Also show the reflections to the insight model. This is an ablation.")
-    review: bool = setting(
-        False, "Hold every change that the model proposes until you approve it. See `expel insights review`."
-    )
-    learn_every: int | None = setting(
-        None, "While serving, update the insights in the background after every N new verdicts.", ge=1
-    )
-
-
-class Learner(Group):
-    """How `expel learn` decides which insights to keep."""
-
-    learner: Literal["paper", "verified"] | None = setting(
-        None,
-        "How insights are chosen. paper keeps those that a model votes for, as in the ExpeL paper. verified tests "
-        "each one, and keeps those that fix training tasks. The default is the learner that the store last used, or "
-        "paper in a new store.",
     )
     labels: bool | None = setting(
         None,
         "Show the expected answers to the insight model, and use them as examples for unsolved tasks. By default "
         "this is on only with --learner verified.",
     )
-    rounds: int = setting(
-        3, "The maximum number of rounds for the verified learner. It stops early if a round adds nothing.", ge=1
+    review: bool = setting(
+        False, "Hold every change that the model proposes until you approve it. See `expel insights review`."
     )
-    skip_gate: bool = setting(
-        False, "Accept the first rule written for each group of failures, without testing it. This is an ablation."
+    learn_every: int | None = setting(
+        None, "While serving, update the insights in the background after every N new verdicts.", ge=1
     )
 
 
@@ -515,7 +469,8 @@ class Workers(Group):
     )
 
 
-GROUPS = Group.__subclasses__()
+LEARNERS: dict[str, type[Group]] = {"paper": Extraction, "verified": Verification}
+"""The options that each built-in learner declares. The first is the default."""
 
 
 class Settings(
@@ -526,8 +481,9 @@ class Settings(
     Evaluator,
     Environment,
     Retries,
+    Learning,
     Extraction,
-    Learner,
+    Verification,
     Guidance,
     Evidence,
     Skills,
@@ -579,10 +535,6 @@ class Settings(
         return self.agent == "program" or (self.agent, self.method, self.critic_tool) == ("auto", "critic", "python")
 
     @property
-    def uses_labels(self) -> bool:
-        return self.learner == "verified" if self.labels is None else self.labels
-
-    @property
     def grades_sets(self) -> bool:
         return "set" in self.evaluators
 
@@ -593,3 +545,6 @@ class Settings(
     def auto_evaluator(self, *, recorded: bool) -> str:
         """Work that was `recorded` elsewhere seldom has an expected answer, so a judge gives its verdict."""
         return "judge" if recorded else "reward" if self.plays else "judge" if self.browses else "match"
+
+
+GROUPS: tuple[type[Group], ...] = Settings.__bases__

@@ -121,7 +121,7 @@ def _forget_replies(db: Database, places: set[object]) -> None:
     """The rows stay, empty, so that the spending still adds up."""
     for row, stored in db.query("SELECT rowid, place FROM journal WHERE place != ''"):
         place = json.loads(stored)
-        if place[:1] == ["run"] or not places.isdisjoint([*place, *pairwise(place)]):
+        if place[:1] in (["run"], ["learn"]) or not places.isdisjoint([*place, *pairwise(place)]):
             db.query("UPDATE journal SET key = '', place = '', result = '' WHERE rowid = ?", row)
 
 

@@ -42,6 +42,9 @@ class SqlLog:
         cited = "SELECT 1 FROM json_each(record, '$.trajectories') WHERE value IN (SELECT value FROM json_each(?))"
         return self._read(f"EXISTS ({cited}) ORDER BY number", json.dumps([*trajectory_ids]))
 
+    def of_run(self, run: int) -> list[Revision]:
+        return self._read("instr(record, ?) ORDER BY number", f'"run":{run},')
+
     def undone(self) -> set[int]:
         sql = """SELECT json_extract(record, '$.undoes') FROM revisions WHERE NOT instr(record, '"undoes":null')"""
         return set(self.db.column(sql))

@@ -207,6 +207,8 @@ MIGRATIONS: tuple[str, ...] = (
     CREATE INDEX turns_by_parent ON turns (parent);
     CREATE INDEX turns_by_trajectory ON turns (trajectory);
 
+    UPDATE revisions SET record = json_set(record, '$.tested', json('true'))
+    WHERE json_extract(record, '$.note') GLOB 'Verified learner*';
     INSERT INTO meta SELECT 'learner', 'verified' FROM runs WHERE command = 'verify' LIMIT 1;
 
     INSERT OR IGNORE INTO words SELECT word.value, said.position FROM (

@@ -199,6 +199,7 @@ class SqlPool:
         waiting: bool = False,
         excluded: bool = False,
         unapproved: bool = False,
+        recorded: bool | None = None,
         before: datetime | None = None,
         newest_first: bool = False,
         offset: int = 0,
@@ -210,6 +211,7 @@ class SqlPool:
             "tasks.id = ?": task_id,
             "retired = ?": "excluded" if excluded else None,
             "unapproved AND success AND (retired IS NULL) = ?": unapproved or None,
+            """(instr(record, '"recorded":true') > 0) = ?""": recorded,
             "created < julianday(?)": before and before.isoformat(),
         }
         given = [(clause, [value]) for clause, value in filters.items() if value is not None]

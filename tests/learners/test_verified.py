@@ -69,7 +69,8 @@ def test_a_few_answers_that_the_agent_picks_from_count_as_fixed_choices(learner,
     rule = "When it says damaged, answer shipping, as for a lamp that arrived damaged in transit."
     tasks = [task | {"instruction": f"{task['instruction']} It was in transit."} for task in TICKETS]
     server.play(f"ADD: {rule}")
-    learner.learn(tasks, model="m", base_url=server.url, agent=lambda *given: f"\n{follower(*given).title()}")
+    options = {"model": "m", "base_url": server.url, "small_batches": True}
+    learner.learn(tasks, agent=lambda *given: f"\n{follower(*given).title()}", **options)
     assert (texts(learner), "answer shipping" in json.dumps(server.requests[0]["response_format"])) == ([rule], True)
 
 
@@ -98,7 +99,8 @@ def test_a_few_rubrics_do_not_count_as_fixed_choices(learner, server):
     learner.learn(
         TICKETS, model="m", base_url=server.url, agent=lambda *given: "Dear customer.", evaluator=lambda *given: False
     )
-    assert "answer shipping" not in json.dumps(server.requests[0]["response_format"])
+    assert "answer shipping" not in json.dumps([request.get("response_format") for request in server.requests])
+    assert any("response_format" in request for request in server.requests)
 
 
 def test_the_writer_is_shown_what_a_rule_broke_and_narrows_it(learner):
@@ -261,10 +263,10 @@ def test_a_rule_that_is_no_longer_needed_is_retired_unless_it_is_pinned(learner)
     assert texts(learner) == []
 
 
-def test_of_two_rules_from_one_round_that_do_the_same_work_one_is_retired(learner):
-    wordings = [NARROW, "Carriers pay for breakage. When it says damaged, answer shipping, whatever else it asks."]
-    report = learner.learn(TICKETS, insight_model=lambda messages: f"ADD: {wordings.pop()}", concurrency=1)
-    assert (report.verify.admitted, report.verify.retired, len(texts(learner))) == (2, 1, 1)
+def test_of_two_rules_that_do_the_same_work_only_one_is_admitted(learner):
+    other = "Carriers pay for breakage. When it says damaged, answer shipping, whatever else it asks."
+    report = learner.learn(TICKETS, insight_model=writing(f"ADD: {NARROW}\nADD: {other}"))
+    assert (report.verify.admitted, report.verify.rejected, learner.insights.overview()[0].evidence.fixed) == (1, 1, 6)
 
 
 @pytest.mark.parametrize("vote", [f"EDIT 1: {BROAD}", "DOWNVOTE 1", "REMOVE 1", "UPVOTE 1"])
@@ -394,7 +396,12 @@ def test_where_examples_win_a_persons_insights_are_still_shown(learner):
         right = "shipping" if "damaged" in task.instruction else "returns"
         return ("billing" if NARROW in str(guidance) else right) if guidance.examples else follower(task, guidance)
 
-    assert learner.learn(TICKETS, agent=copier, insight_model=writing(f"ADD: {NARROW}")).verify.mix.chosen == "examples"
+    tasks = [*TICKETS, {"instruction": "The box was damaged.", "expected": "shipping"}]
+
+    def agent(task, guidance):
+        return copier(task, guidance) if guidance.examples or "box" not in task.instruction else "returns"
+
+    assert learner.learn(tasks, agent=agent, insight_model=writing(f"ADD: {NARROW}")).verify.mix.chosen == "examples"
     learner.insights.add("Be polite to everyone.")
     assert [insight.text for insight in learner.recall("Damaged!").insights] == ["Be polite to everyone."]
 

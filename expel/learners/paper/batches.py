@@ -4,15 +4,14 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Literal, Protocol
+from typing import Protocol
 
 from expel.core.insights import Batch, BatchKind
 from expel.core.protocols import Index, Pool
 from expel.core.text import digest
+from expel.learners.paper.options import LoneFailures
 
 _SHUFFLE_SEED = 42
-
-LoneFailures = Literal["wait", "nearest", "feedback"]
 
 
 class Batches(Protocol):

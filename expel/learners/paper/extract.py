@@ -35,7 +35,7 @@ _KEPT = "Only --learner verified may change a verified insight, so %s did not co
 
 
 @dataclass
-class Extraction:
+class Extractor:
     pool: Pool
     batches: Batches
     log: InsightLog

@@ -1,28 +1,25 @@
 """A proposed change to the list, and the list as it would be with such changes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from expel.core.insights import WORDING, Insight, Operation, Revision
 from expel.core.records import Task, Trajectory
 from expel.insights.state import State, fold
 from expel.insights.votes import NEW_COUNT
-
-Results = dict[str, Trajectory]
-"""By a task's key, one attempt at it. A task that met an error is missing."""
-UNWRITTEN = Operation(verb="ADD")
+from expel.learners.verified import moments
 
 
 @dataclass(eq=False)
 class Candidate:
+    operation: Operation
     failures: list[Trajectory]
     """Those that it was written for."""
-    operation: Operation = UNWRITTEN
-    earlier: "Candidate | None" = None
-    """The wording that this one is meant to improve on."""
-    results: Results = field(default_factory=dict)
-    gain: int = 0
-    """The tasks that it fixed, less those that it broke."""
+    claims: bool = True
+    """False if the writer did not say which of the `failures` it is for."""
+    mistake: Sequence[str] = ()
+    """Phrases of the step that should no longer follow its trigger."""
+    broken: list[Trajectory] = field(default_factory=list)
 
     @property
     def open(self) -> bool:
@@ -32,18 +29,23 @@ class Candidate:
     def tasks(self) -> list[Task]:
         return [failure.task for failure in self.failures]
 
+    def reaches(self, trial: Trajectory) -> bool:
+        """Whether it could have changed this attempt."""
+        return self.operation.verb != "ADD" or moments.reaches(self.operation, trial)
+
     def reject(self, reason: str) -> None:
         self.operation = self.operation.replace(rejected=reason, delta=0)
 
 
 def removal(insight: Insight) -> Operation:
-    return Operation(verb="DELETE", insight=insight.id, text=insight.text, delta=-insight.count)
+    return Operation(verb="DELETE", insight=insight.id, delta=-insight.count, **dict(insight.lesson))
 
 
-def flips(before: Mapping[str, Trajectory], after: Mapping[str, Trajectory]) -> tuple[list[Task], list[Task]]:
-    """The tasks that were fixed, and those that were broken."""
-    changed = [trial for key, trial in after.items() if key in before and trial.success != before[key].success]
-    return [trial.task for trial in changed if trial.success], [trial.task for trial in changed if not trial.success]
+def changes(before: Mapping[str, Trajectory], after: Mapping[str, Trajectory]) -> dict[str, float]:
+    """By the key of each task that did better or worse, the change in its score."""
+    pairs = ((key, before[key], trial) for key, trial in after.items() if key in before)
+    moved = {key: (new.score - old.score) or bool(new.success) - bool(old.success) for key, old, new in pairs}
+    return {key: change for key, change in moved.items() if change}
 
 
 def with_votes(operation: Operation, state: State) -> Operation:
@@ -57,10 +59,21 @@ def with_votes(operation: Operation, state: State) -> Operation:
     return operation.replace(delta=NEW_COUNT * (operation.verb == "ADD") + max(0, len(up) - len(down)))
 
 
-def list_with(candidates: Iterable[Candidate], state: State) -> Sequence[Insight]:
-    """In the order that it would have, so that what is verified is what is served."""
-    insights, new_ids = state.insights, state.new_ids()
-    for operation in (candidate.operation for candidate in candidates):
-        numbered = operation.replace(insight=operation.insight or next(new_ids))
-        insights = fold(insights, Revision(source="model", operations=(numbered,)))
-    return insights
+def list_with(candidates: Sequence[Candidate], state: State) -> list[Insight]:
+    """The list is logged in this order too, so that what is verified is what is served.
+
+    A new insight stands where it would if it fixed all its failures. Those with a trigger keep their writer's order,
+    since that decides which are shown when several fire.
+    """
+    new_ids = state.new_ids()
+    operations = [one.operation.replace(insight=one.operation.insight or next(new_ids)) for one in candidates]
+    order = dict.fromkeys([*(insight.id for insight in state.insights), *(str(o.insight) for o in operations)])
+    listed = fold(state.insights, Revision(source="model", operations=tuple(operations), order=tuple(order)))
+    counts = {insight.id: insight.count for insight in state.insights}
+    hoped = {o.insight: NEW_COUNT + len(one.failures) for o, one in zip(operations, candidates, strict=True)}
+    return sorted(listed, key=lambda i: (not i.pinned, 0 if i.trigger else -counts.get(i.id, hoped.get(i.id, 0))))
+
+
+def texts(insights: Sequence[Insight]) -> tuple[str, ...]:
+    """Equal for two lists that tell the agent the same."""
+    return tuple(insight.model_dump_json(exclude={"id", "count"}) for insight in insights)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -47,9 +47,16 @@ class Neighbours:
         groups.sort(key=lambda group: (-len(group), group[0]))
         return [[failures[number] for number in group] for group in groups]
 
-    def nearest(self, group: Sequence[Task], others: Iterable[Task], count: int) -> list[Task]:
+    def nearest(self, group: Sequence[Task], others: Sequence[Task], count: int) -> list[Task]:
         """The others that a rule for this group is likeliest to have touched."""
-        return sorted(others, key=lambda other: -max(self._cosine(task, other) for task in group))[:count]
+        if not (group and others):
+            return list(others[:count])
+        own, theirs = (self.vectors[[self._rows[task.key] for task in tasks]] for tasks in (group[:_REACH], others))
+        return [others[n] for n in np.argsort(-(theirs @ own.T).max(axis=1).round(4), kind="stable")[:count]]
+
+    def vector(self, key: str) -> Vectors:
+        vector: Vectors = self.vectors[self._rows[key]]
+        return vector
 
     def class_of(self, task: Task) -> str | None:
         """Its right answer, if the tasks sort things into a few classes."""
@@ -68,9 +75,6 @@ class Neighbours:
     @cached_property
     def _rows(self) -> dict[str, int]:
         return {task.key: row for row, task in enumerate(self.tasks)}
-
-    def _cosine(self, one: Task, other: Task) -> float:
-        return round(float(self.vectors[self._rows[one.key]] @ self.vectors[self._rows[other.key]]), 4)
 
 
 def _alike(vectors: Vectors, relations: NDArray[np.int64]) -> Iterator[list[int]]:

@@ -1,149 +1,225 @@
-"""The verified learner: attempt, group like failures, propose, verify, admit, repeat."""
+"""The verified learner: attempt, find the causes of failure, verify their fixes, admit, repeat."""
 
-from collections.abc import Callable, Mapping, Sequence
+import random
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from expel.core.errors import Stop
-from expel.core.insights import VERIFIED, Evidence, Insight, Operation, Revision
-from expel.core.records import Task
-from expel.insights.log import InsightLog
-from expel.insights.state import State
-from expel.insights.votes import objection
-from expel.learners.verified.candidates import Candidate, Results, flips, list_with, removal
-from expel.learners.verified.grouping import Neighbours
-from expel.learners.verified.retests import Attempts, holds_up
-from expel.learners.verified.screening import GUARDS, UNUSABLE, Screening
+from expel.core.calling import in_thread
+from expel.core.errors import ModelError, Stop
+from expel.core.records import Task, Trajectory
+from expel.core.text import digest, wording
+from expel.learners.causes import CASE_TOKENS, Analyst
+from expel.learners.estimates import Planner, Share, of_budget
+from expel.learners.verified import admission, mix
+from expel.learners.verified.candidates import Candidate, changes, list_with, removal, texts
+from expel.learners.verified.gate import Gate
+from expel.learners.verified.grouping import GROUP_SIZE, Neighbours
+from expel.learners.verified.options import Verification
+from expel.learners.verified.proposing import UNUSABLE, Proposer, most_batches, most_groups
+from expel.learners.verified.recheck import recheck
+from expel.learners.verified.reports import VerifyReport
+from expel.learners.verified.rule_writer import RuleWriter
+from expel.learners.verified.runs import Runs
+from expel.learners.workspace import Results, Workspace
+from expel.pool.gather import attempts
+from expel.pool.labels import doubtful, label_of
+from expel.redaction.redactor import MARK
 
-GROUPS = 16
-"""In one round. The others wait for the next."""
-OWN_TASKS = 8
-NO_USABLE_REPLY = 'No reply of the insight model was usable. Each must be the JSON asked for, or "ADD: " and a rule.'
-_IDLE = "the list does as well without it"
+_NO_USABLE_REPLY = (
+    'No reply of the insight model was usable. Each must be the JSON asked for, or "ADD: " and a rule. The same '
+    "command would reuse those replies, so give a stronger --insight-model, or a new --seed to ask again."
+)
+_SHORTEST_ROUND, _STORED, _HALVINGS = 40, 500, 5
+
+
+@dataclass(frozen=True)
+class VerifiedLearner:
+    options: Verification
+    labels = gathers = True
+    run_name = "verify"
+
+    async def learn(self, workspace: Workspace) -> VerifyReport:
+        learning = _Learning(workspace, self.options, Runs(workspace, self.options.runs_for(len(workspace.tasks))))
+        stopped = None
+        try:
+            await learning.run()
+        except (Stop, ModelError) as error:
+            waits = workspace.gathered and workspace.gathered.stopped
+            stopped = "Verification waits for gathering." if waits else str(error)
+        return learning.report().replace(stopped=stopped, problems=list(workspace.problems))
+
+    def estimate(self, tasks: Sequence[Task], plan: Planner) -> Iterator[Share]:
+        """As if it used all its runs, and the writer had to be asked in both ways in every round."""
+        count, rounds = len(tasks), self.options.rounds + 1
+        runs, mixed = self.options.runs_for(count), 2 * min(count, mix.TASKS)
+        yield from plan.gathering(2)
+        yield from plan.attempts(runs + count, False)  # An error is looked into with two more runs.
+        yield from plan.attempts(mixed, True)
+        many = min(of_budget(2 * CASE_TOKENS), 3 * sum(map(plan.record, tasks)))
+        yield plan.writing(rounds * most_batches(count) + _HALVINGS, many)
+        groups, group = (
+            rounds * min(count, most_groups(count)),
+            4 * GROUP_SIZE * max(map(plan.record, tasks), default=0),
+        )
+        yield from (plan.writing(groups, group), plan.writing(4 * groups, 0))
 
 
 @dataclass
-class VerifiedLearner:
-    """A round is logged whole. Attempts and replies are kept, so a stopped run retraces its last round at no cost."""
+class _Learning:
+    """One run. It depends only on what the workspace replays, so a resumed run retraces it at no cost."""
 
-    tasks: Sequence[Task]
-    log: InsightLog
-    attempts: Attempts
-    screening: Callable[[State, Results], Screening]
-    neighbours: Neighbours
-    unaided: Results
-    """Each task's first stored attempt, whose id stands for the task in evidence."""
-    announce: Callable[[str], None]
-    model: str
-    run_id: int
-    review: bool = False
-    gate: bool = True
-    unlogged: list[Candidate] = field(default_factory=list)
-    """The last round's, if it admitted none. They are logged when the run ends."""
+    workspace: Workspace
+    options: Verification
+    runs: Runs
+    before: Results = field(default_factory=dict)
+    """Each task's latest attempt, under the list as it stands."""
+    ids: dict[str, str] = field(default_factory=dict)
+    """By a task's key, the id of its first trajectory, which stands for the task in evidence."""
+    proposer: Proposer | None = None
+    number: int = 0
+    choice: mix.MixChoice | None = None
+    advice: str = ""
 
-    async def learn(self, rounds: int) -> None:
-        for number in range(len({revision.note for revision in self.revisions()}) + 1, rounds + 1):
-            state = self.log.state()
-            before = await self._attempt(state.insights)
-            groups = self.neighbours.groups([trial for trial in before.values() if not trial.success])[:GROUPS]
-            screening = self.screening(state, before)
-            if self.gate:
-                candidates = await screening.run(groups)
-                await self._verify_together([one for one in candidates if one.open], state, before)
-            else:
-                candidates = await screening.propose([Candidate(group) for group in groups])
-            if candidates and all(one.operation.rejected == UNUSABLE for one in candidates):
-                raise Stop(NO_USABLE_REPLY)
-            for candidate in candidates:
-                self.announce(f"Round {number}: {self._fate(candidate.operation)}")
-            if self.review or not any(candidate.open for candidate in candidates):
-                self.unlogged = candidates
-                return
-            self.commit(candidates, state, f"round {number}")
+    async def run(self) -> None:
+        workspace, rng = self.workspace, random.Random(self.workspace.services.seed)
+        inherited = [insight for insight in workspace.state.insights if workspace.state.learner_owns(insight)]
+        reserve = 2 * mix.TASKS * bool(workspace.services.recall().k)
+        reserve = min(reserve, self.runs.limit // 5)
+        self.runs.limit -= reserve
+        if early := workspace.remembered("early tasks", self._early_tasks()):
+            await self._rounds(rng.sample(workspace.tasks, early), 1)
+        await self._rounds(workspace.tasks, 1 if self.options.skip_gate else self.options.rounds)
+        self.runs.limit += reserve
+        tasks = [trial.task for trial in rng.sample(list(self.before.values()), len(self.before))]
+        state, review = workspace.state, workspace.services.voting.review
+        if reserve and not (review and not inherited):
+            self.choice = await mix.choose(tasks, self.before, state.served(), state, self.runs)
+        suspects = [i for i in state.served() if i.text in {old.text for old in inherited} and state.learner_owns(i)]
+        own = {self.ids[task.key]: task for task in tasks if not self.options.skip_gate}
+        idle = {one.id for one in await recheck(suspects, state, own, self.runs, GROUP_SIZE) if one.earns is False}
+        if not workspace.problems:
+            admission.admit([Candidate(removal(i), []) for i in suspects if i.id in idle], "retiring", workspace, {})
+            workspace.services.save_mix(self.choice.chosen if self.choice else "both")
 
-    async def retire(self) -> list[Candidate]:
-        """The removal of each verified insight that no longer earns its tokens. Pinned ones are left alone."""
-        state = self.log.state()
-        suspects = {i.text: state.evidence(i) for i in state.insights if state.learner_owns(i)}
-        if not (self.gate and suspects):
-            return []
-        before = await self._attempt(state.insights)
-        idle = await self._idle(state.insights, suspects, before, flips(self.unaided, before)[1])
-        won, lost = flips(before, await self._attempt([i for i in state.insights if i not in idle]) if idle else {})
-        if len(won) < len(lost):
-            return []
-        for insight in idle:
-            self.announce(f"Retired, because {_IDLE}: {insight.text}")
-        return [Candidate([], removal(insight)) for insight in idle]
+    def report(self) -> VerifyReport:
+        left = sum(not trial.success for trial in self.before.values())
+        return VerifyReport.of(self.workspace.revisions(provisional_too=True)).replace(
+            insights=len(self.workspace.services.log.current()),
+            mix=self.choice,
+            tested=not self.options.skip_gate,
+            runs=self.runs.spent,
+            unsolved=left,
+            advice=self.advice * bool(left),
+            small_batches=bool(self.proposer and self.proposer.small),
+        )
 
-    def commit(self, candidates: Sequence[Candidate], seen: State, occasion: str) -> None:
-        """One revision for each, so that a person can undo it alone. What a person changed meanwhile stands."""
+    def _early_tasks(self) -> int:
+        """A limit that the first attempts would use up gets a round on a sample first, so that it leaves a list."""
+        limit, count = self.workspace.services.max_calls or 0, len(self.workspace.tasks)
+        return limit // 4 if _SHORTEST_ROUND <= limit < 1.25 * count + 45 and limit // 4 < count // 2 else 0
 
-        def decide(operation: Operation, state: State) -> list[Operation]:
-            if operation.rejected:
-                return [operation]
-            if reason := objection(operation, seen.find(operation.insight), state, tested=self.gate):
-                return [operation.replace(rejected=reason, delta=0)]
-            if held := operation.held or ("review is on" if self.review else None):
-                return [operation.replace(held=held)]
-            return [operation.replace(insight=operation.insight or next(state.new_ids()))]
-
-        with self.log.stored.transaction():
-            for one in candidates:
-                origin = {"model": self.model, "trajectories": [self.unaided[task.key].id for task in one.tasks]}
-                self.log.revise(
-                    partial(decide, one.operation), source="model", note=f"{self._name}, {occasion}.", **origin
-                )
-
-    def revisions(self) -> list[Revision]:
-        """This run's, also those from before a stop."""
-        return [revision for revision in self.log.stored.revisions() if revision.note.startswith(f"{self._name},")]
-
-    async def _verify_together(self, candidates: list[Candidate], state: State, before: Results) -> None:
-        """The list as a whole must gain, beyond luck."""
-        if not candidates:
+    async def _rounds(self, given: Sequence[Task], rounds: int) -> None:
+        workspace, fruitless = self.workspace, 0
+        tasks, solutions = await self._gather(given)
+        self.before |= await self.runs(
+            [task for task in tasks if task.key not in self.before], workspace.state.insights
+        )
+        if all(trial.success for trial in self.before.values()):
             return
-        fixed, broken = flips(before, await self._attempt(new := list_with(candidates, state)))
-        counts = f"on all the training tasks, the new list fixed {len(fixed)} and broke {len(broken)}"
-        gains, changed = len(fixed) > len(broken), [*fixed, *broken]
-        if not (gains and await holds_up(changed, state.insights, new, self.attempts, state.version)):
-            for candidate in candidates:
-                candidate.reject(f"{counts}, which could be luck" if gains else counts)
+        stored = self._stored()
+        known = [*tasks, *(trial.task for trial in stored)]
+        vectors = await in_thread(workspace.services.index.embed_tasks, [task.instruction for task in known])
+        answers = {key: str(solution.attempt).strip() for key, solution in solutions.items()}
+        neighbours, prompts = Neighbours(known, vectors, answers), workspace.services.prompts
+        analyst = Analyst(workspace.reply, prompts, workspace.briefing, solutions)
+        writer, small = RuleWriter(workspace.reply, prompts, solutions), self.options.small_batches
+        self.proposer = Proposer(
+            workspace, self.runs, analyst, writer, neighbours, self.ids, small, not self.options.skip_gate
+        )
+        for _ in range(rounds):
+            if self.runs.left < _SHORTEST_ROUND and not self.options.skip_gate:
+                self.advice = "The agent's runs are used up. Run the command again, or raise --max-runs."
+                return
+            candidates = await self._round(self.proposer, stored, neighbours)
+            fruitless = 0 if any(one.open for one in candidates) else fruitless + 1
+            self.advice = admission.advice(candidates)
+            done = all(trial.success for trial in self.before.values())
+            if done or not candidates or fruitless == 2 or workspace.services.voting.review:
+                return
 
-    async def _idle(
-        self,
-        listed: Sequence[Insight],
-        suspects: Mapping[str, Evidence | None],
-        before: Results,
-        broken: Sequence[Task],
-    ) -> list[Insight]:
-        """Leaves out one suspect after another, the weakest first, on the tasks that it fixed and the `broken` nearby.
+    async def _round(self, proposer: Proposer, stored: Sequence[Trajectory], neighbours: Neighbours) -> list[Candidate]:
+        self.number += 1
+        workspace, state = self.workspace, self.workspace.state
+        rng = random.Random(f"{workspace.services.seed} {self.number}")
+        candidates = await proposer.propose(state, self.before, rng)
+        if candidates and all(one.operation.rejected == UNUSABLE for one in candidates):
+            raise Stop(_NO_USABLE_REPLY)
+        if workspace.problems and not candidates:
+            return []
+        gate, after = Gate(self.runs, state, self.before, stored, neighbours, self.ids, self.number, rng), Results()
+        try:
+            if not self.options.skip_gate and (tested := [one for one in candidates if one.open]):
+                after = await gate.test(tested)
+        except BaseException:  # A limit, an outage or Ctrl-C.
+            admission.admit_for_now(gate.verified, workspace, self.ids)
+            raise
+        admitted = [one for one in candidates if one.open]
+        verified = texts(list_with(admitted, state) if admitted else state.insights)
+        admission.admit(candidates, f"round {self.number}", workspace, self.ids, tested=not self.options.skip_gate)
+        proposer.earlier += [one for one in candidates if one.operation.rejected]
+        self._keep_as_examples([after[key] for key in changes(self.before, after) if after[key].success])
+        if texts(workspace.state.insights) != verified and not workspace.services.voting.review:
+            after = await self.runs([trial.task for trial in self.before.values()], workspace.state.insights)
+        self.before = {key: after.get(key, trial) for key, trial in self.before.items()}
+        return candidates
 
-        The `suspects` go by their texts. One whose tasks are not in this run is not judged.
-        """
-        idle: list[Insight] = []
-        for insight in reversed(listed):
-            fixed = (suspects.get(insight.text) or Evidence()).fixed
-            if own := [task for task in self.tasks if self.unaided[task.key].id in fixed]:
-                nearby = self.neighbours.nearest(own, (task for task in broken if task not in own), GUARDS)
-                tasks = [*own[:OWN_TASKS], *nearby]
-                after = await self._attempt([other for other in listed if other not in (insight, *idle)], tasks)
-                won, lost = flips(before, after)
-                idle += [insight] if len(won) >= len(lost) and len(after) == len(tasks) else []
-        return idle
+    async def _gather(self, given: Sequence[Task]) -> tuple[list[Task], dict[str, Trajectory]]:
+        """The tasks to learn from, and the right answers. Only a task whose label is no example is tried again."""
+        workspace, pool, recall = self.workspace, self.workspace.services.pool, self.workspace.services.recall()
+        guide, gathering = (
+            partial(recall.guidance, insights=workspace.state.insights, examples=()),
+            workspace.services.gathering(),
+        )
+        await workspace.gathering(gathering.run(given, 1, labels=workspace.labels, guide=guide))
+        stuck = {
+            task.key for task in given if not any(one.success for one in self._own(task, pool.trials(task.key))[:1])
+        }
+        stuck -= {
+            task.key for task in given if task.expected and pool.has(label_of(task, whole=gathering.grades_sets).id)
+        }
+        room = min(len(given), max(0, self.runs.left - 3 * len(given)))
+        if stuck and (trials := min(gathering.max_trials, 1 + room // len(stuck))) > 1:
+            await workspace.gathering(gathering.run(given, trials, guide=guide, retry=lambda task: task.key in stuck))
+        tried = {task.key: own for task in given if (own := self._own(task, attempts(task, pool)))}
+        self.runs.spent += sum(len(own) - (not own[0].trial) for own in tried.values())  # The first is counted later.
+        self.ids |= {key: own[0].id for key, own in tried.items()}
+        doubted = doubtful(given, pool)
+        tasks = list({task.substance: task for task in given if task.key in tried.keys() - doubted}.values())
+        found = {key: trial for key, own in tried.items() for trial in own if trial.success}
+        labelled = (task for task in tasks if workspace.labels and task.expected)
+        return tasks, found | {task.key: label_of(task, whole=gathering.grades_sets) for task in labelled}
 
-    async def _attempt(self, listed: Sequence[Insight], tasks: Sequence[Task] = ()) -> Results:
-        return (await self.attempts([(tasks or self.tasks, listed)], ()))[0]
+    def _own(self, task: Task, trials: Sequence[Trajectory]) -> list[Trajectory]:
+        return [trial for trial in trials if trial.id != self._example_id(task)]
 
-    @property
-    def _name(self) -> str:
-        return f"{VERIFIED}, run {self.run_id}"
+    def _example_id(self, task: Task) -> str:
+        return digest("fixed", self.workspace.run.id, task.key)
 
-    def _fate(self, operation: Operation) -> str:
-        text = f"remove {operation.insight}" if operation.verb == "DELETE" else operation.text
-        if operation.rejected:
-            return f"rejected, because {operation.rejected}: {text}"
-        if operation.held:
-            return f"held for review, because {operation.held}: {text}"
-        fate = "held for review" if self.review else "admitted"
-        return f"{fate} ({operation.evidence}): {text}" if operation.evidence else f"{fate}: {text}"
+    def _keep_as_examples(self, fixed: Sequence[Trajectory]) -> None:
+        pool, grader = self.workspace.services.pool, self.workspace.services.gathering().grader
+        for trial in (one for one in fixed if not any(old.success for old in pool.trials(one.task.key))):
+            pool.add(trial.replace(id=self._example_id(trial.task)), renumber=True, grader=grader.of(trial.task))
+
+    def _stored(self) -> list[Trajectory]:
+        """The newest successes on other training tasks that are of the same shape, and can be given as they were."""
+        given, pool = self.workspace.tasks, self.workspace.services.pool
+        known, shapes = {wording(t.instruction) for t in given}, {(bool(t.expected), bool(t.choices)) for t in given}
+        found = dict[str, Trajectory]()
+        for trial in pool.select(success=True, recorded=False, newest_first=True, limit=_STORED + 2 * len(given)):
+            task = trial.task
+            usable = (bool(task.expected), bool(task.choices)) in shapes and MARK not in task.model_dump_json()
+            if usable and not (trial.retired or trial.unapproved or wording(task.instruction) in known):
+                found.setdefault(task.key, trial)
+                self.ids.setdefault(task.key, pool.siblings(trial.id)[0].id)
+        return list(found.values())[:_STORED]

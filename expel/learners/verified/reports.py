@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Self
 
 from expel.core.insights import Revision
-from expel.core.reports import Report
+from expel.core.reports import ExtractReport, Report
 from expel.core.text import plural
 from expel.learners.verified.mix import MixChoice
+from expel.learners.workspace import PROVISIONAL
 
 
 class VerifyReport(Report):
@@ -22,15 +23,30 @@ class VerifyReport(Report):
     mix: MixChoice | None = None
     tested: bool = True
     """False with `skip_gate`."""
+    runs: int = 0
+    """Of the agent, first attempts included."""
+    unsolved: int = 0
+    """The training tasks that still fail with the list."""
+    advice: str = ""
+    """How to go on with those."""
+    small_batches: bool = False
+    """Whether the insight model was shown only a few failures at a time."""
 
     @classmethod
     def of(cls, revisions: Sequence[Revision]) -> Self:
-        proposed = [revision for revision in revisions if revision.trajectories]
+        """Provisional ones count until they are replaced."""
+        replaced = max((r.version for r in revisions if r.step == PROVISIONAL and not r.trajectories), default=0)
+        final = [r for r in revisions if r.step != PROVISIONAL or r.version > replaced]
+        proposed = [revision for revision in final if revision.trajectories]
         admitted, rejected, held = (
             sum(len(getattr(r, fate)) for r in proposed) for fate in ("applied", "rejected", "held")
         )
-        retired = sum(len(revision.applied) for revision in revisions) - admitted
+        retired = sum(len(revision.applied) for revision in final) - admitted
         return cls(candidates=len(proposed), admitted=admitted, rejected=rejected, held=held, retired=retired)
+
+    def as_extraction(self) -> ExtractReport:
+        counts = self.model_dump(include={"usage", "problems", "stopped", "rejected", "held", "insights"})
+        return ExtractReport(applied=self.admitted, **counts)
 
     def conclusion(self) -> str:
         counts = f"{self.admitted:,} admitted, {self.rejected:,} rejected"
@@ -43,8 +59,10 @@ class VerifyReport(Report):
 
     def __str__(self) -> str:
         caveat = "The training tasks chose these insights, so their counts are no test result. `expel eval` gives one."
+        left = f"{plural(self.unsolved, 'training task still fails', 'training tasks still fail')}. {self.advice}"
         lines = [
             f"{self.conclusion()} {self.usage}.",
+            *[left] * bool(self.advice and self.tested),
             *([str(self.mix)] if self.mix else []),
             *[caveat] * bool(self.admitted and self.tested),
         ]

@@ -1,18 +1,17 @@
-"""The verified learner's writer: one operation for a group of like failures."""
+"""The short prompts that a small insight model can answer: one operation for a group of like failures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from expel.core.chat import ask, dialogue
+from expel.core.chat import Reply, Request, ask, dialogue
 from expel.core.choices import find_choice
 from expel.core.insights import Insight
-from expel.core.protocols import ChatModel, Prompts
+from expel.core.protocols import Prompts
 from expel.core.records import Trajectory
 from expel.insights.proposals import WRITES, Proposal, declines, operation_schema, parse
 from expel.insights.similarity import Relation
-from expel.messages.excerpts import shorten_all
-from expel.messages.transcripts import READ_TOKENS, reading
+from expel.learners.cases import cases
 
 _RULE_TOKENS = 150
 Judgement = Literal[Relation, "different"]
@@ -21,7 +20,7 @@ _JUDGEMENTS: tuple[Judgement, ...] = ("duplicate", "conflict", "different")
 
 @dataclass(frozen=True)
 class RuleWriter:
-    model: ChatModel
+    reply: Callable[[Request], Awaitable[Reply]]
     prompts: Prompts
     solutions: Mapping[str, Trajectory]
     """By a task's key, a success on it: its label, or what a retry found."""
@@ -37,15 +36,15 @@ class RuleWriter:
 
         `rejected` has earlier texts, each with the reason. `broken` has the tasks that the last of them broke.
         """
-        cases, cut = self._cases([*failures, *broken])
+        texts, cut = cases([*failures, *broken], self.solutions)
         request = ask(
             self.prompts("rule_system", insights=listed, choosing=bool(failures[0].task.choices)),
-            self.prompts("rule", rejected=rejected, failures=cases[: len(failures)], broken=cases[len(failures) :]),
+            self.prompts("rule", rejected=rejected, failures=texts[: len(failures)], broken=texts[len(failures) :]),
             tokens=_RULE_TOKENS,
         ).replace(cut=cut)
         choices = {self._right_choice(failure) for failure in failures}
         then = [] if None in choices else [f"answer {choice}" for choice in sorted(map(str, choices))]
-        reply = await self.model.reply(request.replace(reply_schema=operation_schema(WRITES, len(listed), then)))
+        reply = await self.reply(request.replace(reply_schema=operation_schema(WRITES, len(listed), then)))
         proposals = parse(reply.text)
         usable = reply.finished and (proposals or declines(reply.text))
         return [proposal for proposal in proposals if proposal.verb != "UPVOTE"] if usable else None
@@ -53,28 +52,10 @@ class RuleWriter:
     async def relation(self, one: str, other: str) -> Judgement | None:
         """A model can tell a paraphrase from a contradiction, and embeddings cannot. None if its reply is unclear."""
         request = dialogue(self.prompts("relation", one=one, other=other)).replace(choices=list(_JUDGEMENTS))
-        reply = (await self.model.reply(request)).text.lower()
+        reply = (await self.reply(request)).text.lower()
         named = [word for word in _JUDGEMENTS if word in reply]
         return named[0] if len(named) == 1 and len(reply) < 40 else None
 
     def _right_choice(self, failure: Trajectory) -> str | None:
         solution = self.solutions.get(failure.task.key)
         return find_choice(solution.answer, failure.task.choices) if solution else None
-
-    def _cases(self, failures: Sequence[Trajectory]) -> tuple[list[str], bool]:
-        """Each failure with its feedback and its solution, and whether any was cut."""
-        solutions = [self.solutions.get(failure.task.key) for failure in failures]
-        worked = {n: one for n, one in enumerate(solutions) if one and any(step.observation for step in one.steps)}
-        read = reading([*failures, *(one.replace(task=one.task.replace(instruction="")) for one in worked.values())])
-        works = dict(zip(worked, read.transcripts[len(failures) :], strict=True))
-        answers = [str(one.attempt) if one and n not in worked else "" for n, one in enumerate(solutions)]
-        cases, short = [], shorten_all(answers, READ_TOKENS // 3)
-        for n, failure in enumerate(read.trajectories[: len(failures)]):
-            lines = [read.transcripts[n].replace("\nAnswer: ", "\nWrong answer: ")]
-            lines += [f"Feedback: {failure.verdict.feedback}"] if failure.verdict and failure.verdict.feedback else []
-            if n in works:
-                lines += ["An attempt that succeeded:", works[n]]
-            elif solutions[n]:
-                lines += [f"Right answer: {short[n]}"]
-            cases.append("\n".join(lines))
-        return cases, read.cut or short != answers

@@ -1,0 +1,56 @@
+"""What the stored trajectories say of a trigger. That takes no run of the agent."""
+
+from collections.abc import Iterable, Sequence
+
+from expel.core.insights import Lesson, Mistakes, Trigger
+from expel.core.records import Trajectory
+from expel.messages.steps import firings
+from expel.triggers.matcher import on_task
+from expel.triggers.phrases import Passage
+
+_PHRASES_PER_KEY, _PHRASES, _FEWEST_STEPS = 4, 8, 10
+
+
+def reaches(lesson: Lesson, trial: Trajectory) -> bool:
+    """Whether the agent would have been told it in this attempt."""
+    if not (trigger := lesson.trigger):
+        return True
+    if trigger.at_a_step:
+        return bool(firings(trigger, trial, lesson.part))
+    return on_task(trigger.task, Passage(trial.task.instruction)) is not None
+
+
+def flaw(lesson: Lesson, failures: Sequence[Trajectory], successes: Sequence[Trajectory]) -> str | None:
+    """Why a model's trigger is not worth a test."""
+    if not (trigger := lesson.trigger):
+        return None
+    counts, steps = [len(phrases) for _, phrases in trigger], sum(len(trial.steps) for trial in successes)
+    flaws = {
+        "its trigger has too many phrases to read at a glance": max(counts) > _PHRASES_PER_KEY
+        or sum(counts) > _PHRASES,
+        "its trigger fires in none of the failures that it is for": not any(reaches(lesson, one) for one in failures),
+        "its trigger fires at most steps of the solved tasks": steps >= _FEWEST_STEPS
+        and 2 * sum(len(firings(trigger, trial, lesson.part)) for trial in successes) > steps,
+    }
+    return next((reason for reason, holds in flaws.items() if holds), None)
+
+
+def mistakes(
+    lesson: Lesson, phrases: Sequence[str], before: Iterable[Trajectory], after: Iterable[Trajectory]
+) -> Mistakes | None:
+    """The mistake is a next step with one of the phrases. Without any, it is one that fires the trigger again."""
+    if not (lesson.trigger and (trigger := lesson.trigger).at_a_step):
+        return None
+    signs = [Trigger(action=phrases), Trigger(result=phrases)] if phrases else [trigger]
+
+    def count(trials: Iterable[Trajectory]) -> tuple[int, int]:
+        made = fired = 0
+        for trial in trials:
+            wrong, steps = (
+                {step for sign in signs for step in firings(sign, trial)},
+                firings(trigger, trial, lesson.part),
+            )
+            made, fired = made + sum(step + 1 in wrong for step in steps), fired + len(steps)
+        return made, fired
+
+    return Mistakes(without=count(before), given=count(after))
