@@ -91,7 +91,7 @@ def history_table(revisions: Sequence[Revision], outcomes: Mapping[str, str] | N
 
 def difference_lines(difference: Difference) -> list[Text]:
     before, after = difference.before, difference.after
-    if before and after and before.text == after.text:
-        return [plain(f"~ {after.id} ({state_of(before)} -> {state_of(after)}): {after.text}")]
+    if before and after and before.lesson == after.lesson:
+        return [plain(f"~ {after.id} ({state_of(before)} -> {state_of(after)}): {after.described}")]
     sides = (("-", before, "red"), ("+", after, "green"))
-    return [plain(f"{sign} {i.id} ({state_of(i)}): {i.text}", colour) for sign, i, colour in sides if i]
+    return [plain(f"{sign} {i.id} ({state_of(i)}): {i.described}", colour) for sign, i, colour in sides if i]

@@ -1,7 +1,7 @@
 """recall and run."""
 
 import logging
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -16,7 +16,13 @@ app = typer.Typer()
 
 
 @command(app, "recall", RECALL)
-def recall(call: Call, text: TaskText) -> Output:
+def recall(
+    call: Call,
+    text: TaskText,
+    part: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Give only what is for this stage of a pipeline.")
+    ] = None,
+) -> Output:
     """Print the guidance for a task: the insights and the most similar solved tasks.
 
     The output is ready to put in your agent's prompt. No chat model is called.
@@ -24,7 +30,8 @@ def recall(call: Call, text: TaskText) -> Output:
     Example: `expel recall "My card has not arrived" -k 2`
     """
     guidance = call.experience().recall(text)
-    if not str(guidance):
+    guidance = guidance if part is None else guidance.for_part(part)
+    if not guidance.key:
         log.warning("There is no guidance to give.")
     return Output(_given(guidance), [str(guidance)])
 

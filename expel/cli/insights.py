@@ -13,10 +13,12 @@ from expel.cli.command import Call, Output, command
 from expel.cli.evidence import COLOURS
 from expel.cli.history import history_table, revised
 from expel.cli.render import brief, plain, state_of, table
+from expel.core.errors import InputError
 from expel.core.guidance import left_out_note
-from expel.core.insights import Insight
-from expel.core.text import plural
+from expel.core.insights import Insight, Trigger
+from expel.core.text import plural, some
 from expel.insights.exports import Format, render
+from expel.insights.firing import Firing
 from expel.insights.provenance import sources
 from expel.insights.status import EvidenceReport, InsightStatus
 from expel.io import limits
@@ -29,6 +31,13 @@ app = typer.Typer(
 )
 
 Wording = Annotated[str, typer.Argument(metavar="TEXT", help="The insight, in a sentence or two.")]
+_Phrases = list[str] | None
+OnTask = Annotated[_Phrases, typer.Option(metavar="PHRASE", help="Give it only if the task has this phrase.")]
+OnAction = Annotated[_Phrases, typer.Option(metavar="PHRASE", help="Give it after an action with this phrase.")]
+OnResult = Annotated[_Phrases, typer.Option(metavar="PHRASE", help="Give it after a result with this phrase.")]
+After = Annotated[_Phrases, typer.Option(metavar="PHRASE", help="Give it only if an earlier step has this phrase.")]
+Unless = Annotated[_Phrases, typer.Option(metavar="PHRASE", help="Give it only if no step so far has this phrase.")]
+Part = Annotated[str | None, typer.Option(metavar="NAME", help="The stage of a pipeline that it is for.")]
 _WITH_BUDGET = takes("store", "scope", "insight_tokens")
 
 
@@ -51,7 +60,7 @@ def list_insights(call: Call) -> Output:
 
 @command(app, "show", _WITH_BUDGET)
 def show(call: Call, insight_id: InsightId) -> Output:
-    """Show one insight with its history and the trajectories that it came from. Removed insights work too."""
+    """Show one insight with its history, its sources and where its trigger fires. Removed insights work too."""
     experience = call.experience()
     insights, pool = experience.insights, experience.trajectories
     history = insights.history(insight_id)
@@ -60,13 +69,15 @@ def show(call: Call, insight_id: InsightId) -> Output:
     found = {name: pool.find(name) for revision in history for name in revision.trajectories}
     outcomes = {name: trajectory.outcome if trajectory else "deleted" for name, trajectory in found.items()}
     origins = [revision.version for revision in sources(history)]
-    details = {"sources": origins, "history": history}
+    details: dict[str, object] = {"sources": origins, "history": history}
     details |= {
         key: [t for t in outcomes if outcomes[t] == outcome]
         for key, outcome in (("failed", "failed"), ("succeeded", "solved"))
     }
     view = [_line(insight), *(_remarks(status) if status else ()), f"From {plural(len(origins), 'source')}.", ""]
     view += _evidence_view(status.evidence) if status and status.evidence else []
+    if firing := insights.firing(insight_id):
+        details, view = details | {"firing": firing}, [*view, *_firing_view(firing)]
     return Output(insight.model_dump() | details, [*view, history_table(history, outcomes)])
 
 
@@ -87,17 +98,50 @@ def add(
     pinned: Annotated[
         bool, typer.Option("--pinned", "--pin", help="Pin it, so that it comes first and a model cannot change it.")
     ] = False,
+    *,
+    on_task: OnTask = None,
+    on_action: OnAction = None,
+    on_result: OnResult = None,
+    after: After = None,
+    unless: Unless = None,
+    part: Part = None,
 ) -> Output:
-    """Add an insight of your own. It starts with a vote count of 2."""
-    return _changed(call.experience(create=True).insights.add(text, pinned=pinned))
+    """Add an insight of your own. It starts with a vote count of 2.
+
+    With a trigger, it is given only when every option holds. Repeat an option to accept any of several phrases.
+
+    Example: `expel insights add "Order {order} has shipped. Offer a return." --on-result "{order} cannot be cancelled"`
+    """
+    trigger = Trigger(task=on_task, action=on_action, result=on_result, after=after, unless=unless)
+    return _changed(call.experience(create=True).insights.add(text, pinned=pinned, trigger=trigger, part=part or ""))
 
 
 @command(app, "edit", WRITING)
-def edit(call: Call, insight_id: InsightId, text: Wording) -> Output:
-    """Replace an insight's text. The insight keeps its id and gains one vote."""
+def edit(
+    call: Call,
+    insight_id: InsightId,
+    text: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="The new text.")] = None,
+    *,
+    on_task: OnTask = None,
+    on_action: OnAction = None,
+    on_result: OnResult = None,
+    after: After = None,
+    unless: Unless = None,
+    part: Part = None,
+) -> Output:
+    """Change an insight's text, trigger or part. The insight keeps its id and gains one vote.
+
+    What you leave out stays as it is. An empty option, such as `--unless ""`, takes that condition away.
+    """
+    given = {"task": on_task, "action": on_action, "result": on_result, "after": after, "unless": unless}
+    keys = {key: [*filter(None, phrases)] for key, phrases in given.items() if phrases}
+    if text is None and part is None and not keys:
+        raise InputError("Give the new text, or an option to change. See `expel insights edit --help`.")
     insights = call.experience().insights
-    old, changed = insights.get(insight_id).text, _changed(insights.edit(insight_id, text))
-    return replace(changed, view=[*changed.view, f"Before: {old}"])
+    old = insights.get(insight_id)
+    trigger = (old.trigger or Trigger()).replace(**keys) if keys else None
+    changed = _changed(insights.edit(insight_id, text, trigger=trigger, part=part))
+    return replace(changed, view=[*changed.view, f"Before: {old.described}"])
 
 
 @command(app, "upvote")
@@ -188,6 +232,8 @@ def export(
         return Output(listed, [render(listed, form or "json").rstrip("\n")])
     written = insights.export_file(file, form, replace=force)
     left_out = left_out_note([insight.id for insight in listed if insight.left_out and written < len(listed)])
+    if waiting := [insight.id for insight in listed if insight.trigger and written < len(listed)]:
+        left_out.append(f"A block holds no insight with a trigger: {some(waiting, 12)}.")
     return Output(listed, [f"Wrote {plural(written, 'insight')} to {file}.", *left_out])
 
 
@@ -200,8 +246,17 @@ def _evidence_view(evidence: EvidenceReport) -> list[str]:
     return [*lines, "The insight was chosen on these training tasks. Use `expel eval` on other tasks to test it.", ""]
 
 
+def _firing_view(firing: Firing) -> list[str]:
+    lines = [str(firing)]
+    for place in firing.places:
+        shown = " -> ".join(filter(None, place.first.texts[1:])) if place.first else place.task
+        steps = f"step {some([str(index + 1) for index in place.steps], 4)}: " * bool(place.steps)
+        lines.append(f"  {place.trajectory[:8]}  {place.outcome:7}  {steps}{brief(shown, 100)}")
+    return [*lines, ""]
+
+
 def _line(insight: Insight) -> str:
-    return f"{insight.id} ({state_of(insight)}): {insight.text}"
+    return f"{insight.id} ({state_of(insight)}): {insight.described}"
 
 
 def _changed(insight: Insight) -> Output:
@@ -217,6 +272,4 @@ def _remarks(insight: InsightStatus) -> list[Text]:
 
 
 def with_remarks(insight: InsightStatus) -> Text:
-    return Text("\n  ").join(
-        [plain(f"(pinned) {insight.text}" if insight.pinned else insight.text), *_remarks(insight)]
-    )
+    return Text("\n  ").join([plain("(pinned) " * insight.pinned + insight.described), *_remarks(insight)])

@@ -48,7 +48,10 @@ def show(call: Call, file: _File) -> Output:
     """Show a release's insights, skills and settings."""
     manifest = Release(file).manifest
     settings = ", ".join(f"{name} {value}" for name, value in manifest.settings if value is not None)
-    rows = [*((one.id, one.text) for one in manifest.insights), *((one.id, one.description) for one in manifest.skills)]
+    rows = [
+        *((one.id, one.described) for one in manifest.insights),
+        *((one.id, one.description) for one in manifest.skills),
+    ]
     heading = f"{file}, made {manifest.created:%Y-%m-%d %H:%M} UTC: {manifest}."
     return Output(manifest.summary(), [heading, f"Settings: {settings}.", table(("", "~"), rows)])
 

@@ -65,5 +65,5 @@ def _decide(call: Call, changes: list[str] | None, every: bool, approved: bool) 
 
 
 def _row(change: Change) -> tuple[object, ...]:
-    target = f"\n  on: {change.target.text}" if change.target else ""
+    target = f"\n  on: {change.target.described}" if change.target else ""
     return change.id, f"{change.operation}{target}", change.operation.held

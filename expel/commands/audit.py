@@ -61,7 +61,7 @@ def _pruned(report: Audit, tasks: Sequence[Task], session: Session, run_id: int)
         return report.replace(notes=(*report.notes, "Nothing is pruned until the audit is complete."))
     harmful = {effect.id: effect.text for effect in report.insights if effect.verdict == "hurts"}
     listed = [insight for insight in session.log.current() if insight.id in harmful]
-    doomed = [insight for insight in listed if not insight.pinned and insight.text == harmful[insight.id]]
+    doomed = [insight for insight in listed if not insight.pinned and insight.described == harmful[insight.id]]
     notes = list(report.notes)
     if spared := [insight.id for insight in listed if insight not in doomed]:
         notes.append(f"Not pruned, being pinned or reworded meanwhile: {some(spared, 12)}.")

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from expel.core.insights import Insight
-from expel.core.records import Given, Record, Step, Trajectory
+from expel.core.records import Given, Record, Trajectory
 from expel.core.skills import Skill
 from expel.core.text import digest, estimate_tokens, quote, some
 
@@ -28,8 +28,8 @@ _INJECTED = re.compile(
     rf"|{_IN_JSON}"
 )
 
-Delivery = tuple[str, Step, int]
-"""An insight's id, the step that called for it, and the number of actions up to that step."""
+Delivery = tuple[str, str, int]
+"""An insight's id, a digest of the result that called for it, and the number of actions up to that step."""
 
 
 class Guidance(Record):

@@ -10,7 +10,7 @@ from expel.core.records import Record, Trajectory, now
 from expel.core.skills import Skill
 from expel.core.text import plural
 
-FORMAT = 1
+FORMAT = 2
 
 
 class RecallSettings(Record):

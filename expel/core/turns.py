@@ -1,6 +1,7 @@
 """What the proxy remembers of a conversation, so that it can send the provider the same again."""
 
-from expel.core.records import Given, Record, Text
+from expel.core.guidance import Delivery
+from expel.core.records import Given, Record, Text, only_if_given
 
 
 class Insertion(Record):
@@ -15,6 +16,8 @@ class Insertion(Record):
     examples: Text = ""
     """The part that quotes trajectories, which goes when one of them is withdrawn."""
     given: Given = Given()
+    deliveries: tuple[Delivery, ...] = only_if_given(())
+    """If a step called for it."""
 
     def __str__(self) -> str:
         return "\n\n".join(filter(None, [self.lessons, self.examples]))

@@ -10,6 +10,7 @@ from expel.core.metrics import Metric
 from expel.evidence import paired, regression
 from expel.evidence.paired import Contrast
 from expel.evidence.rollouts import Results, Rollout
+from expel.guidance.selection import suited
 from expel.insights.effects import Effect
 
 _Pair = tuple[Rollout, Rollout]
@@ -54,8 +55,10 @@ def in_cache_order(pairs: Sequence[_Pair]) -> list[Rollout]:
 
 def _pair(whole: Rollout, first: set[str], turn: int) -> _Pair:
     def half(number: int) -> Rollout:
-        shown = tuple(insight for insight in whole.guidance.insights if (insight.id in first) != number)
-        return Rollout(whole.task, "audit", (turn, number), whole.guidance.replace(insights=shown, left_out=()))
+        shown = [insight for insight in whole.guidance.insights if (insight.id in first) != number]
+        withheld = [insight for insight in whole.guidance.insights if (insight.id in first) == number]
+        guidance = whole.guidance.replace(insights=[*suited(shown, whole.task)], triggered=(), left_out=withheld)
+        return Rollout(whole.task, "audit", (turn, number), guidance.placed(whole.task.instruction))
 
     return half(0), half(1)
 
@@ -71,7 +74,7 @@ def measure_effects(
 
     def fit(chosen: Sequence[_Pair], score: Callable[[Rollout], float]) -> list[Contrast] | None:
         return regression.effects(
-            [[insight in first.guidance.insights for insight in insights] for first, _ in chosen],
+            [[insight not in first.guidance.left_out for insight in insights] for first, _ in chosen],
             [score(first) - score(second) for first, second in chosen],
             [first.task.substance for first, _ in chosen],
             span,
@@ -81,7 +84,7 @@ def measure_effects(
         """Tests a verdict once more, with every pending attempt going against it."""
 
         def score(rollout: Rollout) -> float:
-            shown = insights[index] in rollout.guidance.insights
+            shown = insights[index] not in rollout.guidance.left_out
             return scores.get(rollout, low + span * (shown == (seen.finding == "hurts")))
 
         against = open_ended and seen.finding != "inconclusive" and fit([*whole, *open_ended], score)
@@ -92,7 +95,7 @@ def measure_effects(
     effects = tuple(
         Effect(
             id=insight.id,
-            text=insight.text,
+            text=insight.described,
             effect=contrast.difference,
             interval=contrast.interval,
             p_value=contrast.p_value,

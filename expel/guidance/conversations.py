@@ -7,11 +7,12 @@ noted before the request leaves, whatever becomes of the reply, and every later 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Protocol
 
 from expel.core import standing
 from expel.core.errors import InputError
-from expel.core.guidance import Guidance
+from expel.core.guidance import Delivery, Guidance
 from expel.core.protocols import Pool
 from expel.core.records import Given, Task, Trajectory
 from expel.core.text import digest
@@ -22,6 +23,7 @@ from expel.insights.log import InsightLog
 from expel.io import limits
 from expel.messages.chat_logs import asked_in, briefed, events_of, task_and_attempt
 from expel.messages.formats import Event, comparable
+from expel.messages.steps import with_arrivals
 
 _SETS_OF_EXAMPLES = 4
 """None can be taken back, so a conversation gets at most so many times `k` examples."""
@@ -89,6 +91,32 @@ class Conversations:
         return replace(exchange, trajectory=parent.trajectory) if goes_on else exchange
 
     def guide(self, exchange: Exchange) -> Exchange:
+        recall = self.recall(exchange.version)
+        return self._at_steps(self._at_turns(exchange, recall), recall)
+
+    def _at_steps(self, exchange: Exchange, recall: Recall) -> Exchange:
+        """Adds what the new results call for. An insight that was removed or suspended since the start is left out."""
+        if not any(one.trigger for one in (*recall.insights, *(recall.base.insights if recall.base else ()))):
+            return exchange
+        history, insertions, state = exchange.history, list(exchange.insertions), self.log.state()
+        gone = state.worded.keys() - {one.id for one in state.served()} if self.records else set()
+        given: list[Delivery] = []
+
+        @cache
+        def waiting(instruction: str) -> Guidance:
+            guidance = recall.guidance(Task(instruction=instruction), examples=(), skills=())
+            live = [one for one in guidance.triggered if one.id not in gone]
+            return guidance.replace(triggered=live, on_arrival=given.append)
+
+        ends = [end for _, end in history.runs(replies=False) if end > (exchange.seen or 0)]
+        for end in ends[-1:] if self.records else ends:
+            said = [*exchange.earlier, *history.events(0, end)]
+            if note := waiting(asked_in(said)).for_step(said):
+                insertions.append(Insertion(place=history.places[end], lessons=note, deliveries=given))
+                given.clear()
+        return replace(exchange, insertions=insertions)
+
+    def _at_turns(self, exchange: Exchange, recall: Recall) -> Exchange:
         """A new conversation is guided in its system prompt. Where the user speaks again, what is new is added there.
 
         Without a store, each of the user's turns is guided as it was when it came, so that a restart changes nothing.
@@ -101,7 +129,7 @@ class Conversations:
         if exchange.seen is not None and not ends:
             return exchange
         began = exchange.parent and self.pool.find(exchange.parent.trajectory)
-        recall = replace(self.recall(exchange.version), until=began.created if began else None)
+        recall = replace(recall, until=began.created if began else None)
 
         def due(end: int) -> Guidance:
             task = Task(instruction=asked_in([*exchange.earlier, *history.events(0, end)]) if end else "")
@@ -158,7 +186,9 @@ class Conversations:
     def _record(self, exchange: Exchange, said: Sequence[Event]) -> Trajectory | None:
         instruction, attempt = task_and_attempt(said)
         task, given = Task(instruction=instruction or "(no user message)"), _given(exchange.insertions)
-        attempt = briefed(attempt, "", exchange.tools)
+        delivered = [delivery for insertion in exchange.insertions for delivery in insertion.deliveries]
+        attempt = with_arrivals(briefed(attempt, "", exchange.tools), delivered)
+        given = given.along_with(attempt.arrivals)
         limits.check_size(len(attempt.model_dump_json()), limits.RECORD_BYTES, "The conversation")
         fields = {"task": task, "attempt": attempt, "given": given, "recorded": True, "unapproved": not self.shared}
         new = Trajectory.model_validate({"id": exchange.trajectory, "verdict": None, **fields})

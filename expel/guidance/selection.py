@@ -28,7 +28,7 @@ class InsightSelector:
         if self.k is not None and len(others) > self.k:
             best = self.by_fit(task, others)[: self.k]
             insights = [insight for insight in insights if insight.pinned or insight.trigger or insight in best]
-        return list(_suited(insights, task))
+        return list(suited(insights, task))
 
     def by_fit(self, task: Task, insights: Sequence[Insight]) -> list[Insight]:
         """The best first. An insight goes by the tasks that it fixed, or without those by its own text."""
@@ -45,7 +45,7 @@ class InsightSelector:
         return self.find_cues()
 
 
-def _suited(insights: Sequence[Insight], task: Task) -> Iterator[Insight]:
+def suited(insights: Sequence[Insight], task: Task) -> Iterator[Insight]:
     """One whose trigger is on the task alone becomes a plain insight of this task, with its values filled in."""
     passage = Passage(task.instruction if any(one.trigger and one.trigger.task for one in insights) else "")
     for insight in insights:

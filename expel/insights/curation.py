@@ -15,6 +15,7 @@ from expel.insights import provenance, review, versions
 from expel.insights.answer_leaks import leaked_task, particulars
 from expel.insights.exports import Format, write_insights
 from expel.insights.files import as_trigger, read_insights
+from expel.insights.firing import Firing, firing
 from expel.insights.log import InsightLog
 from expel.insights.proposals import Proposal, parse
 from expel.insights.state import State
@@ -59,6 +60,11 @@ class Insights:
     def overview(self) -> list[InsightStatus]:
         """The list, each insight with its evidence, its measured effect and its flags."""
         return statuses(self._log.state(), self._pool, self._runs, self._tokens)
+
+    def firing(self, insight_id: str) -> Firing | None:
+        """How often its trigger fires on the stored trajectories, and where. None if it has no trigger."""
+        insight = self.get(insight_id, removed=True)
+        return firing(insight.trigger, insight.part, self._pool.stream()) if insight.trigger else None
 
     def rejected(self) -> list[RejectedCandidate]:
         """The verified learner's candidates that were turned down, each with the reason, oldest first."""

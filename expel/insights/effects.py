@@ -16,7 +16,7 @@ class Effect(Record):
 
     id: str
     text: str
-    """As it was measured."""
+    """As it was measured, with its trigger and part."""
     effect: float
     interval: tuple[float, float]
     p_value: float
@@ -56,7 +56,7 @@ class Audit(Report):
 
 def stored_effects(runs: RunLog, insights: Sequence[Insight]) -> dict[str, Effect]:
     """For each insight, the newest finished audit of its present text; or else, as stale, of an earlier one."""
-    texts, found = {insight.id: insight.text for insight in insights}, dict[str, Effect]()
+    texts, found = {insight.id: insight.described for insight in insights}, dict[str, Effect]()
     for run in runs.select(command="audit"):
         audit = Audit.model_validate(run.report) if run.complete and run.report else None
         for effect in audit.insights if audit and audit.measured else ():

@@ -23,13 +23,13 @@ _FENCED = re.compile(r"(?ms)^ {0,3}(```|~~~).*?^ {0,3}\1")
 
 
 def render(insights: Sequence[InsightStatus], form: Format) -> str:
-    """A block goes into prompts, so it holds only what fits the token budget."""
+    """A block goes into prompts, so it holds only what fits the token budget, and nothing with a trigger."""
     if form == "json":
         return json.dumps([i.model_dump(mode="json") for i in insights], indent=2, ensure_ascii=False) + "\n"
     insights = [insight.replace(text=insight.text.replace("\0", "")) for insight in insights]
     if form == "csv":
         return _table(insights)
-    items = "".join(f"{as_item(i.text)}\n" for i in insights if form == "markdown" or not i.left_out)
+    items = "".join(f"{as_item(i.described)}\n" for i in insights if form == "markdown" or _in_block(i))
     if form == "markdown":
         return items
     notice = "<!-- `expel insights export` rewrites this block. Change the list with `expel insights`. -->"
@@ -47,7 +47,7 @@ def write_insights(insights: Sequence[InsightStatus], path: Path, form: Format |
             raise InputError(f"{path} exists. Use --force to replace it, or --format block to add the list to it.")
         else:  # Without the mark, Excel misreads UTF-8.
             file.write(text.encode("utf-8-sig" if form == "csv" and not text.isascii() else "utf-8"))
-    return sum(form != "block" or not insight.left_out for insight in insights)
+    return sum(form != "block" or _in_block(insight) for insight in insights)
 
 
 def marked_block(text: str, path: Path) -> slice | None:
@@ -67,6 +67,10 @@ def from_cell(cell: str) -> str:
     return re.sub(rf"^'(?={_FORMULA})", "", cell)
 
 
+def _in_block(insight: InsightStatus) -> bool:
+    return not (insight.left_out or insight.trigger)
+
+
 def _as_cell(text: str) -> str:
     return f"'{text}" if re.match(_FORMULA, text) else text
 
@@ -75,13 +79,16 @@ def _table(insights: Sequence[InsightStatus]) -> str:
     """Every text is quoted, so that a spreadsheet which splits at semicolons finds no formula either."""
     stream = io.StringIO()
     writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    stream.write("id,text,count,pinned,effect,low,high,verdict\n")
+    placed = any(insight.occasion for insight in insights)
+    stream.write(f"id,text,count,pinned,effect,low,high,verdict{',trigger,part' * placed}\n")
     for insight in insights:
         measured: list[object] = [""] * 4
         if effect := insight.effect:
             measured = [round(value, 4) for value in (effect.effect, *effect.interval)]
             measured.append("stale" if effect.stale else effect.verdict)
-        writer.writerow([insight.id, _as_cell(insight.text), insight.count, str(insight.pinned).lower(), *measured])
+        occasion = [insight.trigger.model_dump_json() if insight.trigger else "", _as_cell(insight.part)] * placed
+        listed = [insight.id, _as_cell(insight.text), insight.count, str(insight.pinned).lower()]
+        writer.writerow([*listed, *measured, *occasion])
     return stream.getvalue()
 
 

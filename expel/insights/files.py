@@ -9,11 +9,12 @@ from pydantic import ValidationError
 
 from expel.core.columns import FOOTER
 from expel.core.errors import InputError
-from expel.core.insights import Insight, Lesson, Trigger
+from expel.core.insights import Insight, Trigger
 from expel.core.text import canonical, cut, one_line, plural
 from expel.insights.exports import AGENT_FILES, from_cell, marked_block
 from expel.insights.markdown import passages
-from expel.insights.votes import NEW_COUNT, unworkable
+from expel.insights.proposals import Proposal, with_occasion
+from expel.insights.votes import NEW_COUNT, lesson_of, unworkable
 from expel.io import limits
 from expel.io.rows import TABLES, Row, kind_of, parse_json, read_rows
 from expel.io.text import read_text
@@ -91,7 +92,8 @@ def _insight(entry: object, where: str) -> Insight:
         raise InputError(f"{where}: 'part' must be a name, not {part!r:.40}.")
     if isinstance(trigger := fields.get("trigger"), str) and trigger.lstrip().startswith("{"):  # From a table's cell.
         trigger = limits.load_json(trigger, f"{where}: 'trigger'")
-    lesson = Lesson(text=one_line(text), trigger=as_trigger(trigger, f"{where}: 'trigger'"), part=one_line(part))
-    if reason := unworkable(lesson):
+    proposal = Proposal("ADD", None, one_line(text), as_trigger(trigger, f"{where}: 'trigger'"), part)
+    lesson = lesson_of(proposal if isinstance(entry, dict) else with_occasion(proposal), None)
+    if reason := unworkable(lesson.replace(trigger=lesson.trigger or proposal.trigger)):
         raise InputError(f"{where}: {reason}.")
     return Insight(id="", count=int(float(count)), pinned=_SWITCHES[pinned], **dict(lesson))

@@ -1,10 +1,11 @@
 """Reads insights out of text: a writer's operation lines, or a Markdown list."""
 
+import ast
 import json
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from expel.core.chat import object_schema
@@ -51,6 +52,9 @@ _NO_CHANGE = re.compile(
     r"|\bnothing (?:new|(?:more |else )?to (?:add|change|learn))\b|\balready cover",
     re.IGNORECASE,
 )
+_PHRASE = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_KEY = rf"({'|'.join([*Trigger.model_fields, 'part'])}): ({_PHRASE}(?: or {_PHRASE})*+)"
+_OCCASION = re.compile(rf" \[(?:{_KEY}(?:; )?)++\]$")
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,17 @@ class Proposal:
 def parse(reply: str) -> list[Proposal]:
     """Operation lines, or JSON that fits `operation_schema`. Lines that a verb does not open are commentary."""
     lines = (_LINE.match(line.strip()) for line in _as_lines(reply).splitlines())
-    return [_proposal(line) for line in lines if line and _is_operation(line)]
+    return [with_occasion(_proposal(line)) for line in lines if line and _is_operation(line)]
+
+
+def with_occasion(proposal: Proposal) -> Proposal:
+    """Reads a trigger and a part off the end of the text, where `Lesson.described` writes them."""
+    with suppress(ValueError, SyntaxError):
+        if found := _OCCASION.search(proposal.text):
+            keys = {k: [*map(ast.literal_eval, re.findall(_PHRASE, said))] for k, said in re.findall(_KEY, found[0])}
+            part = keys.pop("part", [""])[0]
+            return replace(proposal, text=proposal.text[: found.start()], trigger=Trigger(**keys), part=part)
+    return proposal
 
 
 def operation_schema(verbs: Sequence[Verb], listed: int, then: Sequence[str] = ()) -> dict[str, Any]:

@@ -157,7 +157,7 @@ def target_of(proposal: Proposal, shown: Sequence[Insight]) -> Insight | None:
     if proposal.verb == "ADD":
         return None
     numbered, quoted = dict(enumerate(shown, 1)).get(proposal.number or 0), canonical(proposal.text)
-    saying = [insight for insight in shown if quoted in (canonical(insight.text), canonical(insight.described))]
+    saying = [insight for insight in shown if canonical(insight.text) == quoted]
     return saying[-1] if saying and numbered not in saying else numbered
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import accumulate, islice, takewhile
+from itertools import accumulate, islice, pairwise, takewhile
 from typing import Any
 
 from expel.core.calling import call
@@ -11,9 +11,10 @@ from expel.core.errors import InputError
 from expel.core.guidance import Delivery, Guidance, step_block, without_guidance
 from expel.core.insights import Trigger
 from expel.core.records import Arrival, Attempt, Step, Task, Trajectory
+from expel.core.text import digest
 from expel.messages.chat_logs import attempt_of
 from expel.messages.coercion import as_attempt, is_step
-from expel.messages.formats import events, history, plain, text_of
+from expel.messages.formats import Event, events, history, plain, text_of
 from expel.triggers.matcher import Episode, Matcher, Moment
 from expel.triggers.phrases import filled
 
@@ -29,6 +30,16 @@ def firings(trigger: Trigger, trajectory: Trajectory, part: str = "") -> list[in
             found.append(number)
         episode.add(_moment(step))
     return found
+
+
+def notes_in(messages: Sequence[Any], guidance: Guidance) -> dict[int, str]:
+    """By the index of the message that it follows, each note that a history calls for.
+
+    They come out the same in every request, so a framework's own history need not hold them.
+    """
+    replies = [*map(_replies, messages), True] if guidance.triggered else []
+    ends = (number for number, (reply, following) in enumerate(pairwise(replies)) if following and not reply)
+    return {number: note for number in ends if (note := guidance.for_step(messages[: number + 1]))}
 
 
 class Follower:
@@ -58,7 +69,7 @@ class Follower:
         self._idle = [read]
         chosen = sorted(due.items())[:_AT_ONE_STEP]
         for number, (_, step, actions) in chosen if self._report else ():
-            self._report((self._insights[number].id, step, actions))
+            self._report((self._insights[number].id, _result(step), actions))
         return step_block([text for _, (text, _, _) in chosen])
 
     def _caught_up(self, items: list[Any]) -> "_Read":
@@ -88,13 +99,13 @@ def with_arrivals(attempt: Attempt, seen: Sequence[Delivery]) -> Attempt:
         return attempt
     alike: dict[str, list[tuple[int, int]]] = {}
     for index, taken in enumerate(accumulate(bool(step.action) for step in attempt.steps)):
-        alike.setdefault(attempt.steps[index].observation.strip(), []).append((taken, index))
+        alike.setdefault(_result(attempt.steps[index]), []).append((taken, index))
 
-    def place(step: Step, actions: int) -> int | None:
-        distances = ((abs(taken - actions), index) for taken, index in alike.get(step.observation.strip(), ()))
+    def place(result: str, actions: int) -> int | None:
+        distances = ((abs(taken - actions), index) for taken, index in alike.get(result, ()))
         return min(distances, default=(0, None))[1]
 
-    arrivals = (Arrival(insight=name, step=place(step, actions)) for name, step, actions in seen)
+    arrivals = (Arrival(insight=name, step=place(result, actions)) for name, result, actions in seen)
     return attempt.replace(arrivals=[*dict.fromkeys([*attempt.arrivals, *arrivals])])
 
 
@@ -119,6 +130,18 @@ def _of_part(step: Step, part: str) -> bool:
     return not (part and step.part) or part == step.part
 
 
+def _result(step: Step) -> str:
+    return digest(step.observation.strip())
+
+
+def _events(items: Sequence[Any]) -> list[Event]:
+    return [event for item in items for event in ([item] if isinstance(item, Event) else events([item]))]
+
+
+def _replies(item: Any) -> bool:
+    return any(event.kind in _REPLYING for event in _events([item]))
+
+
 def _moment(step: Step) -> Moment:
     return step.action, step.observation
 
@@ -135,7 +158,7 @@ def _latest_turn(items: Sequence[Any]) -> int:
     for number in reversed(range(len(items))):
         if _as_step(items[number]):
             return start or number
-        if any(event.kind in _REPLYING for event in events([items[number]])):
+        if _replies(items[number]):
             start = number
         elif start:
             break
@@ -144,7 +167,7 @@ def _latest_turn(items: Sequence[Any]) -> int:
 
 def _said(item: Any) -> str:
     """The notes of ours that it holds."""
-    texts = [step.observation] if (step := _as_step(item)) else [event.text for event in events([item])]
+    texts = [step.observation] if (step := _as_step(item)) else [event.text for event in _events([item])]
     return "\n".join(text for text in texts if without_guidance(text) != text)
 
 
@@ -152,7 +175,7 @@ def _steps(items: Sequence[Any]) -> list[Step]:
     """Without our own text. What the model is told before its first turn is an opening."""
     if all(steps := [*map(_as_step, items)]):
         return [step.replace(observation=without_guidance(step.observation)) for step in steps if step]
-    said = events(items)
+    said = _events(items)
     before = [*takewhile(lambda event: event.kind not in _REPLYING, said)]
     opening: Iterator[str] = (without_guidance(event.text).strip() for event in before if event.kind != "system")
     later = attempt_of(said).steps if said[len(before) :] else ()

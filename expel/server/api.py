@@ -7,7 +7,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, FiniteFloat
 
 from expel.commands.status import Status
 from expel.core.errors import StaleError
-from expel.core.insights import Insight
+from expel.core.insights import Insight, Trigger
 from expel.core.records import Text, Trajectory
 from expel.experience import Experience
 from expel.insights.status import InsightStatus
@@ -36,6 +36,8 @@ class RecallRequest(_Body):
     )
     k: int | None = Field(None, ge=0, le=1000)
     insight_tokens: int | None = Field(None, ge=0)
+    part: Text | None = Field(None, description="A stage of your pipeline.")
+    steps: list[dict[str, Any]] | None = Field(None, description="The steps so far, if `task` is text.")
 
 
 class Feedback(_Body):
@@ -48,18 +50,28 @@ class Feedback(_Body):
 class NewInsight(_Body):
     text: Text
     pinned: bool = False
+    trigger: Trigger | None = None
+    part: Text = ""
 
 
 class InsightChange(_Body):
     text: Text | None = None
     pinned: bool | None = None
+    trigger: Trigger | None = Field(None, description="It replaces the whole trigger. `{}` takes it away.")
+    part: Text | None = None
     was: Text | None = Field(None, description="The text that you last saw. If it has changed, the answer is 409.")
 
 
 @router.post("/recall")
 def recall(experience: _Store, request: RecallRequest) -> dict[str, Any]:
-    """The guidance for a task: `text` for the prompt, and its `insights`, `examples` and `left_out`."""
-    return experience.recall(request.task, k=request.k, insight_tokens=request.insight_tokens).summary()
+    """The guidance for a task: `text` for the prompt, and its `insights`, `examples` and `left_out`.
+
+    `step` has the insights that the latest of the steps or messages calls for.
+    """
+    guidance = experience.recall(request.task, k=request.k, insight_tokens=request.insight_tokens)
+    guidance = guidance if request.part is None else guidance.for_part(request.part)
+    history = request.steps or ([] if isinstance(request.task, str) else request.task)
+    return guidance.summary() | {"step": guidance.for_step(history)}
 
 
 @router.post("/trajectories")
@@ -111,7 +123,7 @@ def list_insights(experience: _Store) -> list[InsightStatus]:
 
 @router.post("/insights")
 def add_insight(experience: _Store, new: NewInsight) -> Insight:
-    return experience.insights.add(new.text, pinned=new.pinned)
+    return experience.insights.add(new.text, pinned=new.pinned, trigger=new.trigger, part=new.part)
 
 
 @router.patch("/insights/{insight_id}")
@@ -120,8 +132,7 @@ def change_insight(experience: _Store, insight_id: str, change: InsightChange) -
     with insights.as_seen(insights.version):
         if change.was not in (None, insights.get(insight_id).text):
             raise StaleError(f"Insight {insight_id} was reworded meanwhile.")
-        if change.text is not None:
-            insights.edit(insight_id, change.text)
+        insights.edit(insight_id, change.text, trigger=change.trigger, part=change.part)
         if change.pinned is not None:
             (insights.pin if change.pinned else insights.unpin)(insight_id)
         return insights.get(insight_id)

@@ -9,6 +9,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from expel.core.errors import ExpelError
+from expel.core.guidance import with_note
 from expel.core.records import Step
 from expel.experience import Experience
 
@@ -16,6 +17,7 @@ _INSTRUCTIONS = (
     "This server remembers how earlier tasks went. Call recall before you start a task, and record when it is over, "
     "above all if it failed or the user had to correct you."
 )
+_MORE = "More lessons wait for particular steps. After an error or a surprising result, call recall_step."
 _READS = ToolAnnotations(read_only_hint=True)
 
 
@@ -23,13 +25,21 @@ def mcp_server(experience: Experience) -> MCPServer:
     server = MCPServer("expel", instructions=_INSTRUCTIONS, log_level="WARNING")
 
     @server.tool(annotations=_READS, structured_output=False)
-    def recall(task: str) -> str:
+    def recall(task: str, part: str = "") -> str:
         """Get the lessons from earlier tasks, the skills that fit, and the most similar tasks that were solved.
 
-        Give the task as it was put to you.
+        Give the task as it was put to you. If you are one stage of a pipeline, name it in `part`.
         """
         with _explained():
-            return str(experience.recall(task)) or "Nothing has been learned yet."
+            guidance = experience.recall(task)
+            guidance = guidance.for_part(part) if part else guidance
+            return with_note(str(guidance), _MORE * bool(guidance.triggered)) or "Nothing has been learned yet."
+
+    @server.tool(annotations=_READS, structured_output=False)
+    def recall_step(task: str, steps: list[Step]) -> str:
+        """Get the lessons for your latest step. Give the steps so far, with actions and results word for word."""
+        with _explained():
+            return experience.recall(task, k=0).for_step(steps) or "No lesson concerns this step."
 
     @server.tool(annotations=ToolAnnotations(destructive_hint=False))
     def record(
