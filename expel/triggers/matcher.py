@@ -126,7 +126,6 @@ def _phrase_fault(phrase: str) -> str | None:
         f"is longer than {_LONGEST_PHRASE} characters": len(phrase) > _LONGEST_PHRASE,
         f"has more than {_MOST_GAPS} gaps": phrase.count("...") > _MOST_GAPS,
         "has two names with nothing between them": "\0\0" in NAME.sub("\0", phrase),
-        "has more than three names in one word": any(len(NAME.findall(word)) > 3 for word in phrase.split()),
         "has a name that is not one word in braces, such as {order}": re.search(
             r"\{[^\W\d]\w*(?:[ -]\w+)+\}|\{[^\W\d]\w*(?: \w+)*$", phrase
         ),

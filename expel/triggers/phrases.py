@@ -4,17 +4,21 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import chain
+from typing import Literal
 
 Values = Mapping[str, str]
+Width = Literal["Q", "I"]
 
 GAP = 200
 LONGEST_VALUE = 120
 NAME = re.compile(r"(?<!\{)\{([^\W\d]\w*)\}")
 _JOINER = r"(?:[./\\@+#~%-]|:(?=[/\\])|(?<=\d):(?=\d)|(?<=\d),(?=\d{3})|(?<=\w)'(?=[^\W\d]))"
-_VALUE = rf"((?=[#$@~./\\-]{{0,8}}\w)[\w#$@~./\\-](?:\w|{_JOINER}){{0,{LONGEST_VALUE - 1}}}(?<=[\w/]))"
+_BODY = rf"(?=[#$@~./\\-]{{0,8}}\w)[\w#$@~./\\-](?:\w|{_JOINER}){{0,{LONGEST_VALUE - 1}}}"
+_VALUE, _SHORTEST_VALUE = rf"({_BODY}(?<=[\w/]))", rf"({_BODY}?(?<=[\w/]))"
 _VALUE_STARTS = r"(?<!\w)(?<!\w[./\\@+#~%-])"
 _VALUE_ENDS = rf"(?!/|{_JOINER}{{0,8}}\w)"
-_GRAM = 4
+_WIDTHS: dict[Width, int] = {"Q": 8, "I": 4}
 _FEW = 50
 """Up to so many phrases, looking for each is quicker than taking the text apart."""
 
@@ -37,9 +41,12 @@ class Phrase:
         self.words = [words.casefold() for parts in split for words in parts[::2] if words]
         """The stretches of plain text, all of which a match holds."""
 
+    def may_be_in(self, passage: Passage) -> bool:
+        return all(map(passage.folded.__contains__, self.words))
+
     def matches(self, passage: Passage) -> Iterator[Values]:
         """The values of each match, from left to right, in time that is linear in the passage's length."""
-        if self._pieces and all(words in passage.folded for words in self.words):
+        if self._pieces and self.may_be_in(passage):
             yield from self._from(0, 0, {}, passage, {})
 
     def _from(self, number: int, at: int, values: Values, text: Passage, tried: dict[object, int]) -> Iterator[Values]:
@@ -68,21 +75,24 @@ class Phrase:
 
 
 class PhraseIndex:
-    """Narrows many phrases down to those that a passage may hold, by the rarest four characters of each."""
+    """Narrows many phrases down to those that a passage may hold, by the rarest few bytes of each."""
 
     def __init__(self, phrases: Iterable[Phrase]) -> None:
-        listed = dict.fromkeys(phrases)
-        grams = {p: {g for words in p.words for g in _grams(words)} if len(listed) > _FEW else () for p in listed}
-        counts = Counter(gram for own in grams.values() for gram in own)
-        self._by_gram: dict[tuple[str, ...], list[Phrase]] = {}
-        for phrase, own in grams.items():
-            self._by_gram.setdefault(min(own, key=counts.__getitem__, default=()), []).append(phrase)
-        self._others = self._by_gram.pop((), [])
+        self._others = list(dict.fromkeys(phrases))
+        self._by_gram: dict[Width, dict[int, list[Phrase]]] = {}
+        for width in _WIDTHS if len(self._others) > _FEW else ():
+            grams = {one: {gram for words in one.words for gram in _grams(words, width)} for one in self._others}
+            counts = Counter(chain.from_iterable(grams.values()))
+            for phrase in filter(grams.get, self._others):
+                rarest = min(grams[phrase], key=counts.__getitem__)
+                self._by_gram.setdefault(width, {}).setdefault(rarest, []).append(phrase)
+            self._others = [phrase for phrase in self._others if not grams[phrase]]
 
     def likely_in(self, passage: Passage) -> list[Phrase]:
-        grams = self._by_gram.keys() & _grams(passage.folded) if self._by_gram else ()
-        hopeful = [*self._others, *(phrase for gram in grams for phrase in self._by_gram[gram])]
-        return [phrase for phrase in hopeful if all(words in passage.folded for words in phrase.words)]
+        hopeful = list(self._others)
+        for width, filed in self._by_gram.items():
+            hopeful += (phrase for gram in filed.keys() & _grams(passage.folded, width) for phrase in filed[gram])
+        return [phrase for phrase in hopeful if phrase.may_be_in(passage)]
 
 
 def filled(text: str, values: Values) -> str:
@@ -90,14 +100,23 @@ def filled(text: str, values: Values) -> str:
     return re.sub(r"\{(\{\w+\})\}|\{(\w+)\}", lambda found: found[1] or values.get(found[2], found[0]), text)
 
 
-def _grams(text: str) -> Iterator[tuple[str, ...]]:
-    return zip(*(text[start:] for start in range(_GRAM)), strict=False)
+def _grams(text: str, width: Width) -> Iterator[int]:
+    """Each run of so many bytes, as a number."""
+    data, size = memoryview(text.encode(errors="replace")), _WIDTHS[width]
+    starts = (data[start:] for start in range(size))
+    return chain.from_iterable(rest[: len(rest) // size * size].cast(width) for rest in starts)
 
 
 def _pattern(piece: str) -> str:
-    """A space beside a gap asks only that the word ends there."""
+    """A space beside a gap asks only that the word ends there.
+
+    Of two names in one word, the first ends at the first separator, so that no split is tried twice.
+    """
     parts = NAME.split(piece.strip())
-    body = "".join(_VALUE if number % 2 else re.escape(part) for number, part in enumerate(parts))
+    body = re.escape(parts[0])
+    for number, words in enumerate(parts[2::2], 1):
+        joins = " " not in words and 2 * number + 1 < len(parts)
+        body += f"(?>{_SHORTEST_VALUE}{re.escape(words)})" if joins else _VALUE + re.escape(words)
     start = r"(?:(?<!\w)|(?!\w))" * piece.startswith(" ") if parts[0] else _VALUE_STARTS
     end = r"(?:(?<!\w)|(?!\w))" * piece.endswith(" ") if parts[-1] else _VALUE_ENDS
     return start + body + end

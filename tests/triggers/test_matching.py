@@ -37,6 +37,7 @@ def texts(note):
         ("order {o} cannot", "order A 17 cannot", None),
         ("{path} not found", "cat: ./src/a_b.py not found", {"path": "./src/a_b.py"}),
         ("{file}:{line}: error", "/x/a.c:12: error", {"file": "/x/a.c", "line": "12"}),
+        ("on {y}-{m}-{d}", "on 2026-01-31.", {"y": "2026", "m": "01", "d": "31"}),
         ("over {n}", "over 1,200.50, so", {"n": "1,200.50"}),
         ("named '{m}'", "No module named 'yaml'", {"m": "yaml"}),
         ("dear {who}", "Dear O'Brien!", {"who": "O'Brien"}),

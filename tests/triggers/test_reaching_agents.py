@@ -157,8 +157,8 @@ def test_our_text_is_never_stored_as_a_tools(experience):
         [*asked, result | {"content": "Shipped."}, {"role": "user", "content": note}],
         [*asked, result | {"content": "Shipped."}, {"role": "system", "content": note}],
     ]
-    for number, attempt in enumerate(attempts):
-        stored = experience.record(f"Task {number}", attempt, success=True)
+    for attempt in attempts:
+        stored = experience.record(TASK, attempt, success=True)
         assert (len(stored.steps), "Shipped." in stored.transcript()) == (1, True), stored
         assert "Offer" not in stored.model_dump_json()
 
