@@ -68,6 +68,7 @@ nav:
           - guides/own-parts.md
       - Connect your agent:
           - guides/frameworks.md
+          - guides/steps.md
           - guides/agent-tools.md
           - guides/conversations.md
           - guides/proxy.md

@@ -10,6 +10,6 @@ from openai import OpenAI
 from warehouse import STOCK
 
 request = json.load(sys.stdin)
-system = f"Give the number alone. On the retrieve and reserved: {STOCK}\n\n{request['guidance']['text']}"
+system = f"Give the number alone. On the shelf and reserved: {STOCK}\n\n{request['guidance']['text']}"
 messages = [{"role": "system", "content": system}, {"role": "user", "content": request["task"]["instruction"]}]
 print(OpenAI().chat.completions.create(model="gpt-4.1-mini", messages=messages).choices[0].message.content)

@@ -6,10 +6,16 @@ from langchain.agents import create_agent
 from warehouse import stock
 
 from expel import Experience
+from expel.integrations.langchain import GuidanceMiddleware
 
 
 def clerk(guidance):
-    return create_agent("openai:gpt-4.1-mini", [stock], system_prompt=f"Give the number alone.\n\n{guidance}")
+    return create_agent(
+        "openai:gpt-4.1-mini",
+        [stock],
+        system_prompt="Give the number alone.",
+        middleware=[GuidanceMiddleware(guidance)],
+    )
 
 
 def agent(task, guidance):

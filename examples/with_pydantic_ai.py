@@ -6,10 +6,16 @@ from pydantic_ai import Agent
 from warehouse import stock
 
 from expel import Experience
+from expel.integrations.pydantic_ai import GuidanceCapability
 
 
 def clerk(guidance):
-    return Agent("openai-chat:gpt-4.1-mini", instructions=f"Give the number alone.\n\n{guidance}", tools=[stock])
+    return Agent(
+        "openai-chat:gpt-4.1-mini",
+        instructions="Give the number alone.",
+        tools=[stock],
+        capabilities=[GuidanceCapability(guidance)],
+    )
 
 
 async def agent(task, guidance):

@@ -2,35 +2,38 @@
 
 import random
 import time
+from collections.abc import Sequence
 
 from expel import Guidance, Insight, Step, Trigger
 
 RANDOM = random.Random(0)
 WORDS = ["".join(RANDOM.choices("etaoinshrdlucmfw", k=RANDOM.randint(3, 9))) for _ in range(2000)]
 SHAPES = (("result",), ("action", "result"), ("result", "after"), ("action", "unless"), ("after",))
+PHRASES = ("{} {} {}", "{} {{x}} {}", "{} {} ... {}")
 TIMED = 200
 
 
-def words(count):
+def words(count: int) -> str:
     return " ".join(RANDOM.choices(WORDS, k=count))
 
 
-def guidance():
+def guidance() -> Guidance:
     """Besides 1,000 random triggers, one that looks back over the whole episode at every step."""
-    phrases = (lambda: words(3), lambda: f"{words(1)} {{x}} {words(1)}", lambda: f"{words(2)} ... {words(1)}")
-    triggers = [Trigger(**{key: RANDOM.choice(phrases)() for key in SHAPES[n % 5]}) for n in range(1000)]
+    triggers = [
+        Trigger(**{key: RANDOM.choice(PHRASES).format(*words(3).split()) for key in SHAPES[n % 5]}) for n in range(1000)
+    ]
     triggers.append(Trigger(result="order {o} is late", after="order {other}", unless="refunded {o}"))
     insights = [Insight(id=f"i{n}", text="Mind it.", count=2, trigger=one) for n, one in enumerate(triggers)]
     return Guidance(insights=insights).placed("Help.")
 
 
-def turn(number, characters, as_messages):
+def turn(number: int, characters: int, as_messages: bool) -> Sequence[object]:
     action, result = words(3), f"{words(characters // 7)} refunded R{number}, order A{number} is late."
     messages = [{"role": "assistant", "content": action}, {"role": "user", "content": result}]
     return messages if as_messages else [Step(action=action, observation=result)]
 
 
-def milliseconds(characters, earlier, as_messages):
+def milliseconds(characters: int, earlier: int, as_messages: bool) -> float:
     told, history = guidance(), [item for n in range(earlier) for item in turn(n, characters, as_messages)]
     told.for_step(history)
     turns = [turn(earlier + n, characters, as_messages) for n in range(TIMED if characters <= 10_000 else 10)]

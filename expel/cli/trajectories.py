@@ -73,6 +73,10 @@ def show(call: Call, trajectory_id: _Id) -> Output:
         "Reflection": trajectory.reflection,
         "Metadata": brief(json.dumps(trajectory.task.metadata, ensure_ascii=False), 400).removeprefix("{}"),
         "Given": "; ".join(f"{kind} {', '.join(ids)}" for kind, ids in given if ids),
+        "Arrived": ", ".join(
+            one.insight + ("" if one.step is None else f" after step {one.step + 1}")
+            for one in trajectory.attempt.arrivals
+        ),
         "Used": trajectory.usage if trajectory.usage.calls else None,
     }
     title = plain(f"Trajectory {trajectory.id}: task {trajectory.task.id}, trial {trajectory.trial}", "bold")

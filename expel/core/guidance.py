@@ -135,7 +135,7 @@ def with_note(result: str, note: str) -> str:
 
 def without_guidance(text: str) -> str:
     """Takes out what we gave the agent. In a log that is no new evidence, and would nest examples in examples."""
-    bare, found = _INJECTED.subn("", text)
+    bare, found = _INJECTED.subn("", text) if any(one in text for one in (*_HEADINGS, _AT_A_STEP)) else (text, 0)
     return bare.strip() if found else text
 
 

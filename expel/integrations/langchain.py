@@ -9,7 +9,8 @@ from langchain_core.messages import SystemMessage
 from expel.core.guidance import Guidance
 from expel.integrations.langgraph import with_guidance
 
-_Request, _Response = ModelRequest[Any], ModelResponse[Any]
+_Request = ModelRequest[Any]
+_Response = ModelResponse[Any]
 
 
 class GuidanceMiddleware(AgentMiddleware[Any, Any]):

@@ -31,7 +31,7 @@ class GuidanceCapability(AbstractCapability[Any]):
 def _extended(message: ModelMessage, note: str | None) -> ModelMessage:
     if not (note and isinstance(message, ModelRequest)):
         return message
-    *before, last = message.parts
-    if isinstance(last, ToolReturnPart | UserPromptPart) and isinstance(last.content, str):
-        return replace(message, parts=[*before, replace(last, content=with_note(last.content, note))])
+    last: Any = message.parts[-1]
+    if type(last) in (ToolReturnPart, UserPromptPart) and isinstance(last.content, str):
+        return replace(message, parts=[*message.parts[:-1], replace(last, content=with_note(last.content, note))])
     return replace(message, parts=[*message.parts, UserPromptPart(note)])

@@ -68,8 +68,9 @@ class Follower:
                     due.setdefault(number, (text, step, actions))
         self._idle = [read]
         chosen = sorted(due.items())[:_AT_ONE_STEP]
-        for number, (_, step, actions) in chosen if self._report else ():
-            self._report((self._insights[number].id, _result(step), actions))
+        if self._report:
+            for number, (_, step, actions) in chosen:
+                self._report((self._insights[number].id, _result(step), actions))
         return step_block([text for _, (text, _, _) in chosen])
 
     def _caught_up(self, items: list[Any]) -> "_Read":

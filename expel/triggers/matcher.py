@@ -25,7 +25,7 @@ class Matcher:
         """Each trigger's number, under the phrases of one key without which it cannot fire."""
         for number, trigger in enumerate(self.triggers):
             key = next((key for key in ("result", "action", "after") if trigger[key]), "")
-            for gate in trigger.get(key) or [None]:
+            for gate in trigger[key] if key else (None,):
                 self.gated.setdefault((key, gate), []).append(number)
         self.results, self.actions, self.earlier = (
             PhraseIndex(phrase for trigger in self.triggers for key in keys for phrase in trigger[key])

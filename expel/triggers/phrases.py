@@ -5,10 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
-from typing import Literal
 
 Values = Mapping[str, str]
-Width = Literal["Q", "I"]
 
 GAP = 200
 LONGEST_VALUE = 120
@@ -18,7 +16,7 @@ _BODY = rf"(?=[#$@~./\\-]{{0,8}}\w)[\w#$@~./\\-](?:\w|{_JOINER}){{0,{LONGEST_VAL
 _VALUE, _SHORTEST_VALUE = rf"({_BODY}(?<=[\w/]))", rf"({_BODY}?(?<=[\w/]))"
 _VALUE_STARTS = r"(?<!\w)(?<!\w[./\\@+#~%-])"
 _VALUE_ENDS = rf"(?!/|{_JOINER}{{0,8}}\w)"
-_WIDTHS: dict[Width, int] = {"Q": 8, "I": 4}
+_WIDTHS = {"Q": 8, "I": 4}
 _FEW = 50
 """Up to so many phrases, looking for each is quicker than taking the text apart."""
 
@@ -40,6 +38,8 @@ class Phrase:
         self.names = tuple(dict.fromkeys(name for names in self._names for name in names))
         self.words = [words.casefold() for parts in split for words in parts[::2] if words]
         """The stretches of plain text, all of which a match holds."""
+        self._lead = len(self._pieces) * GAP + sum(map(len, self._names)) * LONGEST_VALUE
+        """At most so many characters of a match come before the first of them."""
 
     def may_be_in(self, passage: Passage) -> bool:
         return all(map(passage.folded.__contains__, self.words))
@@ -47,7 +47,8 @@ class Phrase:
     def matches(self, passage: Passage) -> Iterator[Values]:
         """The values of each match, from left to right, in time that is linear in the passage's length."""
         if self._pieces and self.may_be_in(passage):
-            yield from self._from(0, 0, {}, passage, {})
+            first = passage.folded.find(self.words[0]) if self.words and passage.flat.isascii() else 0
+            yield from self._from(0, max(0, first - self._lead), {}, passage, {})
 
     def _from(self, number: int, at: int, values: Values, text: Passage, tried: dict[object, int]) -> Iterator[Values]:
         """Matches of the pieces from this one on. `tried` has how far each was looked for, so none is sought twice."""
@@ -79,8 +80,10 @@ class PhraseIndex:
 
     def __init__(self, phrases: Iterable[Phrase]) -> None:
         self._others = list(dict.fromkeys(phrases))
-        self._by_gram: dict[Width, dict[int, list[Phrase]]] = {}
-        for width in _WIDTHS if len(self._others) > _FEW else ():
+        self._by_gram: dict[str, dict[int, list[Phrase]]] = {}
+        for width in _WIDTHS:
+            if len(self._others) <= _FEW:
+                break
             grams = {one: {gram for words in one.words for gram in _grams(words, width)} for one in self._others}
             counts = Counter(chain.from_iterable(grams.values()))
             for phrase in filter(grams.get, self._others):
@@ -100,11 +103,11 @@ def filled(text: str, values: Values) -> str:
     return re.sub(r"\{(\{\w+\})\}|\{(\w+)\}", lambda found: found[1] or values.get(found[2], found[0]), text)
 
 
-def _grams(text: str, width: Width) -> Iterator[int]:
+def _grams(text: str, width: str) -> Iterator[int]:
     """Each run of so many bytes, as a number."""
     data, size = memoryview(text.encode(errors="replace")), _WIDTHS[width]
     starts = (data[start:] for start in range(size))
-    return chain.from_iterable(rest[: len(rest) // size * size].cast(width) for rest in starts)
+    return chain.from_iterable(rest[: len(rest) // size * size].cast(width) for rest in starts)  # type: ignore[call-overload]
 
 
 def _pattern(piece: str) -> str:

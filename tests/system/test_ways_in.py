@@ -207,7 +207,7 @@ def test_chinese_works_throughout_with_a_hint_about_the_embedder(experience, ser
     assert ("multilingual" in caplog.text, len(experience.trajectories.select(containing="首都"))) == (True, 1)
 
 
-TOOLS = ["recall", "record", "list_insights", "list_skills", "use_skill"]
+TOOLS = ["recall", "recall_step", "record", "list_insights", "list_skills", "use_skill"]
 
 
 def test_mcp_over_stdio(experience, server):
