@@ -53,8 +53,8 @@ _NO_CHANGE = re.compile(
     re.IGNORECASE,
 )
 _PHRASE = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
-_KEY = rf"({'|'.join([*Trigger.model_fields, 'part'])}): ({_PHRASE}(?: or {_PHRASE})*+)"
-_OCCASION = re.compile(rf" \[(?:{_KEY}(?:; )?)++\]$")
+_KEY = rf"({'|'.join(Trigger.model_fields)}): ({_PHRASE}(?: or {_PHRASE})*+)"
+_OCCASION = re.compile(rf" \[(?!\])(?:{_KEY}(?:; )?)*+(?:part: (?P<part>[^\[\]]+))?\]$")
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def with_occasion(proposal: Proposal) -> Proposal:
     with suppress(ValueError, SyntaxError):
         if found := _OCCASION.search(proposal.text):
             keys = {k: [*map(ast.literal_eval, re.findall(_PHRASE, said))] for k, said in re.findall(_KEY, found[0])}
-            part = keys.pop("part", [""])[0]
+            part = found["part"] or ""
             return replace(proposal, text=proposal.text[: found.start()], trigger=Trigger(**keys), part=part)
     return proposal
 
