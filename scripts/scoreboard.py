@@ -35,30 +35,26 @@ RESULTS = ROOT / "scripts" / "data" / "scoreboard.jsonl"
 SETS = ("tickets", "banking77", "finer", "formula")
 TRAIN, TEST, VALIDATION, INTENTS, BUDGET = 60, 100, 20, 10, 900
 
-_VERIFIED = {"learner": "verified"}
+_VERIFIED: dict = {"learner": "verified"}
+_LARGER, _UNTESTED = _VERIFIED | {"insight_model": "larger"}, {"skip_gate": True, "k": 0}
+_ALONE = {"arms": "none,insights"}
 _GEPA = {"workers": 8, "proposals": 4, "paper_prompt": True, "show_choices": True}
 OURS = {
     "none": ("No memory", None, {"arms": "none"}),
     "nearest": ("The nearest label, with no model", None, None),
     "examples": ("Labelled examples", None, {"arms": "none,retrieval"}),
     "paper": ("The paper's learner, insights alone", {"labels": True}, {"arms": "none,insights"}),
-    "ungated": (
-        "Each group's first rule, with no gate",
-        _VERIFIED | {"k": 0, "skip_gate": True},
-        {"arms": "none,insights"},
-    ),
-    "one-round": (
-        "Verified insights alone, after one round",
-        _VERIFIED | {"k": 0, "rounds": 1},
-        {"arms": "none,insights"},
-    ),
-    "insights": ("Verified insights alone", _VERIFIED | {"k": 0}, {"arms": "none,insights"}),
-    "insight-k": (
-        "Verified insights, 3 for each task",
-        _VERIFIED | {"k": 0},
-        {"arms": "none,insights", "insight_k": 3},
-    ),
+    "insights": ("Verified insights alone", _VERIFIED, _ALONE),
     "verified": ("The verified learner, on its defaults", _VERIFIED, {"arms": "none,expel"}),
+    "ungated": ("Untested fixes", _VERIFIED | _UNTESTED, _ALONE),
+    "larger-insights": ("Verified insights alone, a larger model's replies", _LARGER, _ALONE),
+    "larger": ("The verified learner on its defaults, a larger model's replies", _LARGER, {"arms": "none,expel"}),
+    "larger-ungated": ("Untested fixes, a larger model's replies", _LARGER | _UNTESTED, _ALONE),
+    "larger-small": (
+        "Untested fixes from small batches, a larger model's replies",
+        _LARGER | _UNTESTED | {"small_batches": True},
+        _ALONE,
+    ),
 }
 """A title, the options of `learn` (None stores the labels instead), and the options of `evaluate`."""
 PEERS = {
@@ -120,7 +116,11 @@ def ours(row: str, tasks: Split, connection: dict, store: Path) -> dict:
         if not learned:
             return found
         insights = [insight.text for insight in experience.insights]
-        return found | {"calls": learned.usage.calls, "mix": experience.status().mix, "insights": insights}
+        return (
+            found
+            | {"calls": learned.usage.calls, "mix": experience.status().mix, "insights": insights}
+            | ({"runs": learned.verify.runs} if learned.verify else {})
+        )
 
 
 def peer(row: str, tasks: Split, served: partial, options: argparse.Namespace) -> dict:
@@ -155,16 +155,18 @@ def table(rows: list[dict]) -> str:
 def run(options: argparse.Namespace) -> None:
     client = httpx2.Client(base_url=options.url, timeout=1800, trust_env=False)
     try:
-        name = Path(client.get("models").raise_for_status().json()["data"][0]["id"]).stem
+        name = options.model or Path(client.get("models").raise_for_status().json()["data"][0]["id"]).stem
     except httpx2.HTTPError as error:
         raise SystemExit(f"Could not list the models of {options.url}. Is the server running? {error}") from None
     (replies := options.work / name).mkdir(parents=True, exist_ok=True)
     with Server(served := partial(model, client, replies, Counter())) as server:
         connection = {"model": name, "base_url": server.url, "timeout": 1800, "reply_tokens": 400}
-        connection["concurrency"] = options.concurrency
+        connection |= {"concurrency": options.concurrency, "models": {"larger": {"base_url": options.writer}}}
         for seed, task_set, row in product(options.seeds, options.sets, options.rows):
             which = {"model": name, "set": task_set, "seed": seed, "row": row}
             if not options.dev and any(which.items() <= kept.items() for kept in kept_rows()):
+                continue
+            if row.startswith("larger") and not options.writer:
                 continue
             tasks, store = split(task_set, options.data, seed, options.dev), options.work / f"{task_set}-{seed}-{row}"
             found = which | (ours(row, tasks, connection, store) if row in OURS else peer(row, tasks, served, options))
@@ -177,6 +179,8 @@ def run(options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("url", nargs="?")
+    parser.add_argument("--model", help="its name in the results, if the server does not list its models")
+    parser.add_argument("--writer", metavar="URL", help="of a larger model, for the rows in which that one writes")
     parser.add_argument("--data", type=Path, default=os.environ.get("EXPEL_DATA"), help="by default EXPEL_DATA")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--rows", nargs="+", choices=OURS | PEERS, default=list(OURS | PEERS))
