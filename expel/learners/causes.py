@@ -51,6 +51,7 @@ class Analyst:
     solutions: Mapping[str, Trajectory] = field(default_factory=dict)
     """By a task's key, a success on it: its label, or what a retry found."""
     tokens: int = CASE_TOKENS
+    triggers: bool = True
 
     async def analyse(
         self,
@@ -69,7 +70,7 @@ class Analyst:
             "briefing": self.briefing,
             "choices": list(dict.fromkeys(choice for one in read for choice in one.task.choices))[:200],
             "listed": listed,
-            "steps": any(step.action and step.observation for one in read for step in one.steps),
+            "steps": self.triggers and any(step.action and step.observation for one in read for step in one.steps),
             "parts": list(dict.fromkeys(step.part for one in read for step in one.steps if step.part)),
             "rejected": [(text, why, cases(broke, self.solutions, _FEWEST_TOKENS)[0]) for text, why, broke in rejected],
         }

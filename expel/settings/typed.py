@@ -46,7 +46,7 @@ class _Shared36(TypedDict, total=False):
     world: _Part | None
 
 
-class _Shared38(TypedDict, total=False):
+class _Shared37(TypedDict, total=False):
     code_seconds: float | None
     code_memory: int | None
 
@@ -77,7 +77,7 @@ class ConnectionOptions(TypedDict, total=False):
     retries: int | None
 
 
-class _Shared35(TypedDict, total=False):
+class _Shared38(TypedDict, total=False):
     k: int | None
     insight_k: int | None
     mix: Literal["auto", "both", "insights", "examples"] | None
@@ -121,7 +121,7 @@ class _Shared49(TypedDict, total=False):
     validation_share: float | None
 
 
-class _Shared37(TypedDict, total=False):
+class _Shared45(TypedDict, total=False):
     max_trials: int | None
     strategy: Literal["none", "last-attempt", "reflection", "both"] | None
     memory: int | None
@@ -138,14 +138,6 @@ class _Shared41(TypedDict, total=False):
     prompts: _Path | None
 
 
-class _Shared45(TypedDict, total=False):
-    rounds: int | None
-    max_runs: int | None
-    skip_gate: bool | None
-    small_batches: bool | None
-    learner: str | Learner | type[Learner] | None
-
-
 class _Shared42(TypedDict, total=False):
     arms: Sequence[str | Arm] | None
     repeats: int | None
@@ -160,7 +152,7 @@ class ReadTasksOptions(_Shared31, _Shared39, _Shared46, total=False):
     agent: _Part | None
 
 
-class RunSkillOptions(_Shared36, _Shared38, _Shared47, _Shared48, total=False): ...
+class RunSkillOptions(_Shared36, _Shared37, _Shared47, _Shared48, total=False): ...
 
 
 class _Shared32(_Shared36, _Shared39, _Shared48, total=False):
@@ -179,15 +171,15 @@ class _Shared32(_Shared36, _Shared39, _Shared48, total=False):
     critic_tool: _Part | None
 
 
-class RecallOptions(_Shared28, ConnectionOptions, _Shared35, _Shared36, _Shared39, total=False):
+class RecallOptions(_Shared28, ConnectionOptions, _Shared36, _Shared38, _Shared39, total=False):
     examples: _Path | None
 
 
-class ReleaseOptions(_Shared28, ConnectionOptions, _Shared35, _Shared36, _Shared39, total=False):
+class ReleaseOptions(_Shared28, ConnectionOptions, _Shared36, _Shared38, _Shared39, total=False):
     examples: _Path | None
 
 
-class _Shared30(_Shared38, _Shared44, _Shared46, total=False):
+class _Shared30(_Shared37, _Shared44, _Shared46, total=False):
     concurrency: int | None
     judge_model: _Part | None
     rubric: str | None
@@ -195,11 +187,22 @@ class _Shared30(_Shared38, _Shared44, _Shared46, total=False):
     tolerance: float | None
 
 
-class _Shared34(_Shared36, _Shared38, _Shared40, _Shared46, _Shared48, total=False):
+class _Shared34(_Shared36, _Shared37, _Shared40, _Shared46, _Shared48, total=False):
     unverified: bool | None
     screenshots: bool | None
     judge_model: _Part | None
     max_repeats: int | None
+
+
+class _Shared35(_Shared45, total=False):
+    k: int | None
+    insight_k: int | None
+    rounds: int | None
+    max_runs: int | None
+    skip_gate: bool | None
+    small_batches: bool | None
+    skip_triggers: bool | None
+    learner: str | Learner | type[Learner] | None
 
 
 class _Shared25(ConnectionOptions, _Shared41, total=False):
@@ -207,9 +210,6 @@ class _Shared25(ConnectionOptions, _Shared41, total=False):
     max_tokens: int | None
     max_cost: float | None
     price: str | Mapping[str, Sequence[float]] | None
-
-
-class _Shared26(_Shared28, _Shared29, _Shared35, _Shared37, _Shared45, total=False): ...
 
 
 class _Shared33(_Shared42, _Shared43, _Shared47, _Shared49, total=False):
@@ -223,6 +223,11 @@ class _Shared33(_Shared42, _Shared43, _Shared47, _Shared49, total=False):
 
 class _Shared27(_Shared30, _Shared32, total=False):
     scheduler: str | None
+
+
+class _Shared26(_Shared28, _Shared29, _Shared35, total=False):
+    mix: Literal["auto", "both", "insights", "examples"] | None
+    insight_file: _Path | None
 
 
 class TransferOptions(_Shared25, _Shared43, _Shared46, total=False):
@@ -245,13 +250,13 @@ class JudgeOptions(_Shared25, _Shared30, total=False):
     limit: int | None
 
 
-class RunOptions(_Shared25, _Shared28, _Shared32, _Shared35, _Shared38, _Shared44, _Shared47, total=False):
+class RunOptions(_Shared25, _Shared28, _Shared32, _Shared37, _Shared38, _Shared44, _Shared47, total=False):
     data: _Path | None
     benchmark: str | None
     choices: Sequence[str] | None
 
 
-class VoyagerOptions(_Shared25, _Shared36, _Shared38, _Shared40, _Shared46, _Shared47, total=False):
+class VoyagerOptions(_Shared25, _Shared36, _Shared37, _Shared40, _Shared46, _Shared47, total=False):
     skill_calls: int | None
     judge_model: _Part | None
     reflection_model: _Part | None
@@ -273,10 +278,10 @@ class RecheckOptions(_Shared25, _Shared27, _Shared28, total=False):
     insight_k: int | None
 
 
-class DoctorOptions(_Shared26, _Shared27, _Shared31, ConnectionOptions, _Shared41, _Shared43, total=False): ...
-
-
 class _Shared24(_Shared25, _Shared27, _Shared31, total=False): ...
+
+
+class DoctorOptions(_Shared26, _Shared27, _Shared31, ConnectionOptions, _Shared41, _Shared43, total=False): ...
 
 
 class EvoskillOptions(_Shared24, _Shared40, _Shared49, total=False):
@@ -292,16 +297,14 @@ class AuditOptions(_Shared24, _Shared28, total=False):
     mix: Literal["auto", "both", "insights", "examples"] | None
 
 
-class GatherOptions(_Shared24, _Shared37, total=False):
+class GatherOptions(_Shared24, _Shared45, total=False):
     redo: bool | None
 
 
-class LearnOptions(_Shared24, _Shared28, _Shared29, _Shared37, _Shared43, _Shared45, total=False):
+class LearnOptions(_Shared24, _Shared28, _Shared29, _Shared35, _Shared43, total=False):
     repeats: int | None
     metric: Literal["auto", "success", "score", "macro-f1"] | None
     holdout: float | None
-    k: int | None
-    insight_k: int | None
     redo: bool | None
 
 

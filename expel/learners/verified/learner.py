@@ -132,7 +132,9 @@ class _Learning:
         vectors = await in_thread(workspace.services.index.embed_tasks, [task.instruction for task in known])
         answers = {key: str(solution.attempt).strip() for key, solution in solutions.items()}
         neighbours, prompts = Neighbours(known, vectors, answers), workspace.services.prompts
-        analyst = Analyst(workspace.reply, prompts, workspace.briefing, solutions)
+        analyst = Analyst(
+            workspace.reply, prompts, workspace.briefing, solutions, triggers=not self.options.skip_triggers
+        )
         writer, small = RuleWriter(workspace.reply, prompts, solutions), self.options.small_batches
         self.proposer = Proposer(
             workspace, self.runs, analyst, writer, neighbours, self.ids, small, not self.options.skip_gate

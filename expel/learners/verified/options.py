@@ -20,5 +20,7 @@ class Verification(Group):
         False, "Show the insight model only a few similar failures at a time, however able it is.", ablation=True
     )
 
+    skip_triggers: bool = setting(False, "Ask for no triggers, so that all insights are in the opening.", ablation=True)
+
     def runs_for(self, tasks: int) -> int:
         return self.max_runs or max(FEWEST_RUNS, RUNS_PER_TASK * tasks)
