@@ -1,7 +1,8 @@
 """Make an LLM agent better from its own experience, without touching weights."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+
+TYPE_CHECKING = False  # To import it from `typing` would slow the start of a hook.
 
 if TYPE_CHECKING:
     from expel.agents.actions import Tools

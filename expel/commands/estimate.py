@@ -190,7 +190,9 @@ class _Plan:
         example = budget if elsewhere or len(stored) == _EXAMPLES_READ else min(longest, 2 * budget)
         listed = self.full_list * (1 + bool(settings.release))
         if store and not (elsewhere or learned_from):
-            listed = tokens(*(f"00. {insight.text}" for insight in InsightLog(store.log).current()))
+            listed = tokens(
+                *(f"00. {insight.text}" for insight in InsightLog(store.log).current() if not insight.trigger)
+            )
         skills = of_budget(settings.skill_tokens) * bool(settings.release or (store and store.skills.current()))
         for task in tasks:
             for arm in arms:

@@ -111,7 +111,7 @@ def rejected_candidates(revisions: Iterable[Revision], pool: Pool) -> list[Rejec
         RejectedCandidate(
             version=r.version,
             verb=o.verb,
-            text=o.text,
+            text=o.described,
             reason=str(o.rejected),
             evidence=EvidenceReport.of(o.evidence, pool),
         )

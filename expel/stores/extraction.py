@@ -29,7 +29,7 @@ class SqlLog:
     def append(self, revision: Revision) -> None:
         self.db.query("INSERT INTO revisions VALUES (?, ?)", revision.version, self.db.dump(revision))
         for operation in (one for one in revision.operations if not one.rejected):
-            if (stored := self.db.redact(operation.text)) != operation.text:
+            if (stored := self.db.redact(operation.described)) != operation.described:
                 log.warning("An insight seems to hold a credential, so it is stored as: %s", stored)
 
     def revisions(self, skip: int = 0, limit: int = -1) -> list[Revision]:

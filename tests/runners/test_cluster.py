@@ -185,3 +185,10 @@ def test_a_score_on_another_scale_from_a_worker_withdraws_the_successes_before_i
     with pytest.raises(InputError, match="Withdrew 2 earlier successes"):
         experience.gather(tasks, **parts, scheduler=cluster.address, concurrency=1)
     assert experience.status().successes == 0
+
+
+def test_a_worker_gives_an_insight_at_its_step(cluster, experience, server):
+    experience.insights.add(LESSON, trigger={"action": "upper", "result": "label"})
+    server.script = using_a_tool
+    report = experience.evaluate(parcels(2), tools=[str.upper], scheduler=cluster.address)
+    assert [arm.solved for arm in report.arms.values()] == [0, 2]
