@@ -27,10 +27,8 @@ class Matcher:
             key = next((key for key in ("result", "action", "after") if trigger[key]), "")
             for gate in trigger[key] if key else (None,):
                 self.gated.setdefault((key, gate), []).append(number)
-        self.results, self.actions, self.earlier = (
-            PhraseIndex(phrase for trigger in self.triggers for key in keys for phrase in trigger[key])
-            for keys in (["result"], ["action"], ["after", "unless"])
-        )
+        self.index = PhraseIndex(phrase for trigger in self.triggers for key in KEYS[1:] for phrase in trigger[key])
+        self.looking_back = {phrase for trigger in self.triggers for phrase in (*trigger["after"], *trigger["unless"])}
 
 
 class Episode:
@@ -41,26 +39,26 @@ class Episode:
         self._on_task: dict[int, Values | None] = {}
         self._hopeful: dict[Phrase, list[tuple[int, Passage]]] = {}
         self._read: dict[tuple[Phrase, tuple[str, ...]], tuple[int, dict[tuple[str, ...], tuple[int, Values]]]] = {}
+        self._scanned: dict[Moment, tuple[Passage, list[Phrase]]] = {}
         self._open = set(matcher.gated.get(("", None), ()))
         """The triggers that ask nothing of the latest step, and may fire by now."""
 
     def add(self, step: Moment) -> None:
         """Makes it an earlier step."""
         self._length += 1
-        passage = Passage("\n".join(step))
-        for phrase in self._matcher.earlier.likely_in(passage):
-            self._hopeful.setdefault(phrase, []).append((self._length, passage))
-            self._open.update(self._matcher.gated.get(("after", phrase), ()))
+        if self._matcher.looking_back:
+            passage, likely = self._scanned.get(step) or self._scan(step)
+            for phrase in self._matcher.looking_back.intersection(likely):
+                self._hopeful.setdefault(phrase, []).append((self._length, passage))
+                self._open.update(self._matcher.gated.get(("after", phrase), ()))
 
     def fired(self, step: Moment, between: Sequence[Moment] = ()) -> Iterator[tuple[int, Values]]:
         """The number and the values of each trigger that fires, in order. `between` are earlier steps not yet added."""
         matcher, (action, result) = self._matcher, map(Passage, step)
-        recent = [Passage("\n".join(one)) for one in reversed([*between, step])]
-        gates = [
-            *(("result", phrase) for phrase in matcher.results.likely_in(result)),
-            *(("action", phrase) for phrase in matcher.actions.likely_in(action)),
-            *(("after", phrase) for passage in recent[1:] for phrase in matcher.earlier.likely_in(passage)),
-        ]
+        self._scanned = {one: self._scanned.get(one) or self._scan(one) for one in (*between, step)}
+        recent = [self._scanned[one][0] for one in reversed([*between, step])]
+        gates = [(key, phrase) for phrase in self._scanned[step][1] for key in ("result", "action")]
+        gates += [("after", phrase) for one in between for phrase in self._scanned[one][1]]
         for number in sorted(self._open.union(*(matcher.gated.get(gate, ()) for gate in gates))):
             trigger = matcher.triggers[number]
             if number not in self._on_task:
@@ -72,6 +70,10 @@ class Episode:
                 trigger["unless"] and self._latest(trigger["unless"], recent, values) is not None
             ):
                 yield number, values
+
+    def _scan(self, step: Moment) -> tuple[Passage, list[Phrase]]:
+        passage = Passage("\n".join(step))
+        return passage, self._matcher.index.likely_in(passage)
 
     def _latest(self, phrases: Sequence[Phrase], recent: Sequence[Passage], values: Values) -> Values | None:
         for passage in recent:
