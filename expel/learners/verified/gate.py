@@ -70,10 +70,12 @@ class Gate:
         after |= await self.runs(self.rng.sample(rest, min(len(rest), self.runs.left * 3 // 5)), new)
         self._note_if_safe(blame)
 
+        if not candidates[1:] and self._gain(after) <= 0:  # There is no culprit to look for.
+            return self._refuse(candidates, "", errors)
         kept, after, fixed = await self._pruned(blame)
         if kept and won.isdisjoint(key for one in kept for key in fixed[one]) and len(kept) < len(candidates):
             won = await self._winners(kept, after, 1)
-        gain = sum(change * self._weights.get(key, 1) for key, change in changes(self.before, after).items())
+        gain = self._gain(after)
         unseen = sum(task.key not in after for task in successes) * (len(self.runs.workspace.problems) > errors)
         if kept and won and gain > unseen:
             return after
@@ -177,6 +179,9 @@ class Gate:
 
     def _moved(self, after: Results, sign: int) -> list[str]:
         return [key for key, change in changes(self.before, after).items() if change * sign > 0]
+
+    def _gain(self, after: Results) -> float:
+        return self._size(self._moved(after, 1), after) - self._size(self._moved(after, -1), after)
 
     def _size(self, keys: Sequence[str], after: Results) -> float:
         moved = changes(self.before, {key: after[key] for key in keys})

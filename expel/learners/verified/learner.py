@@ -145,7 +145,7 @@ class _Learning:
                 return
             candidates = await self._round(self.proposer, stored, neighbours)
             fruitless = 0 if any(one.open for one in candidates) else fruitless + 1
-            self.advice = admission.advice(candidates)
+            self.advice = admission.advice([*self.proposer.earlier, *candidates])
             done = all(trial.success for trial in self.before.values())
             if done or not candidates or fruitless == 2 or workspace.services.voting.review:
                 return

@@ -1,0 +1,107 @@
+"""The verified learner writes triggers and assigns parts. Everything is scripted, so this is only mechanics."""
+
+import json
+import re
+import runpy
+
+import pytest
+from support.files import ROOT
+from support.loopback import calling, text_of
+
+from expel import Attempt, Experience, Step
+
+SHIPPED = {"action": ["cancel"], "result": ["order {order} has shipped"]}
+FIX = "Next, run: offer_return[{order}]"
+TASKS = [f"Cancel order {kind}{n}." for kind in "SN" for n in range(8)]
+
+
+class Clerk:
+    """Orders that begin with S have shipped. It repeats a refused call, unless a note names another."""
+
+    def __init__(self):
+        self.runs = []
+
+    def __call__(self, task, guidance):
+        order, steps = task.instruction[13:-1], []
+        self.runs.append((order, bool(guidance.triggered)))
+        action = f"cancel[{order}]"
+        for _ in range(3):
+            refused = action.startswith("cancel[S")
+            steps.append(Step(action=action, observation=f"Order {order} has shipped." if refused else "Done."))
+            if not refused:
+                break
+            action = next(iter(re.findall(r"run: (\S+)", guidance.for_step(steps))), action)
+        return Attempt(answer=steps[-1].observation, steps=steps)
+
+
+def learn(store, *causes, **options):
+    read = []
+
+    def writer(messages):
+        read.append(text_of({"messages": messages}))
+        return json.dumps({"causes": [{"failures": [*range(1, 9)], "fix": FIX} | cause for cause in causes]})
+
+    done = {"evaluator": lambda task, attempt: attempt.answer == "Done.", "max_trials": 1, "k": 0}
+    assert store.learn(TASKS, learner="verified", insight_model=writer, **done | options).complete
+    return read
+
+
+@pytest.fixture
+def store():
+    with Experience("store", agent=Clerk()) as experience:
+        yield experience
+
+
+def test_a_trigger_is_verified_only_on_the_tasks_where_it_fires(store):
+    read = learn(store, {"trigger": SHIPPED, "mistake": ["cancel"]}, agent=(clerk := Clerk()))
+    [insight] = store.insights.overview()
+    assert (insight.text, insight.trigger.result, insight.evidence.fixed) == (FIX, ("order {order} has shipped",), 8)
+    assert str(insight.evidence.mistakes) == "the mistake followed 16 of 24 times without it, and 0 of 8 with it"
+    assert {order[0] for order, guided in clerk.runs if guided} == {"S"}
+    assert '"trigger"' in read[0]
+
+
+@pytest.mark.parametrize(
+    ("trigger", "reason"),
+    [
+        ({"result": ["order {order} is locked"]}, "fires in none of the failures"),
+        ({"result": [f"order {{order}} {word}" for word in ("has", "is", "was", "will", "can")]}, "too many phrases"),
+        ({"result": ["has shipped"]}, "cannot work"),
+    ],
+)
+def test_a_poor_trigger_is_rejected_without_a_run(store, trigger, reason):
+    read = learn(store, {"trigger": trigger}, agent=(clerk := Clerk()))
+    assert (reason in store.insights.rejected()[0].reason, len(clerk.runs), reason in read[1]) == (True, 16, True)
+
+
+def test_a_trigger_that_the_list_does_not_need_is_dropped(store):
+    learn(store, {"trigger": SHIPPED}, {"fix": "Stay calm and read the result.", "trigger": {"result": ["shipped"]}})
+    assert [insight.text for insight in store.insights] == [FIX]
+
+
+def test_a_fix_goes_to_the_part_that_the_writer_names(store):
+    def pipeline(task, guidance):
+        routed = "Done." if "returns desk" in str(guidance.for_part("router")) or " N" in task.instruction else "Lost."
+        return Attempt(answer=routed, steps=[Step(action="route", observation=routed, part="router")])
+
+    read = learn(store, {"fix": "Send shipped orders to the returns desk.", "part": "router"}, agent=pipeline)
+    assert ([insight.part for insight in store.insights], "[router] route" in read[0]) == (["router"], True)
+
+
+def test_the_back_office_passes_only_a_booking_that_keeps_its_seeds_rules(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    office = runpy.run_path(str(ROOT / "examples/back_office.py"))
+    task = next(
+        one for one in office["tasks"](2, "train", 36) if one["metadata"]["office"]["order"]["status"] == "open"
+    )
+    request, order = task["metadata"]["request"], task["metadata"]["office"]["order"]
+    _, key, values, _ = office["BOOKINGS"][request]
+    solved = []
+    with Experience("store", agent=office["agent"], evaluator=office["check"], arms="none") as store:
+        for value in values:
+            server.play(
+                calling(("get_order", {"order_id": order["id"]})),
+                calling((request, {"order_id": order["id"], key: value})),
+            )
+            solved.append(store.evaluate([task]).arms["none"].solved)
+    assert sorted(solved) == [0, 0, 0, 1]
