@@ -31,7 +31,7 @@ async def learn_and_validate(tasks: Sequence[Task], session: Session) -> LearnRe
         return learned.replace(validation=run.end(report.replace(stopped="Validation waits for extraction.")))
 
     arms = {f"expel@{since}": versions.without_the_model(session.log, since), "expel": state.insights}
-    if len({str(within_budget(listed, session.settings.insight_tokens)) for listed in arms.values()}) == 1:
+    if len({within_budget(listed, session.settings.insight_tokens).key for listed in arms.values()}) == 1:
         return learned.replace(validation=_decide(report, run, session))
     result = await session.compare("validate", run, loop, await session.plan(run, held, arms), list(arms))
     report = report.replace(**{name: getattr(result, name) for name in ("usage", "problems", "stopped", "metric")})
