@@ -11,7 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from expel.commands import change, estimate, judge, learn, report
+from expel.commands import change, diagnose, estimate, judge, learn, report
 from expel.commands.audit import audit
 from expel.commands.doctor import Checkup, doctor
 from expel.commands.evaluate import cross_validate, evaluate
@@ -44,6 +44,7 @@ from expel.guidance.conversations import Conversations
 from expel.insights.curation import Insights
 from expel.insights.effects import Audit
 from expel.insights.log import InsightLog
+from expel.learners.diagnosis import Diagnosis
 from expel.learners.verified.recheck import Recheck
 from expel.messages.coercion import verdict_of
 from expel.pool import recording
@@ -216,6 +217,18 @@ class Experience:
             work, chosen = learn_and_validate if validate else learn.learn, read_tasks(tasks, session.settings)
             learn.checked_learner(session)  # A missing model is found before `redo` retires anything.
             return await change.redoing(work, chosen, session)
+
+    async def adiagnose(
+        self, log: str | PathLike[str] | None = None, *, apply: bool = False, **settings: Unpack[typed.DiagnoseOptions]
+    ) -> Diagnosis:
+        """Find the recurring causes of the stored failures, or of those in the trajectory file `log`. No agent is run.
+
+        Each cause has a count, its failures and a proposed fix. With `apply=True`, the fixes wait for your review, and
+        the failures behind them are stored.
+        """
+        async with self._session(options.DIAGNOSE, settings) as session:
+            found = diagnose.judged(Path(log) if log else None, self._store, session.settings)
+            return await diagnose.diagnose(*found, session, apply=apply)
 
     async def aevaluate(self, tasks: TaskSource, **settings: Unpack[typed.EvalOptions]) -> Comparison:
         """Measure whether the guidance helps on `tasks`, which should not be the training tasks.
@@ -400,6 +413,9 @@ class Experience:
         chosen = self._with(options.COMMANDS.get(command, {}), settings, tasks)
         if command == "regrade":
             return estimate.judging(change.gradable(self._store.pool), chosen)
+        if command == "diagnose":
+            path = Path(tasks) if isinstance(tasks, str | PathLike) else None
+            return estimate.diagnosing(*diagnose.judged(path, self._store, chosen), chosen)
         if command == "check-judge":
             return estimate.judging(self._known(tasks if isinstance(tasks, str | PathLike) else None), chosen)
         read = [] if command in ("extract", "recheck", "judge", "voyager", "skillweaver") else read_tasks(tasks, chosen)
@@ -430,7 +446,7 @@ class Experience:
     check_judge, transfer, doctor = blocking(acheck_judge), blocking(atransfer), blocking(adoctor)
     arecall, arecord, afeedback = threaded(recall), threaded(record), threaded(feedback)
     astatus, areindex, arelease = threaded(status), threaded(reindex), threaded(release)
-    regrade, recheck = blocking(aregrade), blocking(arecheck)
+    regrade, recheck, diagnose = blocking(aregrade), blocking(arecheck), blocking(adiagnose)
 
     def _known(self, log: str | PathLike[str] | None) -> list[Trajectory]:
         stored = self._store.pool.select if self._store.exists() else list

@@ -21,6 +21,7 @@ COMMANDS = {
         "learn": ("learning", "Learn from training tasks: gather, then extract."),
         "gather": ("learning", "Attempt the training tasks, and retry the failures."),
         "extract": ("learning", "Write insights from the stored attempts."),
+        "diagnose": ("learning", "Find the recurring causes of failures. Runs no agent."),
     },
     "Use and measure": {
         "recall": ("inference", "Print the guidance for a task, to put in a prompt."),

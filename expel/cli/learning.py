@@ -1,4 +1,4 @@
-"""gather, extract, learn and `insights transfer`."""
+"""gather, extract, learn, diagnose and `insights transfer`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +9,7 @@ from expel.cli.arguments import DryRun, TaskFile, estimate_output
 from expel.cli.command import Call, Output, command
 from expel.core.reports import ExtractReport
 from expel.core.text import plural
-from expel.settings.options import EXTRACT, GATHER, LEARN, TRANSFER, VALIDATE
+from expel.settings.options import DIAGNOSE, EXTRACT, GATHER, LEARN, TRANSFER, VALIDATE
 
 app = typer.Typer()
 insights_app = typer.Typer()
@@ -73,6 +73,33 @@ def extract(call: Call, dry_run: DryRun = False) -> Output:
         return estimate_output(experience.estimate("extract"))
     report = experience.extract()
     return Output.of(report, *_advice(report))
+
+
+@command(app, "diagnose", DIAGNOSE)
+def diagnose(
+    call: Call,
+    log: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="A log of trajectories. Without it, the store's are read.")
+    ] = None,
+    apply: Annotated[
+        bool, typer.Option("--apply", help="Send the proposed fixes to review, and store the failures behind them.")
+    ] = False,
+    dry_run: DryRun = False,
+) -> Output:
+    """Find the recurring causes of failures, each with its count, examples and a proposed fix.
+
+    The insight model reads many failures and names causes. It then checks every failure against them, and the counts
+    come from that check. No agent and no evaluator is run, so the fixes are untested.
+
+    Example: `expel diagnose week.jsonl --insight-model gpt-4.1`
+    """
+    experience = call.experience(create=bool(log))
+    if dry_run:
+        return estimate_output(experience.estimate("diagnose", log or ()))
+    report = experience.diagnose(log, apply=apply)
+    sent = f"Sent {plural(report.held or 0, 'new fix', 'new fixes')} to review. See `expel insights review`."
+    advice = "The fixes are untested. To send them to review, add --apply." if report.held is None else sent
+    return Output.of(report, *[advice] * bool(report.causes and report.complete))
 
 
 @command(insights_app, "transfer", TRANSFER)

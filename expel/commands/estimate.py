@@ -23,6 +23,7 @@ from expel.factories.models import price_of
 from expel.factories.stores import Store
 from expel.factories.tasks import sample
 from expel.insights.log import InsightLog
+from expel.learners.diagnosis import most_calls
 from expel.learners.estimates import REPLY_TOKENS, Planner, Share, Sizes, of_budget, size, tokens
 from expel.learners.protocol import Learner
 from expel.learners.verified.recheck import TASKS
@@ -42,6 +43,7 @@ Command = Literal[
     "judge",
     "check-judge",
     "regrade",
+    "diagnose",
     "run",
     "voyager",
     "skillweaver",
@@ -61,6 +63,11 @@ def estimate(command: Command, tasks: Sequence[Task], settings: Settings, store:
 
 def judging(trajectories: Sequence[Trajectory], settings: Settings) -> Usage:
     return _total(_Plan(settings, ()).judging(sample(trajectories, settings)), settings)
+
+
+def diagnosing(failures: Sequence[Trajectory], successes: Sequence[Trajectory], settings: Settings) -> Usage:
+    plan, calls = _Plan(settings, ()), most_calls(list(map(size, failures)), max(map(size, successes), default=0))
+    return _total(((plan.writer, plan.sizes.calls(n, read + 2 * _WRITER_TOKENS)) for n, read in calls), settings)
 
 
 def _total(shares: Iterable[Share], settings: Settings) -> Usage:

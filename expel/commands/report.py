@@ -9,6 +9,7 @@ from expel.evidence.comparison import Comparison
 from expel.evidence.validation import Validation
 from expel.insights.effects import Audit
 from expel.insights.status import InsightStatus
+from expel.learners.diagnosis import Diagnosis
 from expel.learners.verified.recheck import Recheck
 from expel.learners.verified.reports import VerifyReport
 from expel.pool.reports import GatherReport
@@ -27,6 +28,7 @@ _KINDS: dict[str, type[Report]] = {
     "extract": ExtractReport,
     "learn": ExtractReport,
     "recheck": Recheck,
+    "diagnose": Diagnosis,
     "verify": VerifyReport,
     "eval": Comparison,
     "audit": Audit,

@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from expel.commands.diagnose import propose
 from expel.commands.release import ReleaseDiff, diff, reopened
-from expel.core.insights import Insight
+from expel.core.errors import NotFound
+from expel.core.insights import Insight, Revision
 from expel.core.releases import Made
+from expel.core.reports import Run
 from expel.factories.providers import endpoint_of
 from expel.factories.stores import Store, scope_id
 from expel.guidance.conversations import Conversations
 from expel.insights.log import InsightLog
+from expel.learners.diagnosis import Diagnosis
 from expel.settings.schema import Settings
 
 
@@ -55,6 +59,17 @@ class Serving:
     def waiting(self) -> int:
         """How many trajectories have no verdict."""
         return self._store.pool.counts()["waiting"]
+
+    def last_diagnosis(self) -> Run | None:
+        """Its `report` is that of a `Diagnosis`."""
+        return next((run for run in self._store.runs.select(command="diagnose") if run.report), None)
+
+    def propose(self, run_id: int, cause: int) -> Revision:
+        """Sends the fixes of one cause to review. A diagnosis numbers its causes from 1."""
+        for run in self._store.runs.select(command="diagnose", run_id=run_id):
+            if 0 < cause <= len(causes := Diagnosis.model_validate(run.report or {}).causes):
+                return propose(causes[cause - 1], run.origin.model if run.origin else None, self._store.pool, self._log)
+        raise NotFound(f"Run {run_id} is no diagnosis with a cause {cause}. Run `expel diagnose` again.")
 
     def releases(self) -> list[Made]:
         return self._store.releases.newest_first()

@@ -26,7 +26,19 @@ class Problem(Record):
     message: Text
 
 
-class Report(Record):
+class Derived(Record):
+    """A record with computed fields."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_its_own_json(cls, given: Any) -> Any:
+        """That also holds the computed fields."""
+        return (
+            {k: v for k, v in given.items() if k not in cls.model_computed_fields} if isinstance(given, dict) else given
+        )
+
+
+class Report(Derived):
     usage: Usage = Usage()
     """What this command paid for. Replies from the journal are not in it."""
     problems: tuple[Problem, ...] = ()
@@ -43,14 +55,6 @@ class Report(Record):
     def complete(self) -> bool:
         """If not, the finished work is saved, and the same command does the rest."""
         return not (self.problems or self.stopped)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_its_own_json(cls, given: Any) -> Any:
-        """That also holds the computed fields."""
-        return (
-            {k: v for k, v in given.items() if k not in cls.model_computed_fields} if isinstance(given, dict) else given
-        )
 
     def troubles(self) -> list[str]:
         """One line for each different error, and one for the stop."""

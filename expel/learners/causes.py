@@ -14,14 +14,14 @@ from expel.core.insights import Evidence, Insight, Trigger
 from expel.core.protocols import Prompts
 from expel.core.records import Trajectory
 from expel.core.text import estimate_tokens, one_line
-from expel.insights.proposals import Proposal, parse
+from expel.insights.proposals import Proposal, declines, parse
 from expel.learners.cases import cases
 from expel.messages.steps import firings
 
 CASE_TOKENS = 32_000
 """For the failures and successes of one call. It is halved until the model's context takes it."""
 _FEWEST_TOKENS, _LONG_CASE, _REPLY_TOKENS = 2000, 900, 2000
-_SUCCESSES, _SUCCESS_SHARE = 12, 8
+SUCCESSES, _SUCCESS_SHARE = 12, 8
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Analysis:
     """The first so many of the failures."""
     causes: Sequence[Cause] | None
     """None if the reply was unusable."""
+    declined: bool = False
+    """Whether it said in words that there is nothing to add."""
 
 
 @dataclass
@@ -62,7 +64,7 @@ class Analyst:
     ) -> Analysis:
         """Reads as many of the failures as fit. `rejected` has earlier fixes, each with why and the tasks it broke."""
         read = _fitting(failures, self.tokens)
-        shown = _fitting(successes[:_SUCCESSES], self.tokens // _SUCCESS_SHARE)
+        shown = _fitting(successes[:SUCCESSES], self.tokens // _SUCCESS_SHARE)
         texts, cut = cases(
             [_with_notes(one, [i for i, _ in listed]) for one in (*read, *shown)], self.solutions, self.tokens
         )
@@ -85,7 +87,7 @@ class Analyst:
             return await self.analyse(failures, successes, listed, rejected)
         except CutOff:
             return Analysis(read, None)
-        return Analysis(read, _causes(reply.text, read) if reply.finished else None)
+        return Analysis(read, _causes(reply.text, read) if reply.finished else None, declines(reply.text))
 
 
 def _with_notes(trial: Trajectory, listed: Sequence[Insight]) -> Trajectory:

@@ -124,10 +124,16 @@ def was_deleted(logged: Logged, pool: Pool) -> bool:
     return barred and not stored_id(logged, pool)
 
 
-def read_whole(entries: Iterable[Entry], path: Path) -> list[Trajectory]:
-    """Without storing them. A bad record is an error."""
+def read_whole(
+    entries: Iterable[Entry], path: Path, pass_score: float | None = None, pool: Pool | None = None
+) -> list[Trajectory]:
+    """Without storing them. A bad record is an error. A `pool` leaves out what it withdrew, and gives its copies."""
     rejected: list[Rejection] = []
-    trajectories = [logged.trajectory for logged in _valid(entries, LogFields(), rejected)]
+    trajectories = [
+        pool.get(stored) if pool and (stored := stored_id(logged, pool)) else logged.trajectory
+        for logged in _valid(entries, LogFields({}, pass_score), rejected)
+        if not (pool and (was_deleted(logged, pool) or pool.withdrawn_by(logged.trajectory.task)))
+    ]
     if rejected:
         raise InputError(f"{path}, line {rejected[0].line}: {rejected[0].reason}")
     return trajectories

@@ -50,6 +50,7 @@ def erase(db: Database, trajectory_ids: Sequence[str]) -> None:
             new_generation(db)
         _erase_quotes(db, {*trajectory_ids})
         _erase_rollouts(db, trajectory_ids, traces)
+        _erase_diagnoses(db, trajectory_ids)
         _forget_replies(db, traces.places)
         forget_quotes(db, trajectory_ids)
         _forget_shared_texts(db)
@@ -110,6 +111,14 @@ def _erase_rollouts(db: Database, trajectory_ids: Sequence[str], traces: _Traces
             db.query("UPDATE runs SET report = ? WHERE id = ?", json.dumps(_without_answers(report, task_ids)), run)
 
 
+def _erase_diagnoses(db: Database, trajectory_ids: Sequence[str]) -> None:
+    """Any cause, fix or reason may quote any trajectory that was read."""
+    read = f"SELECT 1 FROM json_tree(report) WHERE atom {_AMONG}"
+    db.query(
+        f"UPDATE runs SET report = NULL WHERE command = 'diagnose' AND EXISTS ({read})", json.dumps(trajectory_ids)
+    )
+
+
 def _without_answers(report: object, task_ids: set[str]) -> object:
     if isinstance(report, dict):
         hidden = ("answers",) if str(report.get("id")) in task_ids else ()
@@ -121,7 +130,7 @@ def _forget_replies(db: Database, places: set[object]) -> None:
     """The rows stay, empty, so that the spending still adds up."""
     for row, stored in db.query("SELECT rowid, place FROM journal WHERE place != ''"):
         place = json.loads(stored)
-        if place[:1] in (["run"], ["learn"]) or not places.isdisjoint([*place, *pairwise(place)]):
+        if place[:1] in (["run"], ["learn"], ["diagnose"]) or not places.isdisjoint([*place, *pairwise(place)]):
             db.query("UPDATE journal SET key = '', place = '', result = '' WHERE rowid = ?", row)
 
 
