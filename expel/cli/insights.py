@@ -267,7 +267,8 @@ def _remarks(insight: InsightStatus) -> list[Text]:
     effect = insight.effect
     measured = [plain(effect, "dim" if effect.stale else COLOURS[effect.verdict])] if effect else []
     warnings = [*insight.flags, *(["left out of prompts"] if insight.left_out else [])]
-    tried = [plain(insight.evidence, "dim")] if insight.evidence else []
+    tried = [plain(f"{insight.evidence}, for {plural(insight.tokens, 'token')}", "dim")] if insight.evidence else []
+    tried += [plain(mistakes, "dim")] if insight.evidence and (mistakes := insight.evidence.mistakes) else []
     return tried + measured + [plain(warning, "yellow") for warning in warnings]
 
 
