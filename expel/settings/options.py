@@ -175,7 +175,7 @@ SOLVE = takes(VOYAGER, SKILLWEAVER, but=["alternate", "insight_model", "retire_a
 EVOSKILL = _ONCE | takes(
     _CALLING, schema.Skills, "insight_model", "embedder", "skill_count", "skill_tokens", "metric", but=["alternate"]
 )
-BACKGROUND = EXTRACT | takes("learn_every", "learner")
+BACKGROUND = EXTRACT | takes("learn_every") | _with("--learn-every", lambda s: s.learn_every, "learner")
 SERVE = _with("--learn-every", lambda s: s.learn_every, BACKGROUND) | RECALL | takes("learn_every", "redact")
 PAGES = SERVE | takes("model", "share_examples")
 """The commands that the pages suggest name the model."""
