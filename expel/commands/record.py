@@ -35,11 +35,12 @@ def record(
 
 
 def give_verdict(trajectory_id: str, verdict: Verdict, pool: Pool, log: InsightLog) -> Trajectory:
-    """A verdict that agrees with the stored one keeps its feedback, unless it brings its own."""
+    """A verdict that agrees with the stored one keeps its feedback and its score, unless it brings its own."""
     with log.stored.transaction():
         stored = pool.get(trajectory_id)
-        if stored.verdict and stored.success == verdict.success and not verdict.feedback:
-            verdict = verdict.replace(feedback=stored.verdict.feedback)
+        if stored.verdict and stored.success == verdict.success:
+            score = verdict.score if "score" in verdict.model_fields_set else stored.score
+            verdict = verdict.replace(score=score, feedback=verdict.feedback or stored.verdict.feedback)
         note = f"The verdict on {stored.id[:8]} was corrected."
         recording.change_verdict(stored.replace(verdict=verdict, decided=now()), pool, log, note)
         return pool.get(stored.id)

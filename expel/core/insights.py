@@ -136,6 +136,8 @@ class Operation(Lesson):
     """Why the operation waits for a person."""
     settles: str | None = None
     """The id of the held change that this approves or rejects."""
+    refused: bool = only_if_given(False)
+    """Whether a person rejected it, which vetoes its text."""
     evidence: Evidence | None = None
     """If the verified learner tried it."""
 
@@ -193,6 +195,8 @@ class Change(Record):
     """The insight as it was when the model wrote."""
     model: str | None
     trajectories: tuple[str, ...]
+    stale: str = only_if_given("")
+    """Why the list as it stands cannot take it."""
 
 
 class Difference(Record):

@@ -61,6 +61,11 @@ class Insights:
         """The list, each insight with its evidence, its measured effect and its flags."""
         return statuses(self._log.state(), self._pool, self._runs, self._tokens)
 
+    def status(self, insight_id: str) -> InsightStatus:
+        """One insight as `overview` gives it, also if it has left the list."""
+        wanted = [self.get(insight_id, removed=True)]
+        return statuses(self._log.state(), self._pool, self._runs, self._tokens, wanted)[0]
+
     def firing(self, insight_id: str) -> Firing | None:
         """How often its trigger fires on the stored trajectories, and where. None if it has no trigger."""
         insight = self.get(insight_id, removed=True)
@@ -68,7 +73,11 @@ class Insights:
 
     def rejected(self) -> list[RejectedCandidate]:
         """The verified learner's candidates that were turned down, each with the reason, oldest first."""
-        return rejected_candidates(self.history(), self._pool)
+        return rejected_candidates(self._log.state(), self._pool)
+
+    def admit(self, version: int) -> Revision:
+        """Takes the rejected candidate of this version anyway, with its evidence."""
+        return review.admit(self._log, version)
 
     def history(self, insight_id: str | None = None, *, after: int = 0, limit: int = -1) -> list[Revision]:
         """Every operation, rejected and held ones too, oldest first. With an id, those on one insight.
@@ -114,7 +123,7 @@ class Insights:
         return self._change(insight_id, "DOWNVOTE", -1)
 
     def remove(self, insight_id: str) -> Insight:
-        """No model can bring it back. A person can, with `undo`, `rollback` or `add`."""
+        """No model can bring it back. A person can, with `restore`, `undo`, `rollback` or `add`."""
         with self._log.stored.transaction():
             return self._change(insight_id, "DELETE", -self.get(insight_id).count)
 
@@ -157,9 +166,14 @@ class Insights:
         """Takes back one revision, by default the last that changed anything, and keeps those after it."""
         return versions.undo(self._log, version)
 
+    def restore(self, insight_id: str) -> Insight:
+        """Brings back one insight that has left the list, with its count and in its place."""
+        versions.bring_back(self._log, insight_id)
+        return self.get(insight_id)
+
     def waiting(self) -> list[Change]:
         """The model's changes that are held for review, oldest first."""
-        return self._log.state().waiting
+        return review.waiting(self._log.state())
 
     def approve(self, *change_ids: str) -> list[Revision]:
         """A change that no longer fits the list is logged as rejected, with the reason."""

@@ -11,6 +11,8 @@ from expel.insights.state import State
 
 _REMEMBERED = 256
 """Versions, for the conversations that began under them."""
+_STRIDE = 200
+"""A state is kept for every so many versions, so that an old one is quickly folded again."""
 
 
 class InsightLog:
@@ -18,6 +20,7 @@ class InsightLog:
         self.stored = stored
         self._folded: tuple[State, list[Revision]] = (State(), [])
         self._recent: OrderedDict[int, State] = OrderedDict()
+        self._milestones = {0: State()}
 
     def state(self) -> State:
         """As it stands now, with whatever other processes wrote."""
@@ -26,7 +29,7 @@ class InsightLog:
         if revisions[: len(last)] != last:  # It was folded inside a transaction that then failed.
             state, last, revisions = State(), [], self.stored.revisions()
             self._recent.clear()
-        state = reduce(State.after, revisions[len(last) :], state)
+        state = reduce(self._after, revisions[len(last) :], state)
         self._folded = (state, revisions[-1:])
         return self._remember(state)
 
@@ -41,17 +44,29 @@ class InsightLog:
             raise InputError(
                 f"The list has no version {version}; the newest is {latest.version}. See `expel insights history`."
             )
+        start = self._milestones[version - version % _STRIDE]
         return self._recent.get(version) or self._remember(
-            reduce(State.after, self.stored.revisions(limit=version), State())
+            reduce(State.after, self.stored.revisions(start.version, version - start.version), start)
         )
 
     def revise(self, decide: Callable[[State], Sequence[Operation]], **origin: object) -> Revision:
-        """Logs one revision. Nobody else can write between the decision and the log."""
+        """Logs one revision. Nobody else can write between the decision and the log.
+
+        One that says nothing at all is not logged, and has the version at which the list stays.
+        """
         with self.stored.transaction():
             state = self.state()
             revision = Revision.model_validate({"version": state.version + 1, "operations": decide(state), **origin})
+            reorders = revision.order and revision.order != tuple(insight.id for insight in state.insights)
+            if not (revision.operations or reorders or revision.undoes or revision.step):
+                return revision.replace(version=state.version)
             self.stored.append(revision)
         return revision
+
+    def _after(self, state: State, revision: Revision) -> State:
+        if (state := state.after(revision)).version % _STRIDE == 0:
+            self._milestones[state.version] = state
+        return state
 
     def _remember(self, state: State) -> State:
         self._recent[state.version] = state

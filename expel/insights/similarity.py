@@ -47,6 +47,13 @@ _CODE = re.compile(r"`[^`]+`|(?<!\w)[-%]+[A-Za-z]\w*|\b[a-z]+[A-Z]\w*")
 _BEFORE_A_VERB = ("before", "after", "while", "not")
 _OPENING = re.compile(r"\s*(first\b|(?:when|unless|before|after|while|since|for|to|in|on)\b[^,.;]*(?=,)),?([^.;]+)")
 _CONDITION = re.compile(r"(?i)(?:when|if) (.+), \S")
+_ANSWER = re.compile(
+    r"""\b(?: (?:answer|reply|respond|say|output|return|choose|pick|select|label|category) (?:\ with|\ is|\ it)? :?
+    | (?:route|send|assign|forward|escalate|transfer|label|classify|categori[sz]e|tag|mark|file|treat) \b [^,.;]{0,40}?
+      \b(?:to|as|under) )
+    \ + ( [^\s,.;]+ (?:\ +[^\s,.;]+){0,2}? ) (?<!ly) (?= \ +(?:when|for|unless|because)\b | \ *(?:[,.;](?:\s|$)|$) )""",
+    re.VERBOSE,
+)
 _FRAMING = "request task question message ticket user customer about asks reports describes mentions issue problem"
 _NEGATION = re.compile(r"not|no|avoid|without|instead|stop|nicht|nie|keine?n?|nunca|ne|[不别勿]")
 _CLAUSE_END = re.compile(r"[,.;:](?:\s|$)|[\uff0c\u3002\uff1b]|\b(?:but|so|because)\b")
@@ -98,7 +105,12 @@ def relation(one: str, other: str) -> Relation | None:
     if (negated and len(shared) >= 0.7 * smaller and not own_figures) or _other_value(a, b) or _reversed(a, b):
         return "conflict"
     alike = len(shared) >= 0.6 * larger and len(shared) >= 0.7 * smaller
-    return "duplicate" if alike and not negated and not _other_topics(one, other) else None
+    if negated or _other_topics(one, other):
+        return None
+    if all(answers := [_answer(one), _answer(other)]) and not (answers[0] <= answers[1] or answers[1] <= answers[0]):
+        own, others = first.keys() - answers[0], second.keys() - answers[1]
+        return "conflict" if len(own & others) >= 0.75 * max(len(own), len(others)) else None
+    return "duplicate" if alike else None
 
 
 def content_words(text: str) -> set[str]:
@@ -161,6 +173,15 @@ def _stem(word: str) -> str:
 
 def _is_figure(word: str) -> bool:
     return any(map(str.isdigit, word)) or word in ("two", "thre", "four", "fiv", "ten")
+
+
+def _answer(text: str) -> set[str]:
+    """The words of the answer that a rule prescribes, as in "When X, answer Y" or "Send X to Y"."""
+    return {
+        word.strip("\"'`")
+        for found in _ANSWER.findall(_plain(text))[-1:]
+        for word in content_words(found.strip("\"'`"))
+    }
 
 
 def _other_topics(one: str, other: str) -> bool:

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from itertools import count
 from typing import TypeVar
 
 from expel.core.insights import WORDING, Change, Evidence, Insight, Lesson, Operation, Revision
 from expel.insights.similarity import same
-
-REFUSED = "a person rejected it"
 
 _Key = TypeVar("_Key")
 
@@ -30,6 +29,8 @@ class State:
     added: int = 0
     worded: Mapping[str, int] = field(default_factory=dict)
     """For each id, the version that last set its text."""
+    wordings: Mapping[str, Sequence[tuple[datetime, Lesson]]] = field(default_factory=dict)
+    """For each id, all that it has said, and since when."""
     changes: Sequence[Change] = ()
     resolved: Mapping[str, int] = field(default_factory=dict)
     vetoes: Mapping[Veto, int] = field(default_factory=dict)
@@ -39,6 +40,8 @@ class State:
     """Pairs of texts that a person found fine together."""
     verified: Sequence[Operation] = ()
     """Every operation that the verified learner tried on tasks, whatever came of it."""
+    turned_down: Sequence[Revision] = ()
+    """The verified learner's candidates that it rejected."""
     flagged: Mapping[str, int] = field(default_factory=dict)
     """The ids of the insights that rest on withdrawn answers, until a person upvotes, edits or pins them."""
     suspended: Mapping[str, int] = field(default_factory=dict)
@@ -50,8 +53,16 @@ class State:
 
     def evidence(self, insight: Insight) -> Evidence | None:
         """For its present text, trigger and part."""
-        wordings = (o for o in reversed(self.verified) if o.verb in WORDING and not (o.rejected or o.held))
-        return next((o.evidence for o in wordings if o.insight == insight.id and o.lesson == insight.lesson), None)
+        return next((o.evidence for o in self.tested(insight.id) if o.lesson == insight.lesson), None)
+
+    def tested(self, insight_id: str) -> Iterator[Operation]:
+        """Its wordings that came with evidence, newest first."""
+        own = (o for o in reversed(self.verified) if o.insight == insight_id)
+        return (o for o in own if o.verb in WORDING and not (o.rejected or o.held))
+
+    def said(self, insight_id: str, when: datetime) -> Lesson | None:
+        """What an insight said at that time. None if it did not exist yet."""
+        return next((lesson for since, lesson in reversed(self.wordings.get(insight_id, ())) if since <= when), None)
 
     def learner_owns(self, insight: Insight) -> bool:
         """Whether the verified learner tested it, and no person has taken it over by pinning or rewording it."""
@@ -81,9 +92,9 @@ class State:
     def after(self, revision: Revision) -> "State":
         applied, insights = revision.applied, fold(self.insights, revision)
         new = (o for o in applied if o.verb == "ADD" or (o.verb in WORDING and not self._says(o)))
-        reworded = [str(operation.insight) for operation in new]
+        reworded = {str(o.insight): (*self.wordings.get(str(o.insight), ()), (revision.created, o.lesson)) for o in new}
         merges = [(self._text(o.other), str(o.insight)) for o in applied if o.verb == "MERGE"]
-        refused = [Veto(o.text, None) for o in revision.operations if o.rejected == REFUSED and o.verb in WORDING]
+        refused = [Veto(o.text, None) for o in revision.operations if o.refused and o.verb in WORDING]
         pairs = [self._texts(operation) for operation in applied if operation.verb == "DISMISS"]
         tried = [operation for operation in revision.operations if operation.evidence]
         checked = {o.insight for o in applied if revision.source == "person" and o.verb in ("UPVOTE", "EDIT", "PIN")}
@@ -100,12 +111,14 @@ class State:
             insights=insights,
             added=self.added + sum(operation.verb == "ADD" for operation in applied),
             worded={**self.worded, **dict.fromkeys(reworded, revision.version)} if reworded else self.worded,
+            wordings={**self.wordings, **reworded} if reworded else self.wordings,
             changes=(*self.changes, *self._held(revision)) if revision.held else self.changes,
             resolved=_decided(self.resolved, [o.settles for o in revision.operations if o.settles], revision),
             vetoes={**_decided(self.vetoes, refused, revision), **dict.fromkeys(self._removed(revision, insights), 0)},
             aliases=_decided(self.aliases, merges, revision),
             dismissed=_decided(self.dismissed, pairs, revision),
             verified=(*self.verified, *tried) if tried else self.verified,
+            turned_down=(*self.turned_down, revision) if revision.tested and revision.rejected else self.turned_down,
             flagged=marked(self.flagged, "FLAG"),
             suspended=marked(self.suspended, "SUSPEND"),
         )

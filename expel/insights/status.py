@@ -1,16 +1,17 @@
 """What a person should know about the insights: their flags, their measured effects, and which are left out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 from expel.core.guidance import within_budget
-from expel.core.insights import Evidence, Insight, Mistakes, Revision, Verb
+from expel.core.insights import WORDING, Evidence, Insight, Lesson, Mistakes, Operation, Verb
 from expel.core.protocols import Pool, RunLog
-from expel.core.records import Record
+from expel.core.records import Record, only_if_given
 from expel.core.text import estimate_tokens, plural
 from expel.insights.effects import Effect, stored_effects
-from expel.insights.similarity import Relation, related_pairs
+from expel.insights.similarity import Relation, content_words, related_pairs
 from expel.insights.state import State
+from expel.insights.votes import DUPLICATE, duplicate_of
 from expel.insights.withdrawals import SUSPENDED, WITHDRAWN
 
 _FLAGGED_AS = {"conflict": "likely conflict with", "duplicate": "likely duplicate of"}
@@ -63,6 +64,12 @@ class EvidenceReport(Record):
         return f"fixed {self.fixed} and broke {self.broken} of {plural(self.tried, 'training task')}"
 
 
+class EarlierEvidence(Lesson):
+    """How an earlier wording of an insight did."""
+
+    evidence: EvidenceReport
+
+
 class RejectedCandidate(Record):
     """A change that the verified learner wrote and turned down."""
 
@@ -71,10 +78,16 @@ class RejectedCandidate(Record):
     text: str
     reason: str
     evidence: EvidenceReport | None
+    about: Insight | None = None
+    """The insight on the list that it would change, or that already says the same."""
+    admissible: bool = False
+    """Whether it is a wording that `admit` can still take."""
 
 
 class InsightStatus(Insight):
     evidence: EvidenceReport | None
+    earlier: EarlierEvidence | None = only_if_given(None)
+    """Only if the present wording has no evidence."""
     effect: Effect | None
     tokens: int
     """What it adds to a prompt."""
@@ -82,10 +95,14 @@ class InsightStatus(Insight):
     """Whether the token budget keeps it out of prompts."""
     suspended: bool
     """Whether it is kept out of guidance until a person confirms it, because all its sources were withdrawn."""
+    doubted: bool = only_if_given(False)
+    """Whether any of its sources was withdrawn since a person last confirmed it."""
     flags: tuple[str, ...]
 
 
-def statuses(state: State, pool: Pool, runs: RunLog, insight_tokens: int) -> list[InsightStatus]:
+def statuses(
+    state: State, pool: Pool, runs: RunLog, insight_tokens: int, only: Sequence[Insight] | None = None
+) -> list[InsightStatus]:
     effects, left_out = stored_effects(runs, state.insights), {*within_budget(state.served(), insight_tokens).left_out}
     doubts = {WITHDRAWN: {*state.flagged, *state.suspended}, SUSPENDED: state.suspended}
     notes = {insight.id: [words for words, ids in doubts.items() if insight.id in ids] for insight in state.insights}
@@ -96,17 +113,19 @@ def statuses(state: State, pool: Pool, runs: RunLog, insight_tokens: int) -> lis
         InsightStatus(
             **dict(i),
             evidence=EvidenceReport.of(state.evidence(i), pool),
+            earlier=_earlier(i, state, pool),
             effect=effects.get(i.id),
             tokens=estimate_tokens(i.text),
             left_out=i in left_out,
             suspended=i.id in state.suspended,
-            flags=tuple(notes[i.id]),
+            doubted=i.id in doubts[WITHDRAWN],
+            flags=tuple(notes.get(i.id, ())),
         )
-        for i in state.insights
+        for i in (state.insights if only is None else only)
     ]
 
 
-def rejected_candidates(revisions: Iterable[Revision], pool: Pool) -> list[RejectedCandidate]:
+def rejected_candidates(state: State, pool: Pool) -> list[RejectedCandidate]:
     return [
         RejectedCandidate(
             version=r.version,
@@ -114,9 +133,12 @@ def rejected_candidates(revisions: Iterable[Revision], pool: Pool) -> list[Rejec
             text=o.described,
             reason=str(o.rejected),
             evidence=EvidenceReport.of(o.evidence, pool),
+            about=(about := _about(o, state)),
+            admissible=o.verb in WORDING
+            and bool(o.text and (o.verb == "ADD" or about))
+            and not duplicate_of(o, state.insights),
         )
-        for r in revisions
-        if r.tested
+        for r in state.turned_down
         for o in r.rejected
     ]
 
@@ -131,3 +153,18 @@ def flags(state: State) -> list[Flag]:
         and listed[first].is_due_like(listed[second])
     ]
     return sorted(found, key=lambda flag: flag.kind)
+
+
+def _earlier(insight: Insight, state: State, pool: Pool) -> EarlierEvidence | None:
+    tested = None if state.evidence(insight) else next(state.tested(insight.id), None)
+    report = EvidenceReport.of(tested.evidence, pool) if tested else None
+    return EarlierEvidence(**dict(tested.lesson), evidence=report) if tested and report else None
+
+
+def _about(operation: Operation, state: State) -> Insight | None:
+    """Where the log does not name the insight that a candidate repeats, it is the one with the most words in common."""
+    if operation.insight or operation.rejected != DUPLICATE:
+        return state.find(operation.insight) or duplicate_of(operation, state.insights)
+    own = content_words(operation.text)
+    overlaps = {i: len(own & (words := content_words(i.text))) / len(own | words | {""}) for i in state.insights}
+    return max(overlaps, key=overlaps.__getitem__, default=None)

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from expel.core.errors import InputError, StaleError
 from expel.core.insights import Difference, Insight, Operation, Revision
 from expel.insights.log import InsightLog
+from expel.insights.provenance import unknown
+from expel.insights.state import State
 from expel.insights.votes import duplicate_of
 
 
@@ -14,10 +16,12 @@ def differences(before: Sequence[Insight], after: Sequence[Insight]) -> list[Dif
     return [Difference(id=n, before=old.get(n), after=new.get(n)) for n in new | old if old.get(n) != new.get(n)]
 
 
-def restore(log: InsightLog, wanted: Sequence[Insight], note: str, **origin: object) -> Revision:
+def restore(
+    log: InsightLog, wanted: Sequence[Insight], note: str, marks: Sequence[Operation] = (), **origin: object
+) -> Revision:
     """Makes `wanted` the list, with its ids, counts, pins and order."""
     return log.revise(
-        lambda state: [o for difference in differences(state.insights, wanted) for o in _operations(difference)],
+        lambda state: [*(o for one in differences(state.insights, wanted) for o in _operations(one)), *marks],
         **{"source": "rollback", "note": note, "order": [insight.id for insight in wanted], **origin},
     )
 
@@ -43,9 +47,25 @@ def undo(log: InsightLog, version: int | None) -> Revision:
             raise StaleError(f"Insight {double.id} now has the text that would come back. Remove or merge it first.")
         # What a person takes back of a model's work is vetoed, like any removal of theirs.
         source = "person" if revision.source in ("model", "file") else "rollback"
-        return restore(
-            log, _mixed(before, current, touched), f"Undid version {version}.", undoes=version, source=source
-        )
+        wanted, marks = _mixed(before, current, touched), _lifted(log.at(version - 1), log.at(version))
+        marks = [mark for mark in marks if not revision.undoes and mark.insight in touched]
+        return restore(log, wanted, f"Undid version {version}.", marks, undoes=version, source=source)
+
+
+def bring_back(log: InsightLog, insight_id: str) -> Revision:
+    """Puts one insight back as it was just before it left, whatever else happened in that revision."""
+    with log.stored.transaction():
+        if log.state().find(insight_id):
+            raise StaleError(f"Insight {insight_id} is already back on the list.")
+        lowered = [
+            r for r in log.stored.about(insight_id) for o in r.applied if o.insight == insight_id and o.delta < 0
+        ]
+        if not lowered:
+            raise unknown(insight_id)
+        before, current = log.at(lowered[-1].version - 1).insights, log.current()
+        if double := next(filter(None, (duplicate_of(i, current) for i in before if i.id == insight_id)), None):
+            raise StaleError(f"Insight {double.id} now has the text that would come back. Remove it first.")
+        return restore(log, _mixed(before, current, {insight_id}), f"Brought back {insight_id}.")
 
 
 def without_the_model(log: InsightLog, since: int) -> list[Insight]:
@@ -72,7 +92,21 @@ def _mixed(before: Sequence[Insight], current: Sequence[Insight], reverted: Coll
     back = [insight for insight in before if insight.id in reverted and not duplicate_of(insight, kept)]
     if set(kept + back) == set(before):
         return list(before)
-    return sorted(kept + back, key=lambda insight: (not insight.pinned, -insight.count))
+    for insight in back:
+        ahead = {other.id for other in before[: before.index(insight)]}
+        behind = (n for n, other in enumerate(kept) if _rank(other) == _rank(insight) and other.id not in ahead)
+        kept.insert(next(behind, len(kept)), insight)
+    return sorted(kept, key=_rank)
+
+
+def _rank(insight: Insight) -> tuple[bool, int]:
+    return not insight.pinned, -insight.count
+
+
+def _lifted(before: State, after: State) -> list[Operation]:
+    """The flags and suspensions that a person's confirmation ended."""
+    flags = [Operation(verb="FLAG", insight=name) for name in before.flagged if name not in after.flagged]
+    return flags + [Operation(verb="SUSPEND", insight=n) for n in before.suspended if n not in after.suspended]
 
 
 def _operations(difference: Difference) -> Iterator[Operation]:

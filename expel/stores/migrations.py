@@ -179,6 +179,8 @@ MIGRATIONS: tuple[str, ...] = (
     DELETE FROM vectors
     WHERE task IN (SELECT task FROM trajectories WHERE success GROUP BY task HAVING min(unapproved));
     UPDATE revisions SET record = replace(record, '"verb":"FLAG"', '"verb":"SUSPEND"') WHERE instr(record, '"FLAG"');
+    UPDATE revisions SET record = json_set(record, '$.operations[0].refused', json('true'))
+    WHERE json_extract(record, '$.operations[0].rejected') = 'a person rejected it';
 
     UPDATE skills SET record = json_set(record, '$.provisional', json('true'))
     WHERE json_extract(record, '$.note') LIKE '%It was chosen while errors left some tasks pending.';

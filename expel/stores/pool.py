@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from expel.core import standing
 from expel.core.errors import NotFound
@@ -191,38 +192,26 @@ class SqlPool:
         return list(map(self._loaded, records))
 
     def select(
-        self,
-        *,
-        success: bool | None = None,
-        task_id: str | None = None,
-        containing: str | None = None,
-        waiting: bool = False,
-        excluded: bool = False,
-        unapproved: bool = False,
-        recorded: bool | None = None,
-        before: datetime | None = None,
-        newest_first: bool = False,
-        offset: int = 0,
-        limit: int | None = None,
+        self, *, newest_first: bool = False, offset: int = 0, limit: int | None = None, **filters: Any
     ) -> list[Trajectory]:
-        filters: dict[str, object] = {
-            "success = ?": success,
-            "(success IS NULL) = ?": waiting or None,
-            "tasks.id = ?": task_id,
-            "retired = ?": "excluded" if excluded else None,
-            "unapproved AND success AND (retired IS NULL) = ?": unapproved or None,
-            """(instr(record, '"recorded":true') > 0) = ?""": recorded,
-            "created < julianday(?)": before and before.isoformat(),
-        }
-        given = [(clause, [value]) for clause, value in filters.items() if value is not None]
-        given += map(self._holding, search.terms(well_formed(containing or "")))
-        clauses, values = [clause for clause, _ in given], [value for _, listed in given for value in listed]
+        where, values = self._where(**filters)
         order = "ORDER BY trajectories.position DESC" if newest_first else _IN_ORDER
-        tables = "trajectories" if newest_first and task_id is None else _WITH_TASKS
-        page = f"SELECT trajectories.position FROM {tables} WHERE {' AND '.join(clauses) or 1} {order} LIMIT ? OFFSET ?"
+        tables = "trajectories" if newest_first and filters.get("task_id") is None else _WITH_TASKS
+        page = f"SELECT trajectories.position FROM {tables} WHERE {where} {order} LIMIT ? OFFSET ?"
         return self._read(
             f"WHERE trajectories.position IN ({page}) {order}", *values, -1 if limit is None else limit, offset
         )
+
+    def newest(self, limit: int, **filters: Any) -> list[str]:
+        """The ids of what `select` would give, newest first. No record is read."""
+        where, values = self._where(**filters)
+        return self.db.column(
+            f"SELECT id FROM trajectories WHERE {where} ORDER BY position DESC LIMIT ?", *values, limit
+        )
+
+    def shared_texts_holding(self, term: str) -> list[str]:
+        """A long system prompt, or list of tools, is stored apart, and is searched once."""
+        return self.db.column("SELECT id FROM shared_texts WHERE instr(folded(text), ?) LIMIT 100", term)
 
     def graded_otherwise(self, task: Task, grader: str, *, unknown_too: bool) -> list[tuple[str, Trajectory]]:
         """Formats 4 and 5 named a grader in another way. A verdict of theirs is taken to be of the next one used."""
@@ -336,7 +325,30 @@ class SqlPool:
     def _loaded(self, record: str) -> Trajectory:
         return Trajectory.model_validate_json(self.db.unpacked(record))
 
-    def _holding(self, term: str) -> tuple[str, list[object]]:
-        """A long system prompt is stored apart, and is searched once."""
-        shared = self.db.column("SELECT id FROM shared_texts WHERE instr(folded(text), ?) LIMIT 100", term)
-        return (f"({_HOLDS} OR {_BRIEFED_BY})", [term, json.dumps(shared)]) if shared else (_HOLDS, [term])
+    def _where(
+        self,
+        *,
+        success: bool | None = None,
+        task_id: str | None = None,
+        containing: str | None = None,
+        in_shared_texts: bool = True,
+        waiting: bool = False,
+        excluded: bool = False,
+        unapproved: bool = False,
+        recorded: bool | None = None,
+        before: datetime | None = None,
+    ) -> tuple[str, list[object]]:
+        filters: dict[str, object] = {
+            "success = ?": success,
+            "(success IS NULL) = ?": waiting or None,
+            "tasks.id = ?": task_id,
+            "retired = ?": "excluded" if excluded else None,
+            "unapproved AND success AND (retired IS NULL) = ?": unapproved or None,
+            """(instr(record, '"recorded":true') > 0) = ?""": recorded,
+            "created < julianday(?)": before and before.isoformat(),
+        }
+        given = [(clause, [value]) for clause, value in filters.items() if value is not None]
+        for term in search.terms(well_formed(containing or "")):
+            shared = in_shared_texts and self.shared_texts_holding(term)
+            given.append((f"({_HOLDS} OR {_BRIEFED_BY})", [term, json.dumps(shared)]) if shared else (_HOLDS, [term]))
+        return " AND ".join(clause for clause, _ in given) or "1", [value for _, listed in given for value in listed]
