@@ -106,7 +106,8 @@ def _field(about: str) -> Any:
 def import_log(
     call: Call,
     file: Annotated[
-        Path, typer.Argument(help="A JSON Lines or JSON file, which may be gzipped, or a folder of .traj files.")
+        Path,
+        typer.Argument(help="A JSON Lines or JSON file, maybe gzipped, or a folder of transcripts or .traj files."),
     ],
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show how the file would be read, and store nothing.")
@@ -124,7 +125,8 @@ def import_log(
 
     Each record is either `{"messages": [...], "success": true}`, with messages in OpenAI's or Anthropic's format, or
     `{"question": "...", "steps": [...], "success": true}`. The command also reads plain lists of messages,
-    OpenTelemetry GenAI spans, and the logs of tau-bench, SWE-agent and mini-swe-agent.
+    OpenTelemetry GenAI spans, the logs of tau-bench, SWE-agent and mini-swe-agent, and the transcripts of Claude Code
+    and Codex.
 
     A record without `success` is stored without a verdict. Add one later with `expel trajectories judge` or `expel
     trajectories feedback`.

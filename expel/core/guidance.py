@@ -11,6 +11,7 @@ from expel.core.insights import Insight
 from expel.core.records import Given, Record, Trajectory
 from expel.core.skills import Skill
 from expel.core.text import digest, estimate_tokens, quote, some
+from expel.triggers.steps import AT_A_STEP
 
 _HEADINGS = (
     "Lessons from earlier tasks:",
@@ -21,10 +22,9 @@ _HEADINGS = (
     "Answers to this task that were already found wrong:",
 )
 _ABOVE_QUOTES = "|".join(map(re.escape, _HEADINGS[1:]))
-_AT_A_STEP = "Lessons for this step:"
-_IN_JSON = rf'(?:\\n){{0,2}}{_AT_A_STEP}(?:\\n\d+\. (?:[^"\\\n]|\\[^n])*+)+'
+_IN_JSON = rf'(?:\\n){{0,2}}{AT_A_STEP}(?:\\n\d+\. (?:[^"\\\n]|\\[^n])*+)+'
 _INJECTED = re.compile(
-    rf"(?:(?:{_HEADINGS[0]}|{_AT_A_STEP})\s*?(?:\n\d+\. .*)+|(?:{_ABOVE_QUOTES})(?:\r?\n(?:\r?\n)?>(?: .*)?)+)\s*"
+    rf"(?:(?:{_HEADINGS[0]}|{AT_A_STEP})\s*?(?:\n\d+\. .*)+|(?:{_ABOVE_QUOTES})(?:\r?\n(?:\r?\n)?>(?: .*)?)+)\s*"
     rf"|{_IN_JSON}"
 )
 
@@ -125,17 +125,13 @@ class Guidance(Record):
         }
 
 
-def step_block(texts: Sequence[str]) -> str:
-    return "\n".join([_AT_A_STEP, *(f"{number}. {text}" for number, text in enumerate(texts, 1))]) if texts else ""
-
-
 def with_note(result: str, note: str) -> str:
     return f"{result}\n\n{note}" if result and note else result or note
 
 
 def without_guidance(text: str) -> str:
     """Takes out what we gave the agent. In a log that is no new evidence, and would nest examples in examples."""
-    bare, found = _INJECTED.subn("", text) if any(one in text for one in (*_HEADINGS, _AT_A_STEP)) else (text, 0)
+    bare, found = _INJECTED.subn("", text) if any(one in text for one in (*_HEADINGS, AT_A_STEP)) else (text, 0)
     return bare.strip() if found else text
 
 

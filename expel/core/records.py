@@ -118,6 +118,9 @@ class Task(Record):
         return len(values) < 2
 
 
+Outcome = Literal["error", "rejected", "interrupted"]
+
+
 class Step(Record):
     """One turn: what the agent thought, what it did, and what came back. Steps are equal if these three are."""
 
@@ -128,6 +131,8 @@ class Step(Record):
     """In a `chat` step the action is said to the user, and the observation is the user's. A `call` is to a tool."""
     part: Text = only_if_given("")
     """The stage of a pipeline that took it."""
+    outcome: Outcome | None = only_if_given(None)
+    """From a coding agent's transcript: whether the call failed, or the user stopped it."""
 
     @property
     def finishes(self) -> bool:

@@ -20,6 +20,11 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(_SORTED.encode(parts).encode()).hexdigest()[:16]
 
 
+def scope_id(name: str) -> str:
+    """A name is data: it may hold slashes or dots, or differ from another only in its case."""
+    return hashlib.sha256(name.encode()).hexdigest()[:32]
+
+
 def one_line(text: str) -> str:
     return " ".join(text.split())
 

@@ -4,6 +4,7 @@ import os
 import re
 from functools import cache, partial
 
+from expel.core.text import scope_id as scope_id
 from expel.factories import models
 from expel.factories.providers import keys_of
 from expel.redaction.redactor import redactor
@@ -11,7 +12,6 @@ from expel.settings.schema import DEFAULT_EMBEDDER, Settings
 from expel.stores.database import Database, MemoryDatabase
 from expel.stores.index import EmbedderChoice
 from expel.stores.scopes import ScopeFolders
-from expel.stores.scopes import scope_id as scope_id
 from expel.stores.store import Store as Store
 
 _FILE = "expel.db"

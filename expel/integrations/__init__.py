@@ -1,1 +1,1 @@
-"""One line of guidance for each agent framework. Only its own module imports a framework."""
+"""Guidance for each agent framework, which only its own module imports, and the hook for coding agents."""

@@ -38,14 +38,13 @@ def connect(agent: CodingAgent, path: Path, command: str | None) -> bool:
     old = read_text(path, limits.RECORD_BYTES) if path.exists() else ""
     settings = limits.load_json(old, str(path)) if old.strip() else {}
     try:
-        hooks = {
-            event: _with(command if event in _EVENTS[agent] else None, groups)
-            for event, groups in _events(agent, settings)
-        }
+        before = settings.get("hooks", {})
+        events = [*before.keys(), *_EVENTS[agent]]
+        hooks = {name: _with(command if name in _EVENTS[agent] else None, before.get(name, [])) for name in events}
     except (AttributeError, TypeError) as error:
         raise InputError(f"{path} does not hold hooks in the form that {agent} reads. Nothing was changed.") from error
-    hooks = {event: groups for event, groups in hooks.items() if groups or settings.get("hooks", {}).get(event) == []}
-    if hooks == settings.get("hooks", {}):
+    hooks = {event: groups for event, groups in hooks.items() if groups or before.get(event) == []}
+    if hooks == before:
         return False
     settings = settings | {"hooks": hooks} if hooks else {name: settings[name] for name in settings if name != "hooks"}
     if not settings and not path.is_symlink():
@@ -60,11 +59,6 @@ def connect(agent: CodingAgent, path: Path, command: str | None) -> bool:
     with atomic_write(path) as file:
         file.write(text.replace("\r", "").replace("\n", newline).encode(errors="backslashreplace"))
     return True
-
-
-def _events(agent: CodingAgent, settings: dict[str, Any]) -> list[tuple[str, Any]]:
-    hooks = settings.get("hooks", {})
-    return [*hooks.items(), *((event, []) for event in _EVENTS[agent] if event not in hooks)]
 
 
 def _with(command: str | None, groups: list[dict[str, Any]]) -> list[dict[str, Any]]:

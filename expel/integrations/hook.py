@@ -4,7 +4,8 @@ It runs after every tool call, so it imports little, and reads only the copy of 
 saves with each change of the list. What it must remember of a conversation goes into a file of its own.
 """
 
-# ruff: noqa: PTH (pathlib takes as long to import as the rest of the work.)
+# pathlib is slow to import.
+# ruff: noqa: PTH107, PTH110, PTH111, PTH118, PTH120, PTH123
 
 import json
 import os

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from numbers import Real
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ValidationError
 
 from expel.core.errors import InputError
 from expel.core.guidance import without_guidance
-from expel.core.records import Attempt, Step, Verdict, is_plain_json
+from expel.core.records import Attempt, Outcome, Step, Verdict, is_plain_json
 from expel.core.text import one_line
 from expel.messages.chat_logs import attempt_of, briefed, opening_of
 from expel.messages.formats import Event, as_text, events, history, plain, text_of
@@ -105,6 +105,7 @@ def _from_steps(items: Sequence[Mapping[str, Any]]) -> Attempt:
             **{name: without_guidance(text_of(item.get(name))) for name in _STEP_TEXTS},
             kind=item["kind"] if item.get("kind") in ("chat", "call") else None,
             part=text_of(item.get("part")),
+            outcome=item["outcome"] if item.get("outcome") in get_args(Outcome) else None,
         )
         for item in items
     )

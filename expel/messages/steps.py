@@ -8,7 +8,7 @@ from typing import Any
 
 from expel.core.calling import call
 from expel.core.errors import InputError
-from expel.core.guidance import Delivery, Guidance, step_block, without_guidance
+from expel.core.guidance import Delivery, Guidance, without_guidance
 from expel.core.insights import Trigger
 from expel.core.records import Arrival, Attempt, Step, Task, Trajectory
 from expel.core.text import digest
@@ -17,8 +17,8 @@ from expel.messages.coercion import as_attempt, is_step
 from expel.messages.formats import Event, events, history, plain, text_of
 from expel.triggers.matcher import Episode, Matcher, Moment
 from expel.triggers.phrases import filled
+from expel.triggers.steps import AT_ONE_STEP, step_block
 
-_AT_ONE_STEP = 2
 _REPLYING = ("assistant", "thought", "call")
 
 
@@ -62,12 +62,12 @@ class Follower:
         for place, step in enumerate(latest):
             actions += bool(step.action)
             fired = read.episode.fired(moments[place], moments[:place]) if _counts(step) else ()
-            for number, values in islice((f for f in fired if _of_part(step, self._insights[f[0]].part)), _AT_ONE_STEP):
+            for number, values in islice((f for f in fired if _of_part(step, self._insights[f[0]].part)), AT_ONE_STEP):
                 text = filled(self._insights[number].text, values)
                 if not any(line.partition(". ")[2] == text for line in said.splitlines()):
                     due.setdefault(number, (text, step, actions))
         self._idle = [read]
-        chosen = sorted(due.items())[:_AT_ONE_STEP]
+        chosen = sorted(due.items())[:AT_ONE_STEP]
         if self._report:
             for number, (_, step, actions) in chosen:
                 self._report((self._insights[number].id, _result(step), actions))

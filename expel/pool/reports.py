@@ -76,6 +76,8 @@ class ImportReport(Record):
     """Those of the duplicates that were deleted from this store. They stay deleted."""
     excluded: int = 0
     """Those of the imported whose task a person withdrew. They are neither examples nor learned from."""
+    extended: int = 0
+    """Those of the duplicates on which a coding agent has worked further since they were stored."""
     tasks: int = 0
     """How many different tasks the imported belong to."""
     notes: tuple[Text, ...] = ()
@@ -91,6 +93,7 @@ class ImportReport(Record):
         counts = f"{plural(self.duplicates, 'duplicate')}, {len(self.rejected):,} rejected"
         lines += [f"{self.deleted:,} of the duplicates were deleted before, and stay deleted."] * bool(self.deleted)
         lines += [f"{self.excluded:,} are excluded, because a person withdrew their task."] * bool(self.excluded)
+        lines += [f"{self.extended:,} of the duplicates have grown, and got their new steps."] * bool(self.extended)
         verb, tasks = "Would import" if self.dry_run else "Imported", f" They belong to {plural(self.tasks, 'task')}."
         return "\n".join(
             [*lines, *self.notes, f"{verb} {self.imported:,}{waiting}; {counts}.{tasks * bool(self.tasks)}"]

@@ -1,20 +1,15 @@
 """Where a store keeps its scopes. Each is a whole store of its own, so no forgotten filter can mix two."""
 
-import hashlib
 import json
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from expel.core.text import scope_id
 from expel.io.writing import atomic_write
 
 _NAME, _DELETED = "scope.json", ".deleted"
-
-
-def scope_id(name: str) -> str:
-    """A name is data: it may hold slashes or dots, or differ from another only in its case."""
-    return hashlib.sha256(name.encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ def trajectory_of(record: object) -> Trajectory:
 
 def read_record(record: object, log_fields: LogFields) -> Logged:
     """The trajectory's id comes from its content, so that the same record is stored once."""
+    if isinstance(record, Trajectory):
+        return Logged(record, numbered=False)
     if isinstance(record, FromFile):
         try:
             return read_record(record.record, log_fields)
