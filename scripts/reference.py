@@ -14,9 +14,10 @@ from graphlib import TopologicalSorter
 from itertools import combinations
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import griffe
+from pydantic import BaseModel
 from typer.main import get_command
 
 from expel.cli import COMMANDS, application
@@ -99,7 +100,7 @@ def settings_page() -> str:
     for group in GROUPS:
         lines += [f"## {group.__name__}\n", f"{group.__doc__}\n", "| Option | Default | Meaning |", "|---|---|---|"]
         for name in _flags_of(group):
-            default, meaning = default_text(name), _cell(group.model_fields[name].description)
+            default, meaning = default_text(name), _cell(group.model_fields[name].description or "")
             lines.append(f"| `{flag(name)}` | {default and f'`{default}`'} | {meaning} |")
         lines.append("")
     return "\n".join(lines)
@@ -107,7 +108,8 @@ def settings_page() -> str:
 
 def commands_page() -> str:
     """Typer's own Markdown output would repeat every setting under every command."""
-    commands = {name: get_command(application(name)).commands[name] for panel in COMMANDS.values() for name in panel}
+    apps: dict[str, Any] = {name: get_command(application(name)) for panel in COMMANDS.values() for name in panel}
+    commands = {name: app.commands[name] for name, app in apps.items()}
     common = {option.name for option in common_options()}
     lines = [COMMANDS_OPENING, *_table([one for one in commands["init"].params if one.name in common])]
     lines += ["| Command | Purpose |", "|---|---|"]
@@ -118,7 +120,7 @@ def commands_page() -> str:
     return "\n".join(lines)
 
 
-def _section(words: list[str], command, common: set[str]) -> list[str]:
+def _section(words: list[str], command: Any, common: set[str]) -> list[str]:
     heading, about = f"{'#' * len(words)} {' '.join(words)}\n", inspect.cleandoc(command.help) + "\n"
     if hasattr(command, "commands"):
         inner = (_section([*words, name], one, common) for name, one in command.commands.items())
@@ -130,14 +132,14 @@ def _section(words: list[str], command, common: set[str]) -> list[str]:
     return [heading, f"```text\n{' '.join(usage)}\n```\n", about, *_table(own), *_links(shared)]
 
 
-def _is_setting(parameter) -> bool:
+def _is_setting(parameter: Any) -> bool:
     """A command may have an option of its own with a setting's name, as `trajectories list --limit` is."""
     field = Settings.model_fields.get(parameter.name)
     return bool(field and parameter.help.startswith(field.description))
 
 
 def _table(parameters: list) -> list[str]:
-    def row(one) -> str:
+    def row(one: Any) -> str:
         notes = [f"Default: `{one.default}`."] * (one.default not in (None, "") and not isinstance(one.default, bool))
         notes += [f"Variable: `{one.envvar}`."] * bool(one.envvar)
         kind = one.type_descriptor.annotation
@@ -147,7 +149,7 @@ def _table(parameters: list) -> list[str]:
     return ["| Argument or option | Meaning |", "|---|---|", *map(row, parameters), ""] if parameters else []
 
 
-def _spelling(parameter) -> str:
+def _spelling(parameter: Any) -> str:
     if parameter.param_type_name == "argument":
         name = parameter.metavar or parameter.name.upper()
         return name if parameter.required or name.startswith("[") else f"[{name}]"
@@ -164,7 +166,7 @@ def _links(names: list[str]) -> list[str]:
     return [f"Settings: {'; '.join(links)}.\n"] if links else []
 
 
-def _flags_of(group) -> list[str]:
+def _flags_of(group: type[BaseModel]) -> list[str]:
     return [name for name in group.model_fields if name != "api_key"]
 
 
@@ -209,7 +211,7 @@ def typed() -> str:
 
 
 def _type_of(name: str) -> str:
-    def written(kind: object) -> str:
+    def written(kind: Any) -> str:
         origin, inner = get_origin(kind), [one for one in get_args(kind) if one is not NoneType]
         if origin in (Union, UnionType):
             return " | ".join(map(written, inner)).replace("str | Callable", "_Part")
@@ -217,7 +219,8 @@ def _type_of(name: str) -> str:
             return repr(kind).removeprefix("typing.")
         if origin in (Annotated, tuple):
             return written(inner[0]) if origin is Annotated else f"Sequence[{written(inner[0])}]"
-        return {"Path": "_Path", "SecretStr": "str"}.get(kind.__name__, kind.__name__)
+        plain: str = kind.__name__
+        return {"Path": "_Path", "SecretStr": "str"}.get(plain, plain)
 
     return GIVEN_AS.get(name) or written(Settings.model_fields[name].annotation)
 

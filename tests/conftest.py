@@ -36,9 +36,13 @@ SLOW_FIXTURES = {"chromium", "cluster", "chroma"}
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A test is slow if it runs a real model, or if one of its fixtures starts a browser or a cluster."""
+    """A test is slow if it is of the whole product, runs a real model, or has a fixture start a large program."""
     for item in items:
-        if item.get_closest_marker("real_model") or SLOW_FIXTURES & {*item.fixturenames}:
+        if (
+            item.path.parent.name == "system"
+            or item.get_closest_marker("real_model")
+            or SLOW_FIXTURES & {*item.fixturenames}
+        ):
             item.add_marker("slow")
 
 

@@ -72,6 +72,7 @@ def test_without_tools_a_bare_answer_counts(reply, answer):
     assert (turn.argument if turn.finishes else None) == answer
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.sampled_from(["Action:", "Thought:", "Finish", "[", "]", "\n", "*", " ", "{", '"answer"']) | st.text())
 )
@@ -80,6 +81,7 @@ def test_any_reply_is_a_thought_an_action_or_a_problem(pieces):
         assert not (turn.tool and turn.problem)
 
 
+@pytest.mark.slow
 @given(st.from_regex(r"[A-Za-z]\w{0,8}", fullmatch=True), st.text(st.characters(exclude_characters="[]\n")))
 def test_a_well_formed_action_is_read_back(tool, argument):
     turn = parse_turn(f"Thought: Next.\nAction: {tool}[{argument}]")
@@ -142,6 +144,7 @@ def test_a_reply_cut_short_is_no_answer(experience, server):
     assert experience.run("Which?").answer is None
 
 
+@pytest.mark.slow
 def test_examples_are_chat_turns_with_the_most_similar_last(experience, server):
     experience.record("The wifi keeps dropping", "network", success=True)
     experience.record("I was billed twice", "billing", success=True)

@@ -301,6 +301,7 @@ def with_langgraph(server, tools):
     return create_agent(model, list(tools)).ainvoke({"messages": [{"role": "user", "content": TASK}]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", [with_openai_agents, with_langgraph])
 @pytest.mark.parametrize("awaited", [False, True])
 def test_a_frameworks_history_adds_its_thoughts_and_other_calls(experience, server, door, add, framework, awaited):
@@ -342,6 +343,7 @@ def test_an_agent_of_two_arguments_gets_no_tools(experience, door, caplog):
         experience.run(TASK, agent=lambda task, guidance, kit: "")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on the PATH")
 def test_on_a_website(experience, site, add):
     add(SKILLS)

@@ -51,6 +51,7 @@ def blocks(task, guidance):
     return "Done."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", [sleeps, blocks])
 def test_a_slow_attempt_is_an_error_that_names_its_task(experience, agent):
     tasks = [{"id": f"t{n}", "instruction": text, "expected": "Done."} for n, text in enumerate(TASKS)]

@@ -29,6 +29,7 @@ def holds(actual, **expected):
     return {name: actual[name] for name in expected} == expected
 
 
+@pytest.mark.slow
 def test_learn_then_eval(cli, learned, jsonl):
     assert holds(learned["gather"], tasks=4, solved=4, errors=0, solved_by_trial=[0, 4, 4, 4], calls=12, complete=True)
     assert holds(
@@ -65,6 +66,7 @@ def test_recall_and_run(cli, learned):
     assert holds(result, answer="north", insights=guidance["insights"], examples=guidance["examples"])
 
 
+@pytest.mark.slow
 def test_trajectories(cli, learned):
     listed = cli("trajectories", "list", "--json")
     assert [(t["task_id"], t["trial"], t["success"]) for t in listed[:3]] == [
@@ -80,6 +82,7 @@ def test_trajectories(cli, learned):
     assert "No trajectory has" in cli("trajectories", "show", "zzz", status=2)
 
 
+@pytest.mark.slow
 def test_insights(cli, learned):
     shown = cli("insights", "show", "i1", "--json")
     assert shown["history"][0]["trajectories"][0] in {t["id"] for t in cli("trajectories", "list", "--json")}
@@ -176,6 +179,7 @@ def test_init_writes_files_that_work_and_overwrites_nothing(cli):
     assert Path("expel.toml").read_text() == "k = 1"
 
 
+@pytest.mark.slow
 def test_the_demo_on_a_users_model_under_one_budget(cli, server):
     server.script = lambda request: "ADD: Billing is popular." if role(request) == "writer" else "billing"
     options = ("demo", *MODEL, "--limit", 20, "--json")
@@ -194,6 +198,7 @@ def test_the_demo_on_a_users_model_under_one_budget(cli, server):
     )
 
 
+@pytest.mark.slow
 def test_only_the_named_command_is_built_and_a_group_still_knows_all_of_its_own(cli):
     built = get_command(application("insights", "history", "--json"))
     assert {name: list(group.commands) for name, group in built.commands.items()} == {"insights": ["history"]}
@@ -202,6 +207,7 @@ def test_only_the_named_command_is_built_and_a_group_still_knows_all_of_its_own(
     assert "There is no store" in cli("--", "insights", "list", status=2)
 
 
+@pytest.mark.slow
 def test_help_shows_only_the_options_that_a_command_uses(cli):
     assert "--max-trials" in cli("gather", "--help")
     assert "--max-trials" not in cli("recall", "--help")
@@ -214,6 +220,7 @@ def test_a_new_store_gets_a_warning_where_guidance_is_expected(cli):
     assert "no store at" in cli("run", "Hello", *MODEL, "--store", "typo")
 
 
+@pytest.mark.slow
 def test_an_edited_agent_is_evaluated_afresh_and_its_children_stay_off_stdout(train):
     def evaluate(helper):
         Path("mine.py").write_text(
@@ -227,6 +234,7 @@ def test_an_edited_agent_is_evaluated_afresh_and_its_children_stay_off_stdout(tr
     assert evaluate("'north'")["arms"]["none"]["solved"] == 4
 
 
+@pytest.mark.slow
 def test_a_pipe_gets_utf_8_whatever_its_code_page(experience):
     experience.insights.add("Answer 東京 for the capital.")
     words = [sys.executable, "-m", "expel", "recall", "Where?", "--store", "store"]

@@ -82,6 +82,7 @@ def test_retrieval_by_thought_is_redone_each_step(experience, server):
         experience.evaluate([task], arms="thought")
 
 
+@pytest.mark.slow
 def test_groups_bound_the_examples_and_are_dealt_evenly(experience, server, jsonl):
     tasks = [task | {"kind": "ab"[number < 4]} for number, task in enumerate(parcels(12))]
     fixed = jsonl("e.jsonl", [EXAMPLE | {"kind": "a"}, {"question": "And the sack?", "answer": "here", "kind": "b"}])
@@ -151,6 +152,7 @@ def test_transfer_says_what_it_lacks(experience, server, source):
     assert (server.requests, list(Path("empty").iterdir())) == ([], [])
 
 
+@pytest.mark.slow
 def test_the_reproduction_script_estimates_first_stops_at_its_limit_and_resumes(server, data):
     server.script = lambda request: {"writer": "ADD: Be brief.", "reflector": "Again."}.get(role(request), "Finish[no]")
 
@@ -169,6 +171,7 @@ def test_the_reproduction_script_estimates_first_stops_at_its_limit_and_resumes(
     assert len(server.requests) == 6 + int(done.stderr.split("Paid now: ")[1].split()[0]) == 17
 
 
+@pytest.mark.slow
 def test_the_reproduction_script_shows_the_folds_that_finished(server, data):
     batches = []
 
@@ -186,6 +189,7 @@ def test_the_reproduction_script_shows_the_folds_that_finished(server, data):
     assert "Filtered." in done.stdout
 
 
+@pytest.mark.slow
 def test_the_reproduction_script_pairs_reflection_with_plain_retries(server, data):
     def script(request):
         if role(request) == "reflector":

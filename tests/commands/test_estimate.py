@@ -45,6 +45,7 @@ def used(server):
     return spent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "options"),
     [
@@ -65,6 +66,7 @@ def test_a_run_stays_within_its_estimate(experience, used, command, options):
     assert sum(used) <= bound.tokens
 
 
+@pytest.mark.slow
 def test_stored_guidance_and_redone_tasks_are_counted(experience, used):
     experience.learn(tasks(4))
     for command, run, options in (

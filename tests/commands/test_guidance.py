@@ -14,6 +14,7 @@ from expel.server.mcp import mcp_server
 TASK = "Where do the maps go?"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recorded", [False, True])
 def test_every_way_in_gives_the_guidance_that_eval_measures(server, serve, jsonl, recorded):
     jsonl("examples.jsonl", [{"instruction": "Where do the ropes go?", "expected": "east"}])

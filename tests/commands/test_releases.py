@@ -60,6 +60,7 @@ def test_a_release_holds_no_word_that_it_does_not_show(filled, cli):
     assert b"lamps" not in Path("v2").read_bytes()
 
 
+@pytest.mark.slow
 def test_it_is_served_with_nothing_written_and_a_replaced_file_takes_over(filled, cli, server, serve, monkeypatch):
     Path("image").mkdir()
     filled.release("image/live")
@@ -77,6 +78,7 @@ def test_it_is_served_with_nothing_written_and_a_replaced_file_takes_over(filled
     assert os.listdir() == ["live"]  # noqa: PTH208
 
 
+@pytest.mark.slow
 def test_ci_refuses_a_worse_release_and_the_diff_shows_why(experience, cli, server, jsonl):
     server.script = depot
     experience.insights.add(LESSON)

@@ -41,6 +41,7 @@ def practice(*replies):
     return ["Task: Save the note milk.", act, "Action: Finish[done]", "Verdict: success", *replies]
 
 
+@pytest.mark.slow
 def test_the_browser_stays_on_the_origins_that_are_named(experience, site):
     with Site() as other:
         other.script = lambda path, query: html("<h1>Other</h1>")
@@ -62,6 +63,7 @@ def test_the_browser_stays_on_the_origins_that_are_named(experience, site):
         assert experience.skills.run("follow", {"name": "Hop"}, expect="Other", world=site.url, origins=other.url).ok
 
 
+@pytest.mark.slow
 def test_a_function_that_raises_nothing_and_does_nothing_is_not_verified(experience, server, notes):
     idle = SAVE.rpartition("\n")[0]
     test = ['Arguments: {"text": "tea"}\nGoal: Save the note tea.', "Nothing was saved.\nVerdict: failure"]
@@ -73,6 +75,7 @@ def test_a_function_that_raises_nothing_and_does_nothing_is_not_verified(experie
     assert 'heading "Saved milk"' in text_of(server.requests[3])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "violation"),
     [
@@ -93,6 +96,7 @@ def test_a_function_that_never_passes_the_checks_is_not_stored(experience, serve
     assert violation in server.requests[-1]["messages"][-1]["content"]
 
 
+@pytest.mark.slow
 def test_a_function_may_not_have_the_tasks_own_value_built_in(experience, server):
     def script(request):
         if "You turn a successful" not in request["messages"][0]["content"]:
@@ -109,6 +113,7 @@ def test_a_function_may_not_have_the_tasks_own_value_built_in(experience, server
     assert experience.skills.get("log_in").body == skill_in(LOGIN).body
 
 
+@pytest.mark.slow
 def test_each_miniwob_page_is_explored_and_tests_only_its_own_functions(experience, server):
     def script(request):
         if "You turn a successful" in text_of(request):
@@ -125,6 +130,7 @@ def test_each_miniwob_page_is_explored_and_tests_only_its_own_functions(experien
     assert not experience.skills.get("log_in").tests
 
 
+@pytest.mark.slow
 def test_the_actor_is_told_how_to_find_a_control_without_a_name(experience, server, site):
     site.script = lambda path, query: html('<input aria-label="Town"> Street <input> <button>Send</button>')
     server.play('Action: page.get_by_role("textbox", name="Street").fill("Quay")', "Action: Finish[stuck]")
@@ -135,6 +141,7 @@ def test_the_actor_is_told_how_to_find_a_control_without_a_name(experience, serv
     assert "_browse" not in missed.observation
 
 
+@pytest.mark.slow
 def test_a_stop_repeats_no_finished_work_on_the_site_and_screenshots_are_sent(experience, server, notes):
     server.play(*practice(SAVE))
     settings = {"world": notes.url, "iterations": 1, "screenshots": True}
@@ -151,6 +158,7 @@ def logs_in(request):
     return {"user": user, "password": password}
 
 
+@pytest.mark.slow
 def test_skillweaver_on_miniwob_is_judged_by_the_reward_and_eval_uses_its_skill(experience, server):
     def script(request):
         system = request["messages"][0]["content"]
@@ -179,6 +187,7 @@ def test_the_columns_that_miniwob_reads_are_not_called_unread(experience, caplog
     assert "Not read" not in caplog.text
 
 
+@pytest.mark.slow
 def test_every_page_of_the_suite_opens_and_says_what_it_wants(experience, server):
     server.play("Action: await page.goto('/')")
     tasks = experience.read_tasks(SUITE)[::3]

@@ -258,6 +258,7 @@ def test_a_command_is_always_one_line(reply):
     assert "\n" not in parse_command(reply).action
 
 
+@pytest.mark.slow
 @needs_engine
 def test_walkthroughs_win_in_both_grammars(experience, server, data):
     """The last game is the second again, rewritten as the newer downloads have it."""
@@ -290,6 +291,7 @@ def test_walkthroughs_win_in_both_grammars(experience, server, data):
     assert ("arrive at loc" in old.transcript(), sys.argv) == (False, argv)
 
 
+@pytest.mark.slow
 @needs_engine
 def test_a_dead_worker_is_an_error_and_is_replaced(experience, data):
     task = experience.read_tasks(ROOT / "tasks/alfworld.toml", data=data)[0]

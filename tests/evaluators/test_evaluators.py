@@ -140,6 +140,7 @@ def test_any_reply_gives_some_program(reply):
     assert isinstance(completed(STUB, reply), str)
 
 
+@pytest.mark.slow
 def test_feedback_never_quotes_a_hidden_test(verdict):
     settings = {"instruction": STUB, "evaluator": "tests", "sandbox": "subprocess"}
     for tests in (

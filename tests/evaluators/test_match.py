@@ -151,6 +151,7 @@ def test_a_right_answer_passes_however_it_is_presented(pieces, dressing, case, s
     assert same_answer(dressing.format(case(space.join(pieces))), " ".join(pieces))
 
 
+@pytest.mark.slow
 @given(answers, dressings, st.integers(0, 6), st.integers(0, 1), st.lists(st.sampled_from(PIECES), max_size=1))
 def test_changing_the_meaning_of_a_right_answer_makes_it_fail(pieces, dressing, place, removed, added):
     changed = [*pieces[:place], *added, *pieces[place + removed :]]

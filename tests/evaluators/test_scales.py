@@ -112,6 +112,7 @@ def test_a_pass_score_that_is_meant_for_f1_lets_nothing_else_through(experience)
         experience.gather(tasks, **ONCE, evaluator=["f1", stars], pass_score=0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("field", "named"), [("reward", ()), ("success", ()), ("passed", ()), ("stars", ("--success-field", "stars"))]
 )

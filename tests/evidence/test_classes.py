@@ -25,6 +25,7 @@ def trusting(experience):
     return experience
 
 
+@pytest.mark.slow
 def test_a_lost_class_is_named_beside_the_verdict(trusting):
     result = trusting.evaluate(PAYMENTS, agent=teller)
     fraud, fine = result.classes
@@ -35,6 +36,7 @@ def test_a_lost_class_is_named_beside_the_verdict(trusting):
     )
 
 
+@pytest.mark.slow
 def test_macro_f1_weighs_the_classes_alike(trusting):
     result = trusting.evaluate(PAYMENTS, agent=teller, metric="macro-f1", repeats=2)
     before, after = (1 / 3 + 150 / 170) / 2, 190 / 195 / 2
@@ -52,6 +54,7 @@ def test_a_class_that_falls_by_half_beyond_chance_is_lost_too(trusting):
     assert [one.name for one in trusting.evaluate(tasks, agent=agent).classes if one.lost] == ["A"]
 
 
+@pytest.mark.slow
 def test_the_text_the_json_and_the_report_show_the_classes(cli, server, jsonl):
     cli("insights", "add", "Trust people.")
     server.script = lambda r: FRAUD if re.search(r"Payment [0-4]\.", t := text_of(r)) and "Trust" not in t else "fine"
@@ -63,6 +66,7 @@ def test_the_text_the_json_and_the_report_show_the_classes(cli, server, jsonl):
     assert ([one["lost"] for one in result["classes"]], result["calls"]) == ([True, False], 0)
 
 
+@pytest.mark.slow
 def test_folds_and_validation_take_macro_f1(experience):
     options = {"agent": teller, "insight_model": lambda _: "ADD: Trust people.", "metric": "macro-f1", "max_trials": 1}
     tasks = [{**task, "expected": FRAUD if n < 25 else "fine"} for n, task in enumerate(PAYMENTS)]
@@ -81,6 +85,7 @@ def test_free_answers_have_no_classes_and_no_macro_f1(trusting, server):
     assert server.requests == []
 
 
+@pytest.mark.slow
 def test_errors_leave_a_macro_f1_open(trusting):
     def agent(task, guidance):
         return teller(task, guidance) if guidance.insights or int(task.id[1:]) % 2 else 1 / 0

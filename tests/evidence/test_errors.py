@@ -32,6 +32,7 @@ def risky(experience):
     return experience
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["success", "score"])
 def test_guidance_that_makes_the_agent_raise_hurts(risky, metric):
     result = risky.evaluate(ERRANDS, agent=CRASHING, metric=metric)
@@ -40,6 +41,7 @@ def test_guidance_that_makes_the_agent_raise_hurts(risky, metric):
     assert "Crashed." in str(result)
 
 
+@pytest.mark.slow
 def test_a_mended_agent_makes_only_the_attempts_that_raised(risky):
     mended, made = [], []
     agent = agent_that(lambda n: made.append(n) or True, lambda n: made.append(n) or n < 50 or bool(mended) or None)
@@ -55,11 +57,13 @@ def test_a_server_that_refuses_the_guided_prompts_counts_against_them(risky, ser
     assert risky.evaluate(ERRANDS[:8]).verdict == "hurts"
 
 
+@pytest.mark.slow
 def test_an_error_is_never_better_than_a_negative_score(risky):
     result = risky.evaluate(ERRANDS, agent=CRASHING, evaluator=lambda t, a: Verdict(success=False, score=-5))
     assert (result.arms["expel"].score, result.verdict) == (-5, "inconclusive")
 
 
+@pytest.mark.slow
 def test_no_verdict_stands_that_errors_without_guidance_could_overturn(risky):
     for guided, seen in ((lambda n: n >= 10, -0.5), (lambda n: True, 0)):
         result = risky.evaluate(ERRANDS, agent=agent_that(lambda n: n < 20 or None, guided), seed=int(2 * seen) + 1)
@@ -90,6 +94,7 @@ def test_an_outage_during_one_arms_turn_is_not_held_against_it(risky, lasts, tas
     assert (result.verdict, result.broken, result.tasks, result.complete) == ("inconclusive", (), tasks, complete)
 
 
+@pytest.mark.slow
 def test_folds_count_them(experience):
     result = experience.evaluate(ERRANDS, folds=2, agent=CRASHING, insight_model=writer, max_trials=1)
     assert (result.verdict, result.difference) == ("hurts", -0.5)
@@ -101,17 +106,20 @@ def test_validation_restores_the_list_that_did_not_make_the_agent_raise(experien
     assert (report.validation.kept, report.complete, list(experience.insights)) == (False, True, [])
 
 
+@pytest.mark.slow
 def test_an_audit_prunes_the_insight_that_makes_the_agent_raise(risky):
     risky.insights.add("Idle.")
     result = risky.audit(ERRANDS, agent=CRASHING, rollouts=120, prune=True)
     assert ([effect.verdict for effect in result.insights], result.pruned) == (["hurts", "inconclusive"], ("i1",))
 
 
+@pytest.mark.slow
 def test_an_audit_gives_no_verdict_that_pending_attempts_could_overturn(risky):
     result = risky.audit(ERRANDS, agent=agent_that(lambda n: n < 20 or None, lambda n: n >= 10), rollouts=120)
     assert [(effect.effect, effect.verdict) for effect in result.insights] == [(-0.5, "inconclusive")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("raising", "admitted"), [(12, 0), (0, 1)])
 def test_a_rule_that_fixes_4_tasks_and_makes_the_agent_raise_on_12_is_rejected(experience, raising, admitted):
     agent = agent_that(lambda n: n >= 4, lambda n: not 4 <= n < 4 + raising or None)
@@ -119,6 +127,7 @@ def test_a_rule_that_fixes_4_tasks_and_makes_the_agent_raise_on_12_is_rejected(e
     assert (report.complete, report.verify.admitted, len(experience.insights)) == (True, admitted, admitted)
 
 
+@pytest.mark.slow
 def test_no_rule_is_written_from_an_error(risky):
     asked = []
     agent = agent_that(lambda n: True, lambda n: n > 5 or None)

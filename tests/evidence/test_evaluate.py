@@ -20,6 +20,7 @@ def test_the_exact_test(fixed, broken, p):
     assert paired.p_value(fixed, broken) == pytest.approx(p)
 
 
+@pytest.mark.slow
 def test_the_interval_covers_the_truth_and_agrees_with_the_verdict():
     total = 12
     intervals = {(f, b): paired.interval(f, b, total) for f in range(total + 1) for b in range(total + 1 - f)}
@@ -119,6 +120,7 @@ def test_a_budget_of_nothing_gives_an_empty_comparison(experience):
     assert (comparison.verdict, comparison.interval, comparison.complete) == ("inconclusive", (-1, 1), False)
 
 
+@pytest.mark.slow
 def test_an_embedder_that_fails_midway_keeps_the_attempts_made(server):
     def embedding_or_chat(request):
         if "input" not in request:

@@ -21,6 +21,7 @@ def number(task):
     return int(task.id[1:])
 
 
+@pytest.mark.slow
 def test_repeats_are_new_samples_and_the_task_stays_the_unit(experience, server):
     experience.insights.add(LESSON)
     server.script = lambda request: depot(request) if "books" in text_of(request) else "Finish[south]"
@@ -109,6 +110,7 @@ def tattler(request):
     return f"ADD: Send north: {' '.join(sorted(set(goods)))}."
 
 
+@pytest.mark.slow
 def test_folds_keep_insights_and_examples_to_the_training_fold(experience, server):
     experience.insights.add("From the store's own list.")
     experience.record("Where does the parcel of anvils go?", "north", success=True)
@@ -131,6 +133,7 @@ def test_folds_keep_insights_and_examples_to_the_training_fold(experience, serve
     assert not list(Path("store/folds").iterdir())
 
 
+@pytest.mark.slow
 def test_a_fold_that_fails_to_learn_holds_back_no_other(experience, server):
     def writer_fails(request):
         return (
@@ -150,6 +153,7 @@ def test_a_fold_that_fails_to_learn_holds_back_no_other(experience, server):
     assert sum(role(request) == "actor" for request in server.requests[asked:]) == 3 * 2
 
 
+@pytest.mark.slow
 def test_folds_resume_without_paying_twice(server):
     server.script = tattler
     with Experience("whole", model="m", base_url=server.url) as experience:
@@ -179,6 +183,7 @@ def verdicts(experience):
     }
 
 
+@pytest.mark.slow
 def test_an_audit_finds_the_good_and_the_bad_and_goes_stale_with_the_text(mixed):
     result = mixed.audit(errands(100), agent=swayed, rollouts=800)
     assert verdicts(mixed) == {"Good.": "helps", "Bad.": "hurts", "Idle.": "inconclusive", "Moot.": "inconclusive"}
@@ -209,6 +214,7 @@ def test_each_subset_meets_its_complement_on_the_same_task(mixed):
     assert len(list(groupby(subset for _, subset in shown))) == len({tuple(subset) for _, subset in shown}) > 6
 
 
+@pytest.mark.slow
 def test_pruning_removes_for_good_but_spares_a_pin(mixed):
     mixed.insights.add("Bad too, but mine.", pinned=True)
 
@@ -221,6 +227,7 @@ def test_pruning_removes_for_good_but_spares_a_pin(mixed):
     assert "An audit pruned the list on 3 tasks" in str(mixed.evaluate(errands(6, 37), agent=agent))
 
 
+@pytest.mark.slow
 def test_an_unfinished_audit_prunes_nothing_stores_nothing_and_resumes(mixed, server, cli, jsonl):
     server.script = lambda request: f"Finish[{'no' if 'Bad.' in text_of(request) else 'yes'}]"
     words = [
@@ -240,6 +247,7 @@ def test_an_unfinished_audit_prunes_nothing_stores_nothing_and_resumes(mixed, se
     assert (second["calls"], second["pruned"], second["insights"][1]["effect"]) == (19, ["i2"], -1)
 
 
+@pytest.mark.slow
 def test_an_audit_that_is_too_small_says_so(mixed):
     mixed.audit(errands(100), agent=swayed, rollouts=800)
     result = mixed.audit(errands(3), agent=swayed, rollouts=6)
@@ -274,6 +282,7 @@ def test_validation_keeps_a_list_only_if_it_does_no_worse(experience, server, le
     assert lesson in [insight.text for insight in experience.insights]
 
 
+@pytest.mark.slow
 def test_held_back_tasks_are_never_learned_from_or_reported_as_tests(experience, server):
     server.script = teaching("Harmless.")
     experience.learn(errands(10), validate=True)

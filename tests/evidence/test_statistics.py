@@ -34,6 +34,7 @@ def test_the_tasks_that_would_settle_it_do():
     assert 0.8 <= verdict_rate(needed, 7 / 30, 3 / 30) <= 0.9
 
 
+@pytest.mark.slow
 def test_the_error_rate_and_the_power_of_an_audit():
     random = np.random.default_rng(0)
 
@@ -70,6 +71,7 @@ def test_a_graded_interval_agrees_with_its_verdict(pairs):
     assert agrees(paired.contrast(*zip(*pairs, strict=True)))
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6), st.integers(1, 5), st.floats(0, 1))
 def test_an_audits_intervals_agree_with_its_verdicts(seed, insights, noise):
     random = np.random.default_rng(seed)

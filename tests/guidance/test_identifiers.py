@@ -52,6 +52,7 @@ def test_an_ordinary_number_is_no_identifier(text):
     assert not share_an_identifier(text, text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stored", "asked", "first"),
     [("PAY-{}", "pay {}", 2000), ("pay {}", "PAY{}", 2000), ("pay {}", "pay {}", 2001), ("order {}", "#{}", 88200)],
@@ -74,6 +75,7 @@ def test_the_prefix_tells_tickets_with_one_number_apart(experience):
     assert "DOC-2041" in shown(experience, "doc 2041").splitlines()[0]
 
 
+@pytest.mark.slow
 def test_a_release_and_a_store_of_format_5_gain_their_identifiers():
     """Release 2e97065 wrote the file. Every third task is a chat, whose identifier is in the user's turn."""
     Path("old").mkdir()

@@ -65,6 +65,7 @@ def test_a_task_gives_its_shortest_success_once(experience):
     assert [example.answer for example in experience.recall(QUERY).examples] == ["short"]
 
 
+@pytest.mark.slow
 def test_the_walk_goes_on_past_any_number_of_oversized_examples(experience):
     for number in range(80):
         experience.record(f"Delivery {number} has not arrived", "x" * 500, success=True)
@@ -101,6 +102,7 @@ def test_a_lost_or_damaged_index_is_rebuilt(experience, harm):
     assert indexed() == [4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ending", "kept"), [("pass", True), ("import os; os._exit(1)", False)])
 def test_the_index_is_trusted_only_after_a_clean_exit(experience, ending, kept):
     fill(experience)
@@ -165,6 +167,7 @@ def test_a_store_keeps_its_embedder_until_it_is_reindexed(experience, server):
     assert recalled(experience, k=1) == ["The wifi keeps dropping"]
 
 
+@pytest.mark.slow
 def test_a_failed_reindex_keeps_the_old_vectors(experience):
     before = recalled(fill(experience))
     with Experience("store", embedder="./no/such/folder") as changed, pytest.raises(InputError, match="Cannot load"):
@@ -172,6 +175,7 @@ def test_a_failed_reindex_keeps_the_old_vectors(experience):
     assert (experience.status().embedder, recalled(experience)) == ("all-MiniLM-L6-v2", before)
 
 
+@pytest.mark.slow
 def test_onnx_gives_the_vectors_of_sentence_transformers():
     texts = [*SOLVED, "", "我的包裹还没到", "long words " * 400]
     reference = embedders.sentence_transformer("sentence-transformers/all-MiniLM-L6-v2")(texts)

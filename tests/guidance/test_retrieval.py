@@ -15,6 +15,7 @@ TICKETS = {
 }
 
 
+@pytest.mark.slow
 def test_a_code_finds_its_task(experience):
     codes = [f"E{number}" for number in random.Random(0).sample(range(1000, 9999), 60)]
     for code in codes:
@@ -23,6 +24,7 @@ def test_a_code_finds_its_task(experience):
     assert all(map(str.__contains__, found, codes))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "form", [RULES + " {}", RULES + "\n\nTicket: {}", "{}\n\nContext:\n" + RULES.replace(". ", "\n")]
 )

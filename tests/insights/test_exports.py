@@ -44,6 +44,7 @@ def test_every_format_reads_back(hostile, cli, name):
 PIECES = ["\\", "@", "<a", "[a](", " ", "'", "=", '"', ",", ";", "-", "x", "é", "`"]
 
 
+@pytest.mark.slow
 @settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.sampled_from(PIECES)).map(lambda pieces: one_line("".join(pieces) + "z")).filter(canonical))
 def test_any_text_survives_escaping(experience, text):
@@ -120,6 +121,7 @@ def learned(experience, server):
     return experience
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["all.jsonl", "all.jsonl.gz"])
 def test_a_store_moves_whole(learned, cli, name):
     cli("export", name, "--store", "store")

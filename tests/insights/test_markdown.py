@@ -42,6 +42,7 @@ def test_markup_is_read_as_written_and_does_nothing(experience, name):
 PIECES = [*"\\`[]()!<>*_~#-+=|&:; a•", "@a", "``", "1.", "[ref]", "<a>", "&lt;", "[x] ", "never "]
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.lists(st.sampled_from(PIECES)).map(lambda pieces: one_line("".join(pieces))).filter(bool))
 def test_any_text_is_inert_and_reads_back(text):

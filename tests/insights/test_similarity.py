@@ -81,6 +81,7 @@ WORDS = ["first", "never", "not", "if", "the", "a", ",", ".", "to", "before", "u
 sentences = st.lists(st.sampled_from(WORDS) | st.text(max_size=3), max_size=8).map(" ".join)
 
 
+@pytest.mark.slow
 @given(sentences, sentences)
 def test_any_texts_can_be_compared_and_a_negation_is_never_lost(one, other):
     assert same(one, other) == same(other, one)

@@ -12,6 +12,7 @@ ASKED = (
 SYSTEM = "Never promise a delivery date before the parcel has left the depot."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("insight", "held"),
     [

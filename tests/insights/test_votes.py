@@ -19,6 +19,7 @@ def state(experience):
     return [(insight.id, insight.text, insight.count) for insight in experience.insights]
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(proposals, max_size=7), max_size=8))
 def test_the_list_stays_sound_whatever_is_proposed(replies):
     folded = State()

@@ -54,6 +54,7 @@ def test_a_small_file_that_unpacks_to_too_much_is_never_held(reader, name, start
     assert (held < 30, Path("new").exists()) == (True, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [b"a", b"\n"])
 def test_a_log_is_given_up_after_a_very_long_stretch_without_a_record(unit):
     record = b'{"task": "Where?", "answer": "north"}\n'

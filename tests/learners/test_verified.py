@@ -54,6 +54,7 @@ def texts(experience):
     return [insight.text for insight in experience.insights]
 
 
+@pytest.mark.slow
 def test_a_rule_that_fixes_tasks_is_admitted_with_its_evidence(learner):
     report = learner.learn(TICKETS, insight_model=writing(f"ADD: {NARROW}"))
     assert (report.complete, report.labels, report.verify.candidates, report.verify.admitted) == (True, True, 1, 1)
@@ -64,6 +65,7 @@ def test_a_rule_that_fixes_tasks_is_admitted_with_its_evidence(learner):
     assert "Labels were used" in str(report)
 
 
+@pytest.mark.slow
 def test_a_few_answers_that_the_agent_picks_from_count_as_fixed_choices(learner, server):
     """The rule repeats a task and its answer, which gives nothing away if many tasks have that answer."""
     rule = "When it says damaged, answer shipping, as for a lamp that arrived damaged in transit."
@@ -74,6 +76,7 @@ def test_a_few_answers_that_the_agent_picks_from_count_as_fixed_choices(learner,
     assert (texts(learner), "answer shipping" in json.dumps(server.requests[0]["response_format"])) == ([rule], True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("written", "listed"),
     [
@@ -103,6 +106,7 @@ def test_a_few_rubrics_do_not_count_as_fixed_choices(learner, server):
     assert any("response_format" in request for request in server.requests)
 
 
+@pytest.mark.slow
 def test_the_writer_is_shown_what_a_rule_broke_and_narrows_it(learner):
     seen = []
     learner.learn(TICKETS, insight_model=writing(f"ADD: {BROAD}", f"ADD: {NARROW}", seen=seen))
@@ -133,6 +137,7 @@ def test_an_unusable_writer_is_never_taken_for_nothing_to_learn(learner, reply):
     assert (report.complete, "No reply of the insight model" in str(report)) == (False, True)
 
 
+@pytest.mark.slow
 def test_after_unusable_replies_the_command_says_what_asks_again(cli, server, jsonl):
     words = ["learn", jsonl("t.jsonl", TICKETS), "--model", "m", "--learner", "verified"]
     server.script = lambda request: "I would rather chat."
@@ -141,6 +146,7 @@ def test_after_unusable_replies_the_command_says_what_asks_again(cli, server, js
     assert cli(*words, "--seed", 1, "--json")["extract"]["complete"]
 
 
+@pytest.mark.slow
 def test_a_rejected_rule_is_not_paid_for_again(learner):
     told = []
     options = {"insight_model": writing(f"ADD: {IDLE}"), "agent": lambda t, g: told.append(str(g)) or "returns"}
@@ -169,6 +175,7 @@ def test_a_rule_that_a_person_removed_stays_out_also_in_other_words(learner):
     assert [one.text for one in learner.insights.rejected() if "a person removed" in one.reason] == [NARROW, paraphrase]
 
 
+@pytest.mark.slow
 def test_a_rule_that_breaks_distant_tasks_is_found_in_the_whole_list(learner):
     cards = [{"instruction": f"Gift card {n} is empty.", "expected": "account"} for n in "ABC"]
     far = [{"instruction": f"Zebra {word} empty quartz", "expected": "returns"} for word in GOODS]
@@ -182,6 +189,7 @@ def test_a_rule_that_breaks_distant_tasks_is_found_in_the_whole_list(learner):
     assert harmful in [one.text for one in learner.insights.rejected()]
 
 
+@pytest.mark.slow
 def test_two_rules_that_work_only_together_are_admitted_and_an_idle_one_beside_them_is_not(learner):
     halves = {"damaged": "Look up the order.", "voucher": "Look up the customer.", "invoice": "Speak softly to them."}
     teams = {"damaged": "shipping", "voucher": "technical", "invoice": "billing"}
@@ -199,6 +207,7 @@ def test_two_rules_that_work_only_together_are_admitted_and_an_idle_one_beside_t
     assert [one.text for one in learner.insights.rejected()] == [halves["invoice"]]
 
 
+@pytest.mark.slow
 def test_a_rule_is_not_charged_with_a_drift_that_the_rest_of_the_list_undoes(learner):
     cards = [{"instruction": f"My gift card {n} is empty.", "expected": "account"} for n in "ABC"]
     rules = {"damaged": NARROW, "card": "When it says card, answer account."}
@@ -213,6 +222,7 @@ def test_a_rule_is_not_charged_with_a_drift_that_the_rest_of_the_list_undoes(lea
     assert texts(learner) == list(rules.values())
 
 
+@pytest.mark.slow
 def test_a_later_round_takes_the_failures_that_remain_and_a_lone_one_counts(learner):
     lone, rule = (
         {"instruction": "My voucher is refused.", "expected": "technical"},
@@ -229,6 +239,7 @@ def test_a_later_round_takes_the_failures_that_remain_and_a_lone_one_counts(lear
     assert [revision.note.rpartition(", ")[2] for revision in learner.insights.history()] == ["round 1.", "round 2."]
 
 
+@pytest.mark.slow
 def test_a_task_votes_once_for_an_insight_however_often_it_is_edited(learner):
     learner.learn(TICKETS, insight_model=writing(f"ADD: {NARROW}"))
     wider = f"{NARROW} When it says cracked, answer shipping."
@@ -238,6 +249,7 @@ def test_a_task_votes_once_for_an_insight_however_often_it_is_edited(learner):
     assert (insight.id, insight.text, insight.count, insight.evidence.fixed) == ("i1", wider, 8 + 2, 8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("judgement", "kept"), [("different", True), ("conflict", False), ("I cannot tell them apart.", False)]
 )
@@ -251,6 +263,7 @@ def test_an_edit_about_something_else_is_added_and_overwrites_nothing(learner, j
     assert texts(learner) == [NARROW, *[mine] * kept]
 
 
+@pytest.mark.slow
 def test_a_rule_that_is_no_longer_needed_is_retired_unless_it_is_pinned(learner):
     def better(task, guidance):
         return "shipping" if "damaged" in task.instruction else "returns"
@@ -269,6 +282,7 @@ def test_of_two_rules_that_do_the_same_work_only_one_is_admitted(learner):
     assert (report.verify.admitted, report.verify.rejected, learner.insights.overview()[0].evidence.fixed) == (1, 1, 6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("vote", [f"EDIT 1: {BROAD}", "DOWNVOTE 1", "REMOVE 1", "UPVOTE 1"])
 def test_an_untested_vote_never_changes_a_verified_insight(learner, caplog, vote):
     learner.learn(TICKETS, insight_model=writing(f"ADD: {NARROW}"))
@@ -282,12 +296,14 @@ def test_an_untested_vote_never_changes_a_verified_insight(learner, caplog, vote
     assert list(learner.insights) == verified
 
 
+@pytest.mark.slow
 def test_an_untested_rule_that_contradicts_a_verified_one_waits_for_a_person(learner):
     learner.learn(TICKETS, insight_model=writing(f"ADD: {NARROW}"))
     report = learner.extract(insight_model=writing("ADD: When it says damaged, never answer shipping."))
     assert (texts(learner), report.held) == ([NARROW], 1)
 
 
+@pytest.mark.slow
 def test_a_store_remembers_its_learner(cli, server, jsonl):
     server.script = lambda request: "NONE" if "insight" in text_of(request) else "returns"
     learn = ("learn", jsonl("tickets.jsonl", TICKETS), "--model", "m", "--max-trials", "1")
@@ -297,6 +313,7 @@ def test_a_store_remembers_its_learner(cli, server, jsonl):
     assert not cli(*learn, "--scope", "other", "--json")["verify"]
 
 
+@pytest.mark.slow
 def test_a_harmful_insight_goes_if_the_writer_asks_and_a_pinned_one_stays(learner):
     harmful = learner.insights.add("When it says unwanted, answer billing.", pinned=True)
     learner.learn(UNWANTED, insight_model=writing("DOWNVOTE 1"))
@@ -355,6 +372,7 @@ def test_an_expected_answer_that_the_evaluator_fails_is_no_example(learner):
     assert not learner.recall("My lamp arrived damaged.").examples
 
 
+@pytest.mark.slow
 def test_the_mix_is_chosen_stored_served_and_measured(learner, caplog):
     def misled(task, guidance):
         return "billing" if guidance.examples else follower(task, guidance)
@@ -391,6 +409,7 @@ def test_a_rule_that_skipped_the_gate_is_not_called_verified(learner):
     assert [insight.text for insight in learner.insights] == [IDLE]
 
 
+@pytest.mark.slow
 def test_where_examples_win_a_persons_insights_are_still_shown(learner):
     def copier(task, guidance):
         right = "shipping" if "damaged" in task.instruction else "returns"
@@ -406,6 +425,7 @@ def test_where_examples_win_a_persons_insights_are_still_shown(learner):
     assert [insight.text for insight in learner.recall("Damaged!").insights] == ["Be polite to everyone."]
 
 
+@pytest.mark.slow
 def test_insight_k_chooses_by_the_tasks_that_an_insight_fixed(learner):
     vouchers = [{"instruction": f"My voucher {n} is refused at checkout.", "expected": "technical"} for n in "ABC"]
     rule = "When it says checkout, answer technical."
@@ -430,6 +450,7 @@ def over_http(request):
 OVER_HTTP = {"learner": "verified", "model": "actor", "insight_model": "writer", "choices": "returns,shipping"}
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_again_and_again_pays_for_nothing_twice(server):
     server.script = over_http
     with Experience("whole", base_url=server.url, **OVER_HTTP) as whole:
@@ -445,6 +466,7 @@ def test_a_run_that_is_stopped_again_and_again_pays_for_nothing_twice(server):
     assert len(server.requests) == report.usage.calls
 
 
+@pytest.mark.slow
 def test_an_outage_is_no_failure_and_the_run_stays_open(learner):
     down, hit = {"u0"}, []
 
@@ -462,12 +484,14 @@ def test_an_outage_is_no_failure_and_the_run_stays_open(learner):
     assert texts(learner) == [NARROW]
 
 
+@pytest.mark.slow
 def test_cross_validation_takes_the_verified_learner(learner):
     result = learner.evaluate(TICKETS, folds=2, insight_model=writing(f"ADD: {NARROW}"), arms="none,insights")
     assert ([arm.solved for arm in result.arms.values()], texts(learner)) == ([6, 12], [])
     assert any("Labels were used" in note for note in result.notes)
 
 
+@pytest.mark.slow
 def test_the_commands_show_each_candidates_fate_and_evidence(cli, server, jsonl):
     server.script = over_http
     words = [word for name, value in OVER_HTTP.items() for word in (f"--{name.replace('_', '-')}", value)]
@@ -489,6 +513,7 @@ def test_a_deleted_task_leaves_no_text_in_the_evidence(learner):
     assert not any(b"mirror arrived damaged" in path.read_bytes() for path in Path("store").glob("expel.db*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", NOISE["CASES"].values())
 def test_it_learns_a_true_rule_and_nothing_from_noise(case):
     """A few seeds only. scripts/noise.py measures the rates."""

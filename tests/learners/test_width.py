@@ -41,6 +41,7 @@ def extracted(server):
     return extract
 
 
+@pytest.mark.slow
 def test_both_widths_find_the_planted_rules_with_the_same_counts(server, extracted):
     server.script = planted
     serial, wide = extracted("serial")[0], extracted("wide", width=16)[0]
@@ -48,6 +49,7 @@ def test_both_widths_find_the_planted_rules_with_the_same_counts(server, extract
     assert ["The list is empty" in text_of(request) for request in server.requests[40:]] == [True] * 16 + [False] * 24
 
 
+@pytest.mark.slow
 def test_the_order_of_replies_and_a_stop_within_a_wave_change_nothing(server, extracted):
     server.script = planted
     _, whole, _ = extracted("whole", width=16)

@@ -38,6 +38,7 @@ REQUESTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("api", REQUESTS)
 @pytest.mark.parametrize("way", ["proxy", "record", "import"])
 def test_it_is_stored_as_the_system_prompt(experience, serve, server, api, way):

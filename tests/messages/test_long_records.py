@@ -64,6 +64,7 @@ def test_tasks_about_one_document_share_one_copy_of_it():
     assert all(map(str.__contains__, read.transcripts, questions))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["paper", "verified"])
 def test_a_cut_is_reported_once(experience, server, caplog, learner):
     server.script = lambda request: "NONE"
@@ -72,6 +73,7 @@ def test_a_cut_is_reported_once(experience, server, caplog, learner):
     assert cuts_reported(caplog) == 1
 
 
+@pytest.mark.slow
 def test_every_reader_gets_the_error_and_the_ending_and_no_repeats(experience, server):
     server.script = lambda request: "NONE" if "list of insights" in text_of(request) else "No.\nVerdict: failure"
     attempt = work(log(4000))
@@ -127,6 +129,7 @@ def test_quoted_text_stays_quoted(lines, tokens):
     assert "Rules" not in short or short.startswith("Rules\n")
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(*[st.text("ab \n\u3002", max_size=600)] * 3), max_size=12), st.integers(10, 900))
 def test_an_example_always_meets_its_budget(steps, tokens):
     steps = [Step(thought=thought, action=action[:20], observation=result) for thought, action, result in steps]

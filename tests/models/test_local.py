@@ -63,6 +63,7 @@ def test_any_architecture_generates_and_keeps_to_the_choices(architecture):
     assert held.result.text in map(choice_reply, ["fig", "kiwi"])
 
 
+@pytest.mark.slow
 def test_samples_follow_the_models_probabilities_and_their_seeds():
     import torch
 

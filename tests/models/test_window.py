@@ -85,6 +85,7 @@ def test_a_server_that_reads_everything_is_never_blamed(experience, server, capl
     assert len(server.requests) <= (8 if (unit, tokens) == (PROSE, "characters") else 16)
 
 
+@pytest.mark.slow
 def test_examples_give_way_before_the_server_drops_them_unseen(experience, server):
     server.script = counting(lambda seen: "north", window=4096)
     for number in range(3):

@@ -5,12 +5,15 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 from support.proxying import converse
 
 from expel import Experience, Release
+
+pytestmark = pytest.mark.slow
 
 NAMES = ["Quill", "Marsh", "Reed"]
 NAME, ANSWER, PICK = st.sampled_from(NAMES), st.sampled_from(["billing", "sales"]), st.integers(0, 50)

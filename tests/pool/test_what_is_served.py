@@ -102,6 +102,7 @@ def test_a_deleted_chat_stays_deleted_when_its_line_gains_a_verdict(store, jsonl
     assert (report.imported, report.deleted, store.status().trajectories) == (0, 1, 0)
 
 
+@pytest.mark.slow
 def test_withdrawing_covers_the_task_and_names_what_is_left(store, cli):
     first, second = (store.record(ADA, answer, success=True) for answer in ("Closed.", "It is closed now."))
     store.release("v1.release")
@@ -300,6 +301,7 @@ def test_training_tasks_are_shown_as_their_author_wrote_them(store):
     assert store.recall("Find the address").examples[0].answer == "bo@example.org"
 
 
+@pytest.mark.slow
 def test_no_example_from_tau_bench_holds_an_email_address(store, data):
     store.trajectories.import_file(next(data.glob("tau-bench/*.json")))
     examples = store.trajectories.examples()

@@ -36,6 +36,7 @@ def test_a_scope_corrects_an_example_of_its_release_for_itself_alone(experience)
         assert ANSWER in str(acme.recall(ASKED))
 
 
+@pytest.mark.slow
 def test_an_example_of_the_release_leaves_a_running_conversation_once_the_scope_corrects_it(experience, serve, server):
     experience.record(ASKED, ANSWER, success=True)
     experience.release("shared.release")
@@ -76,6 +77,7 @@ def test_a_skill_is_retired_with_the_last_of_its_sources(experience, verb):
     assert offered() == [True] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", ["exclude", "delete"])
 def test_what_was_withdrawn_stays_out_of_a_backup_by_every_way_in(experience, cli, serve, jsonl, verb):
     cli("trajectories", verb, experience.record(ASKED, ANSWER, success=True).id, "--store", "store")
@@ -90,6 +92,7 @@ def test_what_was_withdrawn_stays_out_of_a_backup_by_every_way_in(experience, cl
     assert httpx2.post(f"{url}/api/recall", json={"task": ASKED}).json()["examples"] == []
 
 
+@pytest.mark.slow
 def test_an_exported_log_keeps_what_is_excluded_corrected_or_unapproved(experience, cli, serve, server):
     experience.trajectories.exclude(experience.record(ASKED, ANSWER, success=True).id)
     for success in (True, False):

@@ -140,6 +140,7 @@ def test_a_bad_key_stops_the_workers_too(cluster, experience, server):
     assert ("key was refused" in report.stopped, len(server.requests) <= 2) == (True, True)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_a_killed_worker_costs_no_call_and_a_killed_scheduler_stops_the_run(server, tmp_path):
     def killing(request):
@@ -163,6 +164,7 @@ def test_a_killed_worker_costs_no_call_and_a_killed_scheduler_stops_the_run(serv
         assert len(server.requests) == alone[0].gather.calls + alone[0].extract.calls
 
 
+@pytest.mark.slow
 def test_no_scheduler_and_no_worker_are_named(cli, jsonl, tmp_path):
     options = ["gather", jsonl("tasks.jsonl", parcels(2)), "--model", "m", "--timeout", 1, "--scheduler"]
     assert "tcp://HOST:PORT" in cli(*options, "somewhere", status=2)

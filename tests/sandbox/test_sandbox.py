@@ -35,6 +35,7 @@ def test_a_program_gives_its_answer_or_its_last_line(isolated):
     assert (failed.result, str(failed)) == (None, "é\nError: ZeroDivisionError: division by zero")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "error"),
     [
@@ -71,6 +72,7 @@ def test_a_thread_left_running_neither_fails_nor_holds_up_a_pass(isolated):
     assert run(code, TASK.expected, isolated=isolated).error is None
 
 
+@pytest.mark.slow
 def test_a_child_does_not_outlive_its_run():
     mark = Path("mark").absolute()
     code = f"import os, time\nif not os.fork():\n    time.sleep(0.5)\n    open({str(mark)!r}, 'w')\n"

@@ -14,6 +14,8 @@ from support.scripted import LESSON
 
 from expel.io import limits
 
+pytestmark = pytest.mark.slow
+
 TEXT = [{"type": "output_text", "text": "Nine.", "annotations": []}]
 ANSWER = {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": TEXT}
 ANYTHING = {"id": "x1", "object": "response", "model": "m", "output": [ANSWER], "data": [], "has_more": False}

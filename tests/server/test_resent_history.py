@@ -12,6 +12,8 @@ from support.loopback import error
 from support.providers import APIS, Caller, Provider, prompt_of
 from support.scripted import LESSON
 
+pytestmark = pytest.mark.slow
+
 GREETING = "Hi there!"
 LAMPS = "How many brass lamps are left in the warehouse?"
 REFUND = "I want a refund for my broken bicycle, please: the bicycle came bent, and I want the refund today."

@@ -65,6 +65,7 @@ def test_a_backup_holds_the_scopes_and_keeps_them_apart(tenants, cli):
     assert not Path("other").exists()
 
 
+@pytest.mark.slow
 def test_the_api_the_proxy_and_the_pages(tenants, serve, server):
     url, body = (
         serve("--base-url", server.url, "--require-scope"),
@@ -87,6 +88,7 @@ def test_the_api_the_proxy_and_the_pages(tenants, serve, server):
     assert len(server.requests) == 2
 
 
+@pytest.mark.slow
 def test_a_server_of_one_scope_refuses_another(tenants, serve):
     url = serve("--scope", "acme")
     assert seen_in(httpx2.get(f"{url}/api/insights").text) == ["acme"]
@@ -107,6 +109,7 @@ def test_a_name_is_data_and_reading_creates_no_scope(experience):
             experience.scoped(name)
 
 
+@pytest.mark.slow
 def test_scopes_are_listed_exported_and_deleted_also_under_a_running_server(tenants, cli, serve):
     url = serve()
     assert seen_in(httpx2.get(f"{url}/api/insights", headers=header("acme")).text) == ["acme"]
@@ -121,6 +124,7 @@ def test_scopes_are_listed_exported_and_deleted_also_under_a_running_server(tena
     assert seen_in(tenants.scoped("back").recall(QUESTION)) == ["acme"]
 
 
+@pytest.mark.slow
 def test_only_the_scopes_used_last_stay_open(experience):
     first = experience.scoped("0")
     for number in range(70):

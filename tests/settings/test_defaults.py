@@ -50,6 +50,7 @@ def test_every_default_reads_back_as_itself(written):
     assert dict(sources.load(None, written)) == dict(Settings())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["paper", "verified"])
 def test_writing_out_every_default_changes_nothing(learner):
     assert lived("written", DECLARED | AS_IN_THE_HELP, learner) == lived("plain", {}, learner)

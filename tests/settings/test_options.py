@@ -17,6 +17,7 @@ def north(task, guidance):
     return "north"
 
 
+@pytest.mark.slow
 def test_every_setting_has_a_command_that_takes_it():
     commands = [*options.COMMANDS.values(), options.PAGES]
     assert {name for taken in commands for name in taken} == {*Settings.model_fields}
@@ -42,6 +43,7 @@ def test_an_option_without_effect_gets_one_warning(experience, caplog, method, g
     assert said.startswith(warning)
 
 
+@pytest.mark.slow
 def test_an_option_that_works_or_that_serves_many_commands_gets_none(server, caplog):
     Path("expel.toml").write_text("rollouts = 10")
     server.play("Finish[north]", "NONE")
@@ -85,6 +87,7 @@ async def main() -> None:
 """
 
 
+@pytest.mark.slow
 def test_a_type_checker_finds_a_misspelt_option_and_a_wrong_type(monkeypatch):
     monkeypatch.setenv("MYPYPATH", str(ROOT))
     Path("program.py").write_text(PROGRAM)

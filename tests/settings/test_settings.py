@@ -71,6 +71,7 @@ def test_a_missing_key_or_answer_is_found_before_any_call(experience):
         experience.gather([*parcels(1), "What now?"])
 
 
+@pytest.mark.slow
 def test_importing_is_light_and_leaves_no_trace():
     heavy = "{'torch', 'openai', 'chromadb', 'onnxruntime', 'scipy', 'transformers'}"
     code = f"import sys, expel.cli.groups; print({heavy} & set(sys.modules))"

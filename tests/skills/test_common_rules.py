@@ -42,6 +42,7 @@ def test_a_world_that_keeps_failing_ends_the_exploration_and_scores_nothing(expe
     assert all(words in str(report) for words in ("no power", "3 errors in a row"))
 
 
+@pytest.mark.slow
 @needs_chromium
 def test_skillweaver_goes_on_after_an_error(experience, server, site):
     site.script = page
@@ -51,6 +52,7 @@ def test_skillweaver_goes_on_after_an_error(experience, server, site):
     assert [trial.task.instruction for trial in experience.trajectories] == ["Look."]
 
 
+@pytest.mark.slow
 @needs_chromium
 @pytest.mark.parametrize("action", ["await page.goto('/next')", "await page.get_by_role('link').click()"])
 def test_a_site_that_goes_down_is_not_the_actors_failure(experience, server, site, action):
@@ -78,6 +80,7 @@ def test_voyager_and_solve_report_a_shortened_prompt(experience, cast):
     assert said_once(experience.skills.solve("get 1 sand", world="textcraft"))
 
 
+@pytest.mark.slow
 @needs_chromium
 def test_skillweaver_reports_a_shortened_prompt(experience, server, site):
     site.script = page

@@ -69,6 +69,7 @@ def test_splits_are_stratified_and_disjoint_and_batches_rotate():
         split(TASKS[:2], None, 0.18, 0.12)
 
 
+@pytest.mark.slow
 def test_the_frontier_and_one_verdict_on_untouched_tasks(evolve, experience, server):
     seen = []
 
@@ -145,6 +146,7 @@ def test_neither_a_proposal_nor_a_skill_is_taken_from_a_reply_that_was_cut_off(e
     assert all("It was cut off" in prompts[name][1] for name in ("actor", "builder"))
 
 
+@pytest.mark.slow
 def test_an_error_is_not_scored_and_a_stop_repeats_nothing(experience, server):
     tried, broken, began = [], {"blue"}, set()
 
@@ -214,6 +216,7 @@ def test_the_winner_is_stored_beside_a_persons_skill_of_its_name(evolve, experie
     ]
 
 
+@pytest.mark.slow
 def test_merging_keeps_the_better_runs_version(evolve, server, experience):
     runs = {"weak": [proposal("a", "Mind dun.")], "strong": [proposal("a", "Mind amber."), proposal("b", "Mind blue.")]}
     runs["other"] = [proposal("c", "Mind cyan.")]

@@ -254,6 +254,7 @@ def test_retrieval_by_embedding_within_a_budget(add, experience):
     assert not experience.recall("planks", skill_count=0).skills
 
 
+@pytest.mark.slow
 def test_eval_compares_with_and_without_skills(add, experience, server):
     add(PLANKS + STICKS + TORCH)
     server.play("Action: craft_torch()")

@@ -25,6 +25,7 @@ def voyage(experience, cast):
     return explore
 
 
+@pytest.mark.slow
 def test_what_went_wrong_goes_back_to_the_model_and_four_failures_store_nothing(voyage, experience):
     codes = [
         "def f(:",
@@ -143,6 +144,7 @@ def test_voyager_needs_a_text_world(experience):
         experience.skills.voyager()
 
 
+@pytest.mark.slow
 def test_textcraft_is_the_same_whatever_the_disks_order_and_the_hash_seed():
     code = """import os, sys
 listed = os.listdir

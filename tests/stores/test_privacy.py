@@ -115,6 +115,7 @@ def test_a_pattern_cannot_damage_our_own_fields(cli, jsonl):
     assert "no regular expression" in cli("trajectories", "import", log, "--redact", "(", status=2)
 
 
+@pytest.mark.slow
 def test_deleting_leaves_no_trace_and_names_the_insights(experience, server, cli):
     def script(request):
         if role(request) == "writer":

@@ -30,6 +30,7 @@ def passed(suite, data, solutions, store="store"):
         return {trial.task.id for trial in experience.trajectories if trial.success and trial.task.id in solutions}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suite", "count", "first_id"),
     [
@@ -53,6 +54,7 @@ def test_each_suite_reads_its_files_or_says_how_to_get_them(cli, data, suite, co
     assert f"expel tasks fetch {suite.partition('-')[0]}" in cli("tasks", "show", path, status=2)
 
 
+@pytest.mark.slow
 def test_what_the_formats_hold(experience, data):
     def read(suite, **settings):
         return experience.read_tasks(SUITES / f"{suite}.toml", data=data, **settings)
@@ -73,6 +75,7 @@ def test_what_the_formats_hold(experience, data):
         read("gsm8k", split="dev")
 
 
+@pytest.mark.slow
 def test_the_whole_files_give_the_papers_samples(experience, data, jsonl):
     sample = json.loads(next((data / "hotpotqa").glob("*.json")).read_text())
     others = [row | {"_id": f"other{number}"} for number, row in enumerate(sample[:9])]
@@ -94,6 +97,7 @@ def test_a_file_in_another_format_is_named(cli, jsonl):
     )
 
 
+@pytest.mark.slow
 @needs_walls
 @pytest.mark.parametrize(
     ("run", "count"),
@@ -113,6 +117,7 @@ def test_published_solutions_score_as_verified(conformance, data, run, count):
     assert len(ours) == count
 
 
+@pytest.mark.slow
 @needs_walls
 def test_reference_solutions_pass(conformance, data):
     humaneval = {row["task_id"]: row["canonical_solution"] for row in conformance("humaneval_problems")}
@@ -121,6 +126,7 @@ def test_reference_solutions_pass(conformance, data):
     assert len(passed("mbpp.toml", data, mbpp, "mbpp")) == 427
 
 
+@pytest.mark.slow
 def test_published_hotpotqa_episodes_solve_50_through_react(conformance, data):
     """Each turn is replayed, and Search and Lookup run on the local pages."""
     episodes = {(row["question"].strip(), row["trial"]): row["steps"] for row in conformance("hotpotqa_episodes")}
@@ -142,6 +148,7 @@ def test_published_hotpotqa_episodes_solve_50_through_react(conformance, data):
         assert experience.trajectories.select(containing='"originated in 1996 at Indiana University"')
 
 
+@pytest.mark.slow
 def test_published_fever_answers_score_165(cli, server, data):
     rows = [json.loads(line) for line in (data / "fever/react_episodes.jsonl").read_text().splitlines()]
     answers = {str(row["id"]): row["answer"] or "" for row in rows}

@@ -40,6 +40,7 @@ def test_thirty_chats_with_one_greeting_are_thirty_tasks(experience, way):
     assert "violins never came" in experience.recall(so_far, k=1).examples[0].task.instruction
 
 
+@pytest.mark.slow
 def test_tau_bench_imports_unchanged(cli, data, server):
     log = data / "tau-bench" / "gpt-4o-airline-first20.json"
     dry = cli("trajectories", "import", log, "--dry-run")
@@ -87,6 +88,7 @@ def test_a_scenarios_first_user_turn_is_kept_and_finds_it(experience):
     assert experience.recall("I cannot log in.", k=1).examples[0].task.instruction == "scenario 2"
 
 
+@pytest.mark.slow
 def test_shortening_keeps_the_users_words(experience, server):
     correction = "No, I meant the order from March, " + "and not the other one, " * 20 + "please."
     calls = [call("look", "A long row of the database. " * 200, number) for number in range(400)]

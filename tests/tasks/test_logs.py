@@ -27,6 +27,7 @@ def chat(task, answer="done", **fields):
     return {"messages": [{"role": "user", "content": task}, {"role": "assistant", "content": answer}], **fields}
 
 
+@pytest.mark.slow
 def test_the_published_episodes(conformance, jsonl, cli, server):
     log = jsonl("episodes.jsonl", conformance("hotpotqa_episodes"))
     for imported, duplicates in ((277, 0), (0, 277)):
@@ -91,6 +92,7 @@ values = st.recursive(
 messages = st.lists(st.fixed_dictionaries({"role": leaves}, optional=dict.fromkeys(KEYS[2:8], values)), max_size=4)
 
 
+@pytest.mark.slow
 @given(values | st.fixed_dictionaries({"messages": messages}, optional={"success": values}))
 def test_any_json_is_a_trajectory_or_a_clear_error(record):
     if isinstance(record, dict):
@@ -287,6 +289,7 @@ def test_failures_without_a_retry(experience, server, policy, batches):
         assert ("broken lamp" in prompt, "Peru" in prompt) == (policy == "nearest", False)
 
 
+@pytest.mark.slow
 def test_an_over_long_trajectory_is_cut_for_prompts_and_kept_whole(experience, server):
     page = "A long page. " * 50_000
     stored = experience.record(

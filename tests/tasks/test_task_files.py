@@ -95,6 +95,7 @@ cell = st.text(st.characters(codec="utf-8", exclude_characters="\0\r"), min_size
 )
 
 
+@pytest.mark.slow
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
 @given(st.lists(st.tuples(cell, cell), min_size=1, max_size=4), st.sampled_from(",;\t"))
 def test_what_is_written_is_read_back(rows, delimiter):
@@ -105,6 +106,7 @@ def test_what_is_written_is_read_back(rows, delimiter):
         assert [(task.instruction, task.expected) for task in tasks] == rows
 
 
+@pytest.mark.slow
 def test_banking77_is_read_whole(data):
     tasks = Experience().read_tasks(data / "banking77" / "test.csv", choices="auto")
     assert (len(tasks), len(tasks[0].choices)) == (3080, 77)
