@@ -8,6 +8,7 @@ from expel.commands.session import Session
 from expel.core.insights import Operation, Revision
 from expel.core.protocols import Pool
 from expel.core.records import Trajectory
+from expel.core.text import digest
 from expel.factories.fingerprint import fingerprint
 from expel.factories.stores import Store
 from expel.factories.tasks import sample
@@ -47,7 +48,10 @@ def judged(path: Path | None, store: Store, settings: Settings) -> tuple[list[Tr
 async def diagnose(
     failures: Sequence[Trajectory], successes: Sequence[Trajectory], session: Session, *, apply: bool = False
 ) -> Diagnosis:
-    """As a stored run, which resumes. With `apply`, the failures behind a fix are stored, and it waits for review."""
+    """As a stored run, which resumes. With `apply`, the failures behind a fix are stored, and it waits for review.
+
+    `apply` retraces the last diagnosis of the same failures, so that a person gets the fixes that they have just read.
+    """
     settings, store, writer = session.settings, session.store, session.factory.insight_model()
     if not failures and not store.exists():
         return Diagnosis()
@@ -60,7 +64,8 @@ async def diagnose(
             solutions[masked.task.key] = masked_example(blind(success))
     beside = [masked_example(blind(one)) for one in successes[-_NEWEST_SUCCESSES:]]
     analyst = Analyst(writer.reply, session.factory.prompts, "", solutions)
-    run = session.described(store.runs.resume("diagnose", fingerprint(settings, ())))
+    same = fingerprint(settings, ()) + digest([one.id for one in failures])
+    run = session.described(store.runs.resume("diagnose", same, even_if_complete=apply))
     with scope.at("diagnose", settings.seed, run=run.id):
         runner = session.progress.start("diagnose", settings.concurrency)
         report = await diagnosis.diagnose(shown, beside, analyst, runner, settings.seed)
@@ -71,6 +76,8 @@ async def diagnose(
                 recording.add(failure, store.pool, session.log)
             sent = [propose(cause, writer.name, store.pool, session.log) for cause in report.causes]
             report = report.replace(held=sum(len(revision.held) for revision in sent))
+        if report.complete:
+            store.runs.supersede("diagnose")
         return run.end(report.replace(usage=session.progress.usage))
 
 

@@ -78,7 +78,7 @@ class SqlRuns:
     db: Database
 
     def find(self, command: str, fingerprint: str, *, even_if_complete: bool = False) -> SqlRun | None:
-        sql = "SELECT id FROM runs WHERE command = ? AND fingerprint = ? AND (? OR NOT complete)"
+        sql = "SELECT id FROM runs WHERE command = ? AND fingerprint = ? AND (? OR NOT complete) ORDER BY id DESC"
         return SqlRun(self.db, run) if (run := self.db.value(sql, command, fingerprint, even_if_complete)) else None
 
     def resume(self, command: str, fingerprint: str, *, even_if_complete: bool = False) -> SqlRun:

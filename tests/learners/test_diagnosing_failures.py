@@ -88,6 +88,7 @@ def test_a_log_is_stored_only_as_far_as_applied_fixes_need_it(experience, server
     assert "1. shipped (3 failures in 3 tasks)" in str(experience.diagnose(path))
     assert b"please help" not in stored_bytes()
     report = experience.diagnose(path, apply=True)
+    assert report.calls == 0
     assert {one.id for one in experience.trajectories} == {*report.causes[0].trajectories}
     [change] = experience._log.state().waiting
     assert (report.held, change.operation.trigger.result) == (1, ("has shipped",))

@@ -65,6 +65,8 @@ def model(request):
         return help_desk(request)
     if "You judge" in text_of(request):
         return "It is right.\nVerdict: success"
+    if "You sort the failed attempts" in text_of(request):
+        return "Cause: 1"
     if role(request) == "actor" and "brass knob" in text_of(request):
         return "Action: turn knob"
     return depot(request)
