@@ -6,7 +6,7 @@ from expel.core.records import Record, Usage
 from expel.core.reports import Problem, RunSummary
 from expel.factories.stores import Store
 from expel.insights.log import InsightLog
-from expel.learners.paper.batches import lone_failures, new_batches
+from expel.learners.paper.batches import lone_failures, new_batches, unsolved_batches
 from expel.settings.schema import Settings
 
 
@@ -49,12 +49,13 @@ def status(store: Store, log: InsightLog, settings: Settings) -> Status:
     problems = [*store.pool.errors(), *((batch.id, batch.problem) for batch in waiting if batch.problem)]
     problems += [("background learning", failure)] if (failure := store.online.failure) else []
     lone = len(lone_failures(store.batches, settings.lone_failures))
+    new = new_batches(store.batches, settings.chunk_size) + unsolved_batches(store.batches, settings)
     return Status(
         **store.pool.counts(),
         insights=len(state.insights),
         skills=sum(not skill.retired for skill in store.skills.current()),
         held_changes=len(state.waiting),
-        pending_batches=len(waiting) + len(new_batches(store.batches, settings.chunk_size)) + lone,
+        pending_batches=len(waiting) + len(new) + lone,
         lone_failures=len(store.batches.unbatched_failures(with_feedback=False)) - lone,
         problems=tuple(Problem(id=where, message=message) for where, message in problems),
         embedder=store.vectors.embedder,

@@ -20,7 +20,7 @@ WORDING: tuple[Verb, ...] = ("ADD", "EDIT", "RESTORE")
 Source = Literal["model", "file", "person", "import", "audit", "rollback", "regrade", "withdrawal"]
 """`file` is operation lines that were applied as if a model had written them."""
 
-BatchKind = Literal["pair", "chunk", "neighbours", "failure"]
+BatchKind = Literal["pair", "chunk", "neighbours", "failure", "unsolved"]
 
 
 Phrases = Annotated[tuple[Text, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given or ())]
@@ -212,6 +212,7 @@ class Batch(Record):
 
     The paper's kinds are a `pair`, a success and a failure of one task, and a `chunk` of successes. For a failure of
     a task never solved, ours are `neighbours`, with the success of a similar task, and `failure`, with nothing else.
+    `unsolved` has one failure each of several such tasks.
     """
 
     id: str

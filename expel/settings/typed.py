@@ -176,7 +176,7 @@ class _Shared30(_Shared50, total=False):
     width: int | None
     chunk_size: int | None
     insight_cap: int | None
-    lone_failures: Literal["wait", "nearest", "feedback"] | None
+    lone_failures: Literal["auto", "wait", "nearest", "feedback"] | None
     constant_downvote: bool | None
     extract_reflections: bool | None
     labels: bool | None

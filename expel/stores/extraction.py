@@ -84,6 +84,16 @@ class SqlBatches:
             with_feedback,
         )
 
+    def gathered(self) -> list[tuple[str | None, bool]]:
+        return self.db.query(
+            """WITH taken AS (SELECT task FROM trajectories JOIN batch_members ON trajectory = id)
+            SELECT iif(max(success) OR key IN taken, NULL, (
+                SELECT id FROM trajectories WHERE task = key AND success = 0 AND retired IS NULL ORDER BY position
+            )), max(success) FROM tasks JOIN trajectories ON task = key
+            WHERE NOT pending AND retired IS NULL AND success IS NOT NULL GROUP BY key
+            HAVING max(grader IS NOT '' AND NOT instr(record, '"recorded":true')) ORDER BY tasks.position"""
+        )
+
     def add(self, batches: Iterable[Batch]) -> None:
         """A trajectory that was deleted and imported again may meet its old batch, and is not learned from twice."""
         with self.db.transaction():

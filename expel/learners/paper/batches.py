@@ -3,15 +3,16 @@
 import math
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Protocol
 
 from expel.core.insights import Batch, BatchKind
 from expel.core.protocols import Index, Pool
 from expel.core.text import digest
-from expel.learners.paper.options import LoneFailures
+from expel.learners.paper.options import Extraction, LoneFailures
 
 _SHUFFLE_SEED = 42
+MANY_TASKS = 10
 
 
 class Batches(Protocol):
@@ -25,6 +26,9 @@ class Batches(Protocol):
 
     def unbatched_failures(self, *, with_feedback: bool) -> list[str]:
         """Ids of the failures of tasks that were never solved, and that no gathering is still trying."""
+
+    def gathered(self) -> list[tuple[str | None, bool]]:
+        """For each finished training task, its first failure if it is unsolved and unread, and whether it is solved."""
 
     def add(self, batches: Iterable[Batch]) -> None: ...
 
@@ -45,7 +49,19 @@ def new_batches(batches: Batches, chunk_size: int) -> list[Batch]:
 
 
 def lone_failures(batches: Batches, policy: LoneFailures) -> list[str]:
-    return [] if policy == "wait" else batches.unbatched_failures(with_feedback=policy == "feedback")
+    return [] if policy in ("auto", "wait") else batches.unbatched_failures(with_feedback=policy == "feedback")
+
+
+def unsolved_batches(
+    batches: Batches, options: Extraction, taken: Container[str] = (), to_come: int = 0
+) -> list[Batch]:
+    """Chunks with one failure of each unsolved task, if those are the most. The tasks `to_come` count as unsolved."""
+    tasks = batches.gathered() if options.lone_failures == "auto" else []
+    if (total := len(tasks) + to_come) < MANY_TASKS or 2 * sum(solved for _, solved in tasks) >= total:
+        return []
+    failures = [failure for failure, _ in tasks if failure and failure not in taken]
+    random.Random(_SHUFFLE_SEED).shuffle(failures)
+    return [_batch("unsolved", chunk) for chunk in chunks(failures, options.chunk_size)]
 
 
 def labelled_batches(batches: Batches, pool: Pool) -> list[Batch]:
@@ -57,9 +73,9 @@ def labelled_batches(batches: Batches, pool: Pool) -> list[Batch]:
     return [_batch("failure", failures) for failures in by_task.values()]
 
 
-def lone_batches(batches: Batches, policy: LoneFailures, pool: Pool, index: Index, *, labels: bool) -> list[Batch]:
+def lone_batches(batches: Batches, options: Extraction, pool: Pool, index: Index, *, labels: bool) -> list[Batch]:
     """Our extension for tasks without a success. While the pool has none at all, `nearest` falls back on feedback."""
-    found = labelled_batches(batches, pool) if labels else []
+    found, policy = labelled_batches(batches, pool) if labels else [], options.lone_failures
     taken = {failure for batch in found for failure in batch.trajectories}
     for failure in filter(None, (pool.find(one) for one in lone_failures(batches, policy) if one not in taken)):
         similar = index.nearest(failure.task.instruction) if policy == "nearest" else ()
@@ -69,7 +85,7 @@ def lone_batches(batches: Batches, policy: LoneFailures, pool: Pool, index: Inde
             found.append(_batch("neighbours", [success.id, failure.id]))
         elif failure.verdict and failure.verdict.feedback:
             found.append(_batch("failure", [failure.id]))
-    return found
+    return found + unsolved_batches(batches, options, taken)
 
 
 def chunks(ids: Sequence[str], at_most: int) -> list[Sequence[str]]:

@@ -9,7 +9,15 @@ from expel.core.records import Task
 from expel.core.reports import ExtractReport
 from expel.insights.votes import MAX_OPERATIONS
 from expel.learners.estimates import Planner, Share, size
-from expel.learners.paper.batches import chunks, labelled_batches, lone_batches, lone_failures, new_batches
+from expel.learners.paper.batches import (
+    MANY_TASKS,
+    chunks,
+    labelled_batches,
+    lone_batches,
+    lone_failures,
+    new_batches,
+    unsolved_batches,
+)
 from expel.learners.paper.extract import TRIES, Extractor
 from expel.learners.paper.options import Extraction
 from expel.learners.paper.writers import FillInWriter, OpenWriter
@@ -26,10 +34,12 @@ class PaperLearner:
 
     async def learn(self, workspace: Workspace) -> ExtractReport:
         services, options, model = workspace.services, self.options, workspace.services.writer()
-        voted = OpenWriter(model, services.prompts, services.voting, options.extract_reflections, workspace.labels)
+        voted = OpenWriter(
+            model, services.prompts, services.voting, options.extract_reflections, workspace.labels, workspace.briefing
+        )
         writer = FillInWriter(model, services.prompts, otherwise=voted) if self.fills_in else voted
         pool, batches = services.pool, services.batches
-        find = partial(lone_batches, batches, options.lone_failures, pool, services.index, labels=workspace.labels)
+        find = partial(lone_batches, batches, options, pool, services.index, labels=workspace.labels)
         extractor = Extractor(
             pool, batches, services.log, writer, services.voting, services.insight_tokens, options.width
         )
@@ -42,9 +52,12 @@ class PaperLearner:
 
     def _new(self, plan: Planner) -> list[int]:
         sizes = sorted(map(plan.record, plan.unfinished))
-        failures = plan.max_trials - (not plan.labels and self.options.lone_failures == "wait")
+        failures = plan.max_trials - (not plan.labels and self.options.lone_failures in ("auto", "wait"))
         successes = [*sizes, *plan.new_examples]
         read = [len(chunk) * max(successes) for chunk in chunks([""] * len(successes), self.options.chunk_size)]
+        gathered = len(sizes) + (len(plan.stored[1].gathered()) if plan.stored and sizes else 0)
+        if self.options.lone_failures == "auto" and gathered >= MANY_TASKS:  # Two kinds of chunk can take one more.
+            read.append(self.options.chunk_size * sizes[-1])
         return [one + sizes[-1] for one in sizes] * failures + read
 
     def _stored(self, plan: Planner) -> Iterator[int]:
@@ -52,7 +65,9 @@ class PaperLearner:
             return
         pool, batches = plan.stored
         labelled = labelled_batches(batches, pool) if plan.labels else []
-        for batch in batches.pending() + new_batches(batches, self.options.chunk_size) + labelled:
+        taken = {failure for batch in labelled for failure in batch.trajectories}
+        unsolved = unsolved_batches(batches, self.options, taken, len(plan.unfinished))
+        for batch in batches.pending() + new_batches(batches, self.options.chunk_size) + labelled + unsolved:
             yield sum(size(pool.get(name)) for name in batch.trajectories)
         failures = lone_failures(batches, self.options.lone_failures)
         neighbour = max(map(size, pool.stream()), default=0) if failures else 0

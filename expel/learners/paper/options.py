@@ -4,7 +4,7 @@ from typing import Literal
 
 from expel.core.options import Group, setting
 
-LoneFailures = Literal["wait", "nearest", "feedback"]
+LoneFailures = Literal["auto", "wait", "nearest", "feedback"]
 
 
 class Extraction(Group):
@@ -24,9 +24,10 @@ class Extraction(Group):
     chunk_size: int = setting(8, "How many successful trajectories the insight model reads in one batch.", ge=1)
     insight_cap: int = setting(20, "Once the list has N insights, ask the insight model to prune it.", ge=1)
     lone_failures: LoneFailures = setting(
-        "wait",
+        "auto",
         "What to do with the failures of a task that was never solved: wait (for a success), nearest (compare with "
-        "the most similar success), or feedback (learn from the failure's feedback).",
+        "the most similar success), or feedback (learn from the failure's feedback). auto waits, but if most of ten "
+        "or more training tasks stay unsolved, it reads one failure of each.",
     )
     constant_downvote: bool = setting(
         False,

@@ -31,6 +31,8 @@ class OpenWriter:
     """An ablation: the paper found that they make the insights worse."""
     labels: bool = False
     """Whether it reads the expected answers."""
+    briefing: str = ""
+    """The agent's commands or tools, and its step limit."""
 
     @property
     def name(self) -> str:
@@ -41,7 +43,7 @@ class OpenWriter:
         short = [shorten(note, READ_TOKENS // len(notes)) for note in notes]
         records = zip(read.transcripts, short, read.trajectories, strict=True)
         attempts = [(transcript + note, trial.verdict) for transcript, note, trial in records]
-        system = self.prompts("extract_system", max_operations=MAX_OPERATIONS)
+        system = self.prompts("extract_system", max_operations=MAX_OPERATIONS, briefing=self.briefing)
         choices = list(dict.fromkeys(choice for t in trajectories for choice in t.task.choices))
         insights = shown.insights
         full = len(insights) >= self.voting.cap or bool(insights and shown.left_out)
@@ -77,6 +79,8 @@ class FillInWriter:
 
     async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Guidance) -> Reply:
         solved = {find_choice(t.answer, t.task.choices): t for t in trajectories if t.success}
+        if batch.kind == "unsolved" and all(t.task.choices for t in trajectories):
+            return Reply(text="NONE", usage=Usage())  # A rule needs the right choice, which no failure shows.
         if None in solved or not solved:
             return await self.otherwise(batch, trajectories, shown)
         rules = [_Rule.find(str(choice), shown.insights) for choice in solved]
