@@ -1,5 +1,6 @@
 """diagnose: the recurring causes of the stored failures or of a log's, and their fixes on the way to review."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,7 @@ from expel.commands.session import Session
 from expel.core.insights import Operation, Revision
 from expel.core.protocols import Pool
 from expel.core.records import Trajectory
-from expel.core.text import digest
+from expel.core.text import digest, plural
 from expel.factories.fingerprint import fingerprint
 from expel.factories.stores import Store
 from expel.factories.tasks import sample
@@ -30,6 +31,8 @@ from expel.tasks.log_fields import LogFields
 from expel.tasks.log_files import read_log
 from expel.tasks.logs import check_scale
 
+logger = logging.getLogger(__name__)
+
 _NEWEST_SUCCESSES = 50
 
 
@@ -42,6 +45,10 @@ def judged(path: Path | None, store: Store, settings: Settings) -> tuple[list[Tr
         read = recording.read_whole(read_log(path), path, settings.pass_score, pool)
         found = list({one.id: one.redacted(store.db.redact) for one in read}.values())
     kept = [one for one in found if not one.retired]
+    if waiting := sum(not one.verdict for one in kept):
+        logger.warning(
+            "Not read, for lack of a verdict: %s. See `expel trajectories judge`.", plural(waiting, "attempt")
+        )
     return sample([one for one in kept if one.success is False], settings), [one for one in kept if one.success]
 
 

@@ -198,18 +198,16 @@ class _Diagnosing:
         self.causes.append(RecurringCause(cause=name, fixes=(fix,)))
 
     async def _check_all(self, failures: Sequence[Trajectory]) -> None:
-        """Several in one call. Those that the reply leaves out are then asked about alone."""
+        """Several in one call. Those that got no answer are then asked about alone."""
         for size in dict.fromkeys((self.at_once, 1)):
             before, count = dict(self.findings), ceil(len(failures) / size)
             outcome = await self.run([failures[start::count] for start in range(count)], self._check)
-            self.problems += [Problem(id=batch[0].id, message=message) for batch, message in outcome.errors]
+            self.problems = [Problem(id=batch[0].id, message=message) for batch, message in outcome.errors]
             if outcome.stopped:
                 raise Stop(outcome.stopped)
             missed = [one for one in failures if self.findings.get(one.id) is before.get(one.id)]
-            if self.problems:
-                return
             self.at_once, failures = 1 if len(missed) == len(failures) else self.at_once, missed
-        if not self.findings:
+        if not (self.findings or self.problems):
             raise Stop(_UNUSABLE)
 
     async def _check(self, batch: Sequence[Trajectory]) -> None:

@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support.loopback import text_of
+from support.loopback import error, text_of
 
 from expel import Experience
 from expel.core.errors import NotFound
@@ -145,3 +145,19 @@ def test_an_empty_store_needs_no_call(server):
     with Experience("store", model="scripted", base_url=server.url) as experience:
         assert "no failure" in str(experience.diagnose())
     assert not server.requests
+
+
+def test_a_short_context_gets_shorter_prompts(experience, server, jsonl):
+    too_long = error(400, "This model's maximum context length is 4096 tokens.", code="context_length_exceeded")
+    server.script = lambda request: too_long if len(text_of(request)) > 16_000 else able(request)
+    report = experience.diagnose(jsonl("log.jsonl", log(shipped=20, currency=10, padding=200)))
+    assert (report.complete, [cause.count for cause in report.causes]) == (True, [20, 10])
+
+
+def test_a_record_that_the_server_refuses_leaves_the_others_counted(experience, server, jsonl):
+    def script(request):
+        return error(400, "Refused.") if is_check(request) and "Request 3:" in text_of(request) else able(request)
+
+    server.script = script
+    report = experience.diagnose(jsonl("log.jsonl", log(shipped=8)))
+    assert (report.complete, report.explained, report.unchecked, len(report.problems)) == (False, 7, 1, 1)
