@@ -1,20 +1,33 @@
 """What the server needs of an `Experience`, beyond its public methods."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from expel.commands.diagnose import propose
 from expel.commands.release import ReleaseDiff, diff, reopened
-from expel.core.errors import NotFound
-from expel.core.insights import Insight, Revision
+from expel.core.errors import InputError, NotFound
+from expel.core.insights import Insight, Revision, Trigger
+from expel.core.records import Trajectory
 from expel.core.releases import Made
 from expel.core.reports import Run
 from expel.factories.providers import endpoint_of
 from expel.factories.stores import Store, scope_id
 from expel.guidance.conversations import Conversations
+from expel.insights.contrast import without_and_with
+from expel.insights.firing import Firing, firing
 from expel.insights.log import InsightLog
+from expel.insights.state import State
 from expel.learners.diagnosis import Diagnosis
+from expel.messages import search
 from expel.settings.schema import Settings
+from expel.triggers.phrases import Phrase
+
+_PREVIEWED = 100
+_ROUND = 500
+"""No round of the verified learner logs more revisions."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +69,34 @@ class Serving:
     def list_at(self, version: int) -> list[Insight]:
         return list(self._log.at(version).insights)
 
-    def waiting(self) -> int:
-        """How many trajectories have no verdict."""
-        return self._store.pool.counts()["waiting"]
+    def state(self) -> State:
+        return self._log.state()
+
+    def newest(self, limit: int, **filters: Any) -> list[str]:
+        """The ids of the newest trajectories that pass the filters of `select`."""
+        return self._store.pool.newest(limit, **filters)
+
+    def is_stored(self, trajectory_id: str) -> bool:
+        return self._store.pool.has(trajectory_id)
+
+    def in_shared_texts(self, query: str) -> bool:
+        return any(map(self._store.pool.shared_texts_holding, search.terms(query)))
+
+    def preview(self, trigger: Trigger, part: str) -> Firing:
+        """On the newest trajectories that hold the words of a phrase that it needs, so that a large store is quick."""
+        needed = trigger.result or trigger.action or trigger.after or trigger.task or ("",)
+        queries = [" ".join(Phrase(phrase).words).replace('"', " ") for phrase in needed]
+        each = max(1, _PREVIEWED // len(queries))
+        ids = dict.fromkeys(n for words in queries for n in self.newest(each, containing=words, in_shared_texts=False))
+        return firing(trigger, part, filter(None, map(self._store.pool.find, ids)))
+
+    def contrast(self, version: int, first: Trajectory, *, fixed: bool) -> tuple[Trajectory, Trajectory] | None:
+        """The attempts at the task of `first`, without and with the change that was tested for this version."""
+        revisions, runs = self._log.stored.revisions(max(0, version - _ROUND), min(version, _ROUND)), self._store.runs
+        ids = [run] if (run := revisions[-1].run) else [one.id for one in runs.select(command="verify")]
+        tried = (one.trajectory for run in ids for one in runs.attempts(run, first.task.id))
+        own = [one for one in tried if one.task.instruction == first.task.instruction]
+        return without_and_with([first, *own], revisions, fixed=fixed)
 
     def last_diagnosis(self) -> Run | None:
         """Its `report` is that of a `Diagnosis`."""
@@ -73,6 +111,20 @@ class Serving:
 
     def releases(self) -> list[Made]:
         return self._store.releases.newest_first()
+
+    def located(self, made: Made) -> Made | None:
+        """With the path that it has now: its own, the served one's, or another release's that it was moved over."""
+
+        def paths() -> Iterator[str]:
+            yield made.path
+            yield from [str(self.release)] if self.release else []
+            yield from (other.path for other in self.releases() if other.created < made.created)
+
+        for path in paths():
+            with suppress(InputError):
+                reopened(moved := made.replace(path=path), self._settings)
+                return moved
+        return None
 
     def compare(self, old: Made, new: Made) -> ReleaseDiff:
         return diff(reopened(old, self._settings), reopened(new, self._settings))

@@ -13,6 +13,7 @@ from expel.core.errors import InputError, Undecided
 from expel.core.protocols import Evaluator, Log, Pool
 from expel.core.records import Task, Trajectory, Verdict
 from expel.core.text import canonical, digest
+from expel.insights import versions
 from expel.insights.log import InsightLog
 from expel.insights.withdrawals import flag_sources
 from expel.io import limits
@@ -52,6 +53,18 @@ def change_verdict(judged: Trajectory, pool: Pool, log: InsightLog, note: str, g
         changed = [judged.id] if before.verdict and before.success != judged.success else []
         withdrawn = [*changed, *_overturned(valid, judged.task, pool)]
         return flag_sources(withdrawn, log, note) if withdrawn else []
+
+
+def restore_verdict(stored: Trajectory, pool: Pool, log: InsightLog) -> None:
+    """The insights that the correction flagged are cleared again, unless more was made of the trajectory since."""
+    restored = stored.replace(verdict=stored.earlier_verdicts[-1])
+    since = [one for one in log.stored.citing([stored.id]) if one.created >= (stored.decided or stored.created)]
+    if stored.retired or any(revision.source != "withdrawal" for revision in since):
+        change_verdict(restored, pool, log, f"The correction of {stored.id[:8]} was taken back.")
+        return
+    pool.amend(restored)
+    for version in {revision.version for revision in since} - log.stored.undone():
+        versions.undo(log, version)
 
 
 def _overturned(valid_before: Sequence[Trajectory], task: Task, pool: Pool) -> list[str]:

@@ -129,6 +129,14 @@ class Trajectories:
             recording.change_verdict(cleared, self._pool, self._log, f"The verdict on {cleared.id[:8]} was taken back.")
             return self.get(cleared.id)
 
+    def restore_verdict(self, trajectory_id: str) -> Trajectory:
+        """Takes a correction back: the verdict before it holds again, with its score and its feedback."""
+        with self._log.stored.transaction():
+            if not (stored := self.get(trajectory_id)).earlier_verdicts:
+                raise InputError(f"Trajectory {stored.id[:8]} has had no other verdict.")
+            recording.restore_verdict(stored, self._pool, self._log)
+            return self.get(stored.id)
+
     def add(self, record: Mapping[str, Any]) -> Trajectory:
         """Stores one record of a log. Given the same again, it returns the one that is stored."""
         logged = read_record(record, LogFields())

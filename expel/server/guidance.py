@@ -1,11 +1,12 @@
 """The pages about what agents are given: the guidance for a task, the examples, the releases, and the scopes."""
 
+from functools import cache
+from itertools import islice
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, HTTPException
 from starlette.responses import Response
 
-from expel.core.errors import ExpelError
 from expel.core.text import estimate_tokens
 from expel.server.rendering import PER_PAGE, Number, Page, Visit, offset
 from expel.server.scoping import is_confined
@@ -40,24 +41,28 @@ def review_example(
     visit: Visit,
     trajectory_id: str,
     action: Literal["approve", "exclude", "include"],
+    stamp: Annotated[str, Form()] = "",
     back: Annotated[str, Form()] = "",
 ) -> Response:
-    [changed] = getattr(visit.experience.trajectories, action)(trajectory_id)
-    return visit.back_to(back, notice=changed.retired or f"{action}d", about=changed.id)
+    with visit.as_shown(trajectory_id, stamp) as shown:
+        [changed] = getattr(visit.experience.trajectories, action)(shown.id)
+    return visit.tell(
+        back, changed.retired or ("included" if action == "approve" and not changed.recorded else f"{action}d"), changed
+    )
 
 
 @router.get("/releases")
 def releases(visit: Visit, old: str = "", new: str = "") -> Response:
-    """Only files that this store or scope made are ever opened. By default the newest two are compared."""
+    """Only what this store or scope made is shown. By default the newest two that still exist are compared."""
     made = {release.path: release for release in visit.serving.releases()}
-    newest, before, *_ = [*made, "", ""]
-    old, new, changes, problem = old or before, new or newest, None, ""
-    if old in made and new in made:
-        try:
-            changes = visit.serving.compare(made[old], made[new])
-        except ExpelError as error:
-            problem = str(error)
-    return visit.page("releases", made=made, old=old, new=new, changes=changes, problem=problem)
+    located = cache(lambda path: visit.serving.located(made[path]))
+    newest, before, *_ = [*islice(filter(located, () if old and new else made), 2), "", ""]
+    old, new = old or before, new or newest
+    checked = list(made)[: [*made, ""].index(before)] if not visit.request.query_params.get("old") else []
+    found = {path: located(path) for path in (*checked, old, new) if path in made}
+    first, second = found.get(old), found.get(new)
+    changes = visit.serving.compare(first, second) if first and second else None
+    return visit.page("releases", made=made, old=old, new=new, changes=changes, found=found)
 
 
 @router.get("/scopes")

@@ -2,18 +2,23 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Annotated, Generic, TypeVar
 from urllib.parse import quote, urlencode
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, Path, Query, Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
+from expel.core.errors import StaleError
 from expel.core.insights import Revision
-from expel.core.text import well_formed
+from expel.core.records import Attempt, Trajectory
+from expel.core.text import digest, well_formed
 from expel.evidence.charts import templates
 from expel.experience import Experience
+from expel.insights.status import flags
 from expel.messages.formats import as_text
 from expel.messages.search import readable
 from expel.server.scoping import experience_of, is_confined, prefix_of
@@ -21,12 +26,14 @@ from expel.server.scoping import experience_of, is_confined, prefix_of
 T = TypeVar("T")
 
 PER_PAGE = 50
+COUNTED = 1000
+"""Counting stops here, so that a large store is quick."""
 TEMPLATES = templates("expel.server")
-TEMPLATES.filters |= {"readable": readable, "as_text": as_text}
-_OUTCOMES = ("done", "settled", "notice", "about")
+_OUTCOMES = ("done", "settled", "stale", "notice", "about", "stamp")
 """The parts of a query that tell what a form did."""
 
 Number = Annotated[int, Query(ge=1, le=10**9)]
+Version = Annotated[int, Path(ge=1, le=10**9)]
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,34 @@ class Page(Generic[T]):
 
 def offset(page: int) -> int:
     return (page - 1) * PER_PAGE
+
+
+def stamp(trajectory: Trajectory) -> str:
+    """Its version. It changes when a conversation goes on, and with every decision about it."""
+    decisions = trajectory.verdict, trajectory.earlier_verdicts, trajectory.retired, trajectory.unapproved
+    return digest(trajectory.transcript(), repr(decisions))
+
+
+def _arrivals(attempt: Attempt) -> dict[int, list[str]]:
+    """The ids of the insights that arrived, by how many of the attempt's lines came before. 0 is an unknown place."""
+    sizes = (sum(map(bool, step.texts[: 1 if step.finishes else 3])) for step in attempt.steps)
+    ends, found = dict[int | None, int](enumerate(accumulate(sizes))), dict[int, list[str]]()
+    for arrival in attempt.arrivals:
+        found.setdefault(ends.get(arrival.step, 0), []).append(arrival.insight)
+    return found
+
+
+def _counted(count: int) -> str:
+    return f"{COUNTED:,}+" if count > COUNTED else f"{count:,}"
+
+
+TEMPLATES.filters |= {
+    "readable": readable,
+    "as_text": as_text,
+    "stamp": stamp,
+    "arrivals": _arrivals,
+    "counted": _counted,
+}
 
 
 class _Visit:
@@ -71,8 +106,29 @@ class _Visit:
         address = local(address, self.root + "/")
         return RedirectResponse(f"{address}{'&' if '?' in address else '?'}{urlencode(outcome)}", 303)
 
+    @contextmanager
+    def as_shown(self, trajectory_id: str, shown: str, outcome: str = "") -> Iterator[Trajectory]:
+        """Raises `StaleError` unless it has the stamp and the outcome that a form names. Inside, nobody else writes."""
+        with self.insights.as_seen(self.version):
+            stored = self.experience.trajectories.get(trajectory_id)
+            if outcome not in ("", stored.outcome):
+                change = f"was marked as {stored.outcome}" if stored.verdict else "lost its verdict"
+                raise StaleError(f"This attempt {change} meanwhile.")
+            if shown not in ("", stamp(stored)):
+                raise StaleError("This attempt has changed meanwhile.")
+            yield stored
+
+    def tell(self, address: str, notice: str, changed: Trajectory) -> Response:
+        """The reply to a form that changed a trajectory."""
+        return self.back_to(address, notice=notice, about=changed.id, stamp=stamp(changed))
+
     def page(self, template: str, **values: object) -> HTMLResponse:
+        state, unapproved = self.serving.state(), len(self.serving.newest(COUNTED + 1, unapproved=True))
+        doubted = sum(insight.id in state.flagged or insight.id in state.suspended for insight in state.insights)
         frame = {
+            "state": state,
+            "is_stored": self.serving.is_stored,
+            "to_approve": unapproved,
             "root": self.root,
             "link": self.link,
             "command": self.command,
@@ -81,7 +137,7 @@ class _Visit:
             "switches_scope": not is_confined(self.request),
             "release": self.serving.release,
             "scoped": bool(self.experience.scope),
-            "to_review": len(self.insights.waiting()) + len(self.insights.flags()),
+            "to_review": len(state.waiting) + len(flags(state)) + doubted + unapproved,
             "outcome": {name: self.request.query_params.get(name, "") for name in _OUTCOMES},
             "done": (done := self._done()),
             "gone": done and self._gone(done),

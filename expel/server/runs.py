@@ -1,5 +1,6 @@
 """The pages of runs, down to the attempts that an evaluation compared."""
 
+from functools import partial
 from itertools import zip_longest
 from typing import Annotated
 
@@ -8,8 +9,12 @@ from starlette.responses import Response
 
 from expel.commands.report import result_of
 from expel.core.errors import NotFound
+from expel.core.insights import Change, Insight, Lesson
 from expel.core.reports import Run, RunAttempt
 from expel.evidence.comparison import Comparison, changed_tasks
+from expel.insights.state import State
+from expel.insights.votes import alike
+from expel.server.changing import Submission
 from expel.server.rendering import PER_PAGE, Number, Page, Visit, offset
 
 router = APIRouter()
@@ -29,7 +34,16 @@ def run(visit: Visit, run_id: RunId, arm: str = "") -> Response:
     result, changes = result_of(found := _run(visit, run_id)), None
     if isinstance(result, Comparison) and (attempts := visit.experience.attempts(run_id)):
         changes = changed_tasks(attempts, result, arm := _arm(result, arm))
-    return visit.page("run", run=found, result=result, arm=arm, changes=changes)
+        if arm == [*result.arms][-1] and len(changes) < len(result.fixed + result.broken):
+            changes = [*result.fixed, *result.broken]  # An earlier release deleted attempts along with their examples.
+    return visit.page(
+        "run", run=found, result=result, arm=arm, changes=changes, fate=partial(_fate, visit.serving.state())
+    )
+
+
+@router.post("/runs/{run_id}/causes/{cause}/propose")
+def propose(form: Submission, visit: Visit, run_id: RunId, cause: int) -> Response:
+    return form.apply(lambda: visit.serving.propose(run_id, cause))
 
 
 @router.get("/runs/{run_id}/attempts")
@@ -42,6 +56,11 @@ def attempts(visit: Visit, run_id: RunId, task: str, arm: str = "") -> Response:
     pairs = list(zip_longest(*([one for one in kept if one.arm == name] for name in arms)))
     told = [(_only_in(one, other), _only_in(other, one)) for one, other in pairs]
     return visit.page("attempts", run=found, result=result, task=task, arms=arms, pairs=pairs, told=told)
+
+
+def _fate(state: State, fix: Lesson) -> tuple[Insight | None, Change | None]:
+    """The insight that already says it, and the change that waits to."""
+    return state.duplicate_of(fix), next((one for one in state.waiting if alike(one.operation, fix)), None)
 
 
 def _run(visit: Visit, run_id: int) -> Run:

@@ -33,7 +33,8 @@ def experience_of(request: Request) -> Experience:
     named = {*map(_decoded, request.headers.getlist(HEADER)), *filter(None, [store.scope])}
     if prefix := prefix_of(request):
         if not (name := store._folders.name_of(prefix.removeprefix("/s/"))):
-            raise HTTPException(404, "There is no such scope.")
+            del request.scope["expel.prefix"]  # So the error's page leads out of it.
+            raise HTTPException(404, "There is no such scope. It may have been deleted.")
         named.add(name)
     if len(named) > 1:
         raise HTTPException(403, "This request is for another scope than the one that it is held to.")

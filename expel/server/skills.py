@@ -1,11 +1,12 @@
 """The pages of the skill library."""
 
-from typing import Literal
+from typing import Annotated, Literal
 from urllib.parse import quote
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Form
 from starlette.responses import RedirectResponse, Response
 
+from expel.core.errors import StaleError
 from expel.server.rendering import Number, Page, Visit, offset
 
 router = APIRouter()
@@ -27,7 +28,11 @@ def skill(visit: Visit, name: str) -> Response:
 
 
 @router.post("/skills/{name}/{change}")
-def change_skill(visit: Visit, name: str, change: Literal["retire", "restore"]) -> Response:
+def change_skill(
+    visit: Visit, name: str, change: Literal["retire", "restore"], stamp: Annotated[str, Form()] = ""
+) -> Response:
     library = visit.experience.skills
+    if stamp not in ("", library.get(name).id):
+        raise StaleError("This skill got a new version meanwhile.")
     changed = library.retire(name) if change == "retire" else library.restore(name)
     return RedirectResponse(f"{visit.root}/skills/{quote(changed.name)}", 303)

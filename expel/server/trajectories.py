@@ -5,28 +5,38 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, Query
 from starlette.responses import Response
 
-from expel.core.errors import InputError, StaleError
-from expel.core.records import Trajectory
+from expel.core.errors import InputError
 from expel.messages import search
-from expel.server.rendering import PER_PAGE, Number, Page, Visit, offset
+from expel.server.rendering import COUNTED, PER_PAGE, Number, Page, Visit, offset
 
 router = APIRouter()
 
 Outcome = Literal["solved", "failed", "waiting"]
+Field = Annotated[str, Form()]
 
 
 @router.get("/trajectories")
-def trajectories(visit: Visit, q: str = "", result: Literal["", Outcome] = "", page: Number = 1) -> Response:
-    found = visit.experience.trajectories.select(
+def trajectories(
+    visit: Visit, q: str = "", result: Literal["", Outcome] = "", shared: bool = False, page: Number = 1
+) -> Response:
+    """With `shared`, the long system prompts and lists of tools are searched too."""
+    ids = visit.serving.newest(
+        max(COUNTED, offset(page) + PER_PAGE) + 1,
         success={"solved": True, "failed": False}.get(result),
         waiting=result == "waiting",
         containing=q.strip(),
-        newest_first=True,
-        offset=offset(page),
-        limit=PER_PAGE + 1,
+        in_shared_texts=shared,
     )
+    found = list(filter(None, map(visit.experience.trajectories.find, ids[offset(page) :][: PER_PAGE + 1])))
     matches = {one.id: search.match(one.model_dump(mode="json"), q) for one in found} if q.strip() else {}
-    return visit.page("trajectories", found=Page.of(found, page), q=q, result=result, matches=matches)
+    asked: dict[str, object] = {
+        "q": q,
+        "result": result,
+        "shared": shared,
+        "in_shared": visit.serving.in_shared_texts(q),
+    }
+    asked["diagnosis"] = visit.serving.last_diagnosis()
+    return visit.page("trajectories", found=Page.of(found, page), count=len(ids), matches=matches, **asked)
 
 
 @router.get("/trajectories/{trajectory_id}")
@@ -45,7 +55,7 @@ def label(visit: Visit, skipped: Annotated[int, Query(ge=0, le=10**9)] = 0) -> R
     return visit.page(
         "label",
         trajectory=queue[0] if queue else None,
-        left=visit.serving.waiting(),
+        left=len(visit.serving.newest(-1, waiting=True)),
         skipped=skipped,
         status=None if queue else visit.experience.status(),
     )
@@ -56,26 +66,33 @@ def give_verdict(
     visit: Visit,
     trajectory_id: str,
     success: Annotated[bool | None, Form()] = None,
-    feedback: Annotated[str, Form()] = "",
+    feedback: Field = "",
     was: Annotated[Outcome, Form()] = "waiting",
-    back: Annotated[str, Form()] = "",
+    stamp: Field = "",
+    back: Field = "",
 ) -> Response:
     """`was` is the verdict that the page showed."""
     visit.request.state.draft = feedback = feedback.replace("\r\n", "\n")
     if success is None:
         raise InputError("Did it succeed or fail? Press g for good or b for bad, and your reason is saved with it.")
-    with visit.insights.as_seen(visit.version):
-        _as_shown(visit, trajectory_id, was)
-        judged = visit.experience.feedback(trajectory_id, success=success, feedback=feedback)
-    notice = judged.outcome if was == "waiting" else "corrected"
-    return visit.back_to(back or f"{visit.root}/trajectories/{judged.id}", notice=notice, about=judged.id)
+    with visit.as_shown(trajectory_id, stamp, was) as before:
+        judged = visit.experience.feedback(before.id, success=success, feedback=feedback)
+    notice = "confirmed" if judged.verdict == before.verdict else "corrected" if before.verdict else judged.outcome
+    return visit.tell(back or f"{visit.root}/trajectories/{judged.id}", notice, judged)
 
 
-@router.post("/trajectories/{trajectory_id}/verdict/{was}/undo")
-def clear_verdict(visit: Visit, trajectory_id: str, was: Outcome, back: Annotated[str, Form()] = "") -> Response:
-    with visit.insights.as_seen(visit.version):
-        cleared = visit.experience.trajectories.clear_verdict(_as_shown(visit, trajectory_id, was).id)
-    return visit.back_to(back, notice="waiting", about=cleared.id)
+@router.post("/trajectories/{trajectory_id}/verdict/{given}/undo")
+def undo_verdict(
+    visit: Visit,
+    trajectory_id: str,
+    given: Literal["solved", "failed", "corrected"],
+    stamp: Field = "",
+    back: Field = "",
+) -> Response:
+    pool, corrected = visit.experience.trajectories, given == "corrected"
+    with visit.as_shown(trajectory_id, stamp, "" if corrected else given) as shown:
+        changed = pool.restore_verdict(shown.id) if corrected else pool.clear_verdict(shown.id)
+    return visit.tell(back, "restored" if corrected else "waiting", changed)
 
 
 @router.get("/trajectories/{trajectory_id}/delete")
@@ -85,13 +102,8 @@ def ask_before_deleting(visit: Visit, trajectory_id: str) -> Response:
 
 
 @router.post("/trajectories/{trajectory_id}/delete")
-def delete(visit: Visit, trajectory_id: str) -> Response:
-    [deleted] = visit.experience.trajectories.delete(trajectory_id).deleted
-    return visit.back_to(f"{visit.root}/trajectories", notice="deleted", about=deleted)
-
-
-def _as_shown(visit: Visit, trajectory_id: str, was: Outcome) -> Trajectory:
-    if (stored := visit.experience.trajectories.get(trajectory_id)).outcome != was:
-        change = f"was marked as {stored.outcome}" if stored.verdict else "lost its verdict"
-        raise StaleError(f"This attempt {change} meanwhile.")
-    return stored
+def delete(visit: Visit, trajectory_id: str, stamp: Field = "") -> Response:
+    with visit.as_shown(trajectory_id, stamp) as shown:
+        name = shown.id  # Deleting compacts the file, which cannot be done inside a transaction.
+    visit.experience.trajectories.delete(name)
+    return visit.back_to(f"{visit.root}/trajectories", notice="deleted", about=name)

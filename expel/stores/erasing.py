@@ -17,6 +17,7 @@ from expel.stores.vectors import new_generation
 log = logging.getLogger(__name__)
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
+_ERASED = "[Erased, because it was shown an example that was deleted.]"
 _PACKED = (
     ("trajectories", "record"),
     ("rollouts", "record"),
@@ -96,13 +97,15 @@ def _erase_quotes(db: Database, trajectory_ids: set[str]) -> None:
 
 
 def _erase_rollouts(db: Database, trajectory_ids: Sequence[str], traces: _Traces) -> None:
-    """Those of the deleted tasks, and those whose answer may quote a deleted example."""
+    """Those of the deleted tasks, and the words of those that may quote a deleted example. Their results count."""
     own = f"DELETE FROM rollouts WHERE arm = 'verify' AND json_extract(record, '$.task.instruction') {_AMONG}"
     db.query(own, json.dumps(traces.instructions))
-    shown = f"""DELETE FROM rollouts
-        WHERE EXISTS (SELECT 1 FROM json_each(record, '$.given.examples') WHERE value {_AMONG}) RETURNING run, record"""
+    shown = f"""UPDATE rollouts SET guidance = json_set(guidance, '$.rest', ?1), record = json_set(
+            record, '$.attempt', json_object('answer', ?1), '$.verdict.feedback', '', '$.reflection', NULL
+        ) WHERE EXISTS (SELECT 1 FROM json_each(record, '$.given.examples') WHERE value {_AMONG})
+        RETURNING run, record"""
     tasks: dict[int, set[str]] = {}
-    for run, record in db.query(shown, json.dumps(trajectory_ids)):
+    for run, record in db.query(shown, _ERASED, json.dumps(trajectory_ids)):
         task = Trajectory.model_validate_json(record).task
         traces.places.add(task.key)
         tasks.setdefault(run, set()).add(task.id)

@@ -84,19 +84,19 @@ def test_the_forms_work_without_script(browser, serve, experience):
 def test_a_stale_edit_is_refused_and_the_draft_survives(page, experience):
     experience.insights.apply("ADD: Old.\nADD: Other.")
     page.goto("/")
-    page.locator("#i1 summary").click()
-    page.locator("#i1 textarea").fill("Mine.")
+    page.locator("#i1 .editor > summary").click()
+    page.locator("#i1 [name=text]").fill("Mine.")
     experience.insights.edit("i1", "Theirs.")
     page.get_by_label("Upvote i2").click()
     expect(page.locator("#toast")).to_contain_text("Upvoted i2")
     page.locator("#i1").get_by_role("button", name="Save").click()
     expect(page.locator("#toast")).to_contain_text("reworded meanwhile")
     expect(page.locator("#i1 .text")).to_have_text("Theirs.")
-    expect(page.locator("#i1 textarea")).to_have_value("Mine.")
+    expect(page.locator("#i1 [name=text]")).to_have_value("Mine.")
     assert experience.insights.get("i1").text == "Theirs."
 
     experience.insights.upvote("i1")
-    page.locator("#i1").get_by_role("button", name="Save").click()
+    page.locator("#i1").get_by_role("button", name="Save mine instead").click()
     expect(page.locator("#i1 .text")).to_have_text("Mine.")
 
 
@@ -109,6 +109,7 @@ def test_review_and_rollback(page, experience, server):
     expect(page.locator(".badge")).to_have_text("3")
     page.keyboard.press("j")
     press(page, "a", "Approved c1")
+    page.keyboard.press("j")
     press(page, "r", "Rejected c2")
     page.get_by_role("button", name="Remove this").first.click()
     expect(page.locator(".empty")).to_be_visible()

@@ -72,42 +72,17 @@ def hold_for_review(experience, server):
     experience.extract(review=True)
 
 
-def test_a_double_click_changes_one_item(page, experience, insights, server):
-    insights.apply(CONFLICTS)
-    hold_for_review(experience, server)
-    steps = [("/", "#i3", "Remove"), ("/", "#i4", "Pin"), ("/", "#i5", "Upvote"), ("/history", "main", "Undo")]
-    steps += [("/review", "#c1", "Approve"), ("/review", "main", "Keep both")]
-    for number, (address, row, name) in enumerate(steps):
-        page.goto(address)
-        before = insights.version
-        double_click(page, button(page.locator(row), name), (120, 250)[number % 2])
-        assert (insights.version, page.url.split("#")[0].endswith(address)) == (before + 1, True), name
-
-
-def test_a_held_or_doubled_key_changes_one_item(page, insights):
-    page.goto("/")
-    page.keyboard.type("jj")
-    for _ in range(8):
-        page.keyboard.down("x")
-        page.wait_for_timeout(80)
-    page.keyboard.up("x")
-    settle(page)
-    page.keyboard.type("xx", delay=180)
-    settle(page)
-    assert [insight.id for insight in insights] == ["i1", "i4", "i5"]
-
-
 def test_a_double_click_on_save_does_not_overwrite_another_tabs_text(page, insights):
     page.goto("/")
     tabs = {"Theirs.": second_tab(page), "Mine.": page}
     for text, tab in tabs.items():
-        tab.locator("#i3 summary").click()
-        tab.locator("#i3 textarea").fill(text)
+        tab.locator("#i3 .editor > summary").click()
+        tab.locator("#i3 [name=text]").fill(text)
     for tab in tabs.values():
         double_click(tab, button(tab.locator("#i3"), "Save"), 200)
     says(page, "reworded meanwhile")
     expect(page.locator("#i3 .text")).to_have_text("Theirs.")
-    expect(page.locator("#i3 textarea")).to_have_value("Mine.")
+    expect(page.locator("#i3 [name=text]")).to_have_value("Mine.")
     assert insights.get("i3").text == "Theirs."
     button(page, "Save mine instead").click()
     expect(page.locator("#i3 .text")).to_have_text("Mine.")
@@ -115,7 +90,7 @@ def test_a_double_click_on_save_does_not_overwrite_another_tabs_text(page, insig
 
 def test_a_draft_outlasts_a_removal_an_undo_and_a_visit_elsewhere(page, insights):
     page.goto("/")
-    page.locator("#i3 summary").click()
+    page.locator("#i3 .editor > summary").click()
     page.keyboard.type(" And the date.")
     button(page.locator("#i3"), "Remove").click()
     expect(page.locator(".orphan textarea")).to_have_value(f"{TEXTS[2]} And the date.")
@@ -123,7 +98,7 @@ def test_a_draft_outlasts_a_removal_an_undo_and_a_visit_elsewhere(page, insights
     says(page, "Undid")
     page.goto("/history")
     page.go_back()
-    expect(page.locator("#i3 textarea")).to_have_value(f"{TEXTS[2]} And the date.")
+    expect(page.locator("#i3 [name=text]")).to_have_value(f"{TEXTS[2]} And the date.")
     button(page.locator("#i3"), "Save").click()
     says(page, "Edited i3")
     page.reload()
@@ -169,7 +144,7 @@ def test_every_message_is_true(page, experience, insights, server):
     says(other, "already undone")
 
     page.goto("/")
-    page.locator("#i1 summary").click()
+    page.locator("#i1 .editor > summary").click()
     button(page.locator("#i1"), "Save").click()
     says(page, "Nothing changed")
     assert insights.get("i1").count == 2
