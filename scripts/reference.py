@@ -10,6 +10,7 @@ import inspect
 import re
 import subprocess
 import sys
+from collections import Counter
 from graphlib import TopologicalSorter
 from itertools import combinations
 from pathlib import Path
@@ -55,11 +56,11 @@ COMMANDS_OPENING = """\
 <!-- Written by scripts/reference.py. -->
 # Commands
 
-This page has the same text as `expel COMMAND --help`. Options that several commands share are described once, in
-[Settings](settings.md), and each command links to those that it uses. A group's name alone means that the command uses
-the whole group. [Exit statuses and JSON output](interface.md) have a page of their own.
+This page has the same text as `expel COMMAND --help`. Options go after the command's name.
+[Exit statuses and JSON output](interface.md) have a page of their own.
 
-Options go after the command's name. Every command takes these three:
+Most options are [settings](settings.md), and each command links to those that it uses. A group's name alone means that
+the command uses the whole group. A command that opens a store and names no settings takes `--store` and `--scope`.
 """
 TYPED_OPENING = '''\
 """Each method's keywords, for editors and type checkers. scripts/reference.py writes this file."""
@@ -107,29 +108,52 @@ def settings_page() -> str:
 
 
 def commands_page() -> str:
-    """Typer's own Markdown output would repeat every setting under every command."""
+    """Typer's own Markdown output would repeat every shared option under every command."""
     apps: dict[str, Any] = {name: get_command(application(name)) for panel in COMMANDS.values() for name in panel}
     commands = {name: app.commands[name] for name, app in apps.items()}
+    leaves = [one for command in commands.values() for one in getattr(command, "commands", {"": command}).values()]
+    uses = Counter(_described(one) for command in leaves for one in _own(command))
+    shared = sorted(text for text, count in uses.items() if count >= 3)
     common = {option.name for option in common_options()}
-    lines = [COMMANDS_OPENING, *_table([one for one in commands["init"].params if one.name in common])]
-    lines += ["| Command | Purpose |", "|---|---|"]
-    lines += [f"| [`{n}`](#expel-{n}) | {line} |" for panel in COMMANDS.values() for n, (_, line) in panel.items()]
-    lines.append("")
+    lines = [COMMANDS_OPENING, "| Command | Purpose |", "|---|---|"]
+    for name, (_, purpose) in (item for panel in COMMANDS.values() for item in panel.items()):
+        anchor = "-".join(re.findall(r"[\w-]+", _usage(f"expel {name}", commands[name]).lower()))
+        lines.append(f"| [`{name}`](#{anchor}) | {purpose} |")
+    lines += ["", "Every command takes these options:\n"]
+    lines += [*(_described(one) for one in commands["init"].params if one.name in common), ""]
+    lines += ["These arguments and options mean the same in each command that has them:\n", *shared, ""]
     for name, command in commands.items():
-        lines += _section(["expel", name], command, common)
+        lines += _section(f"expel {name}", command, shared)
     return "\n".join(lines)
 
 
-def _section(words: list[str], command: Any, common: set[str]) -> list[str]:
-    heading, about = f"{'#' * len(words)} {' '.join(words)}\n", inspect.cleandoc(command.help) + "\n"
-    if hasattr(command, "commands"):
-        inner = (_section([*words, name], one, common) for name, one in command.commands.items())
-        return [heading, about, *(line for section in inner for line in section)]
-    shown = [one for one in command.params if not one.hidden and one.name not in common]
-    shared = [one.name for one in shown if _is_setting(one)]
-    own = [one for one in shown if one.name not in shared]
-    usage = [*words, *(_spelling(one) for one in own if one.required or one.param_type_name == "argument"), "[OPTIONS]"]
-    return [heading, f"```text\n{' '.join(usage)}\n```\n", about, *_table(own), *_links(shared)]
+def _section(words: str, command: Any, shared: list[str]) -> list[str]:
+    """A group starts with a table of its commands that need only one paragraph."""
+    lines = [f"{'#' * len(words.split())} `{_usage(words, command)}`\n", inspect.cleandoc(command.help) + "\n"]
+    if inner := getattr(command, "commands", None):
+        sections = {name: _section(f"{words} {name}", one, shared) for name, one in inner.items()}
+        brief = [name for name, section in sections.items() if len(section) == 2 and "\n" not in section[1].strip()]
+        rows = [f"| `{_usage(name, inner[name])}` | {_cell(sections.pop(name)[1].strip())} |" for name in brief]
+        lines += ["| Command | What it does |", "|---|---|", *rows, ""] if rows else []
+        return lines + [line for section in sections.values() for line in section]
+    own = [_described(one) for one in _own(command) if _described(one) not in shared]
+    flags = [f"`{_spelling(one)}`" for one in _own(command) if _described(one) in shared and not _is_argument(one)]
+    links = _links([one.name for one in command.params if not one.hidden and _is_setting(one)])
+    lines += [*own, ""] if own else []
+    return lines + ([f"Shared options: {'; '.join(flags + links)}.\n"] if flags or links else [])
+
+
+def _own(command: Any) -> list[Any]:
+    common = {option.name for option in common_options()}
+    return [one for one in command.params if not (one.hidden or one.name in common or _is_setting(one))]
+
+
+def _usage(words: str, command: Any) -> str:
+    return " ".join([words, *(_spelling(one) for one in _own(command) if one.required or _is_argument(one))])
+
+
+def _is_argument(parameter: Any) -> bool:
+    return bool(parameter.param_type_name == "argument")
 
 
 def _is_setting(parameter: Any) -> bool:
@@ -138,19 +162,16 @@ def _is_setting(parameter: Any) -> bool:
     return bool(field and parameter.help.startswith(field.description))
 
 
-def _table(parameters: list) -> list[str]:
-    def row(one: Any) -> str:
-        notes = [f"Default: `{one.default}`."] * (one.default not in (None, "") and not isinstance(one.default, bool))
-        notes += [f"Variable: `{one.envvar}`."] * bool(one.envvar)
-        kind = one.type_descriptor.annotation
-        notes += [f"One of: {', '.join(get_args(kind))}."] if get_origin(kind) is Literal else []
-        return f"| `{_spelling(one)}` | {' '.join([_cell(one.help), *notes])} |"
-
-    return ["| Argument or option | Meaning |", "|---|---|", *map(row, parameters), ""] if parameters else []
+def _described(one: Any) -> str:
+    notes = [f"Default: `{one.default}`."] * (one.default not in (None, "") and not isinstance(one.default, bool))
+    notes += [f"Variable: `{one.envvar}`."] * bool(one.envvar)
+    kind = one.type_descriptor.annotation
+    notes += [f"One of: {', '.join(get_args(kind))}."] if get_origin(kind) is Literal else []
+    return f"- `{_spelling(one)}`: {' '.join([_cell(one.help), *notes])}"
 
 
 def _spelling(parameter: Any) -> str:
-    if parameter.param_type_name == "argument":
+    if _is_argument(parameter):
         name = parameter.metavar or parameter.name.upper()
         return name if parameter.required or name.startswith("[") else f"[{name}]"
     names = "/".join([*parameter.opts, *parameter.secondary_opts])
@@ -163,7 +184,7 @@ def _links(names: list[str]) -> list[str]:
         if used := [name for name in _flags_of(group) if name in names]:
             part = "" if used == _flags_of(group) else f" ({', '.join(f'`{flag(name)}`' for name in used)})"
             links.append(f"[{group.__name__}](settings.md#{group.__name__.lower()}){part}")
-    return [f"Settings: {'; '.join(links)}.\n"] if links else []
+    return [] if {*names} == {"store", "scope"} else links
 
 
 def _flags_of(group: type[BaseModel]) -> list[str]:
