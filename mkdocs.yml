@@ -1,9 +1,8 @@
-# Preview with `mkdocs serve`. tests/system/test_docs.py builds the site in strict mode.
+# Preview with `zensical serve`. tests/system/test_docs.py builds the site in strict mode.
 site_name: expel
 site_description: Make an LLM agent better from its own experience, without touching weights.
 
 theme:
-  name: material
   font: false # Use the system's fonts, so that the site loads nothing from another host.
   features:
     - content.code.copy
@@ -17,12 +16,6 @@ theme:
       scheme: default
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
-
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
 
 markdown_extensions:
   - pymdownx.highlight

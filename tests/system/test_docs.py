@@ -2,6 +2,7 @@ import csv
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -62,9 +63,14 @@ def test_the_readmes_links_lead_somewhere():
 
 
 def test_the_site_builds_without_a_warning_and_covers_the_python_api(tmp_path):
-    words = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path / "site"]
-    built = subprocess.run(words, cwd=ROOT, capture_output=True, text=True)
-    assert built.returncode == 0, built.stderr
+    for folder in ("docs", "expel", "scripts"):  # Zensical builds only beside its settings file.
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    settings = Path(shutil.copy(ROOT / "mkdocs.yml", tmp_path)).read_text(encoding="utf-8")
+    words = [sys.executable, "-m", "zensical", "build", "--strict"]
+    built = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert built.returncode == 0, built.stdout + built.stderr
+    pages = {page.relative_to(ROOT / "docs").as_posix() for page in (ROOT / "docs").rglob("*.md")}
+    assert set(re.findall(r"\S+\.md", settings)) == pages
 
     reference = (tmp_path / "site" / "reference" / "python" / "index.html").read_text(encoding="utf-8")
     methods = {name for name in vars(expel.Experience) if not name.startswith("_")}
