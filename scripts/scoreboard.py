@@ -39,7 +39,7 @@ _VERIFIED: dict = {"learner": "verified"}
 _LARGER, _UNTESTED = _VERIFIED | {"insight_model": "larger"}, {"skip_gate": True, "k": 0}
 _ALONE = {"arms": "none,insights"}
 _GEPA = {"workers": 8, "proposals": 4, "paper_prompt": True, "show_choices": True}
-OURS = {
+OURS: dict[str, tuple[str, dict | None, dict | None]] = {
     "none": ("No memory", None, {"arms": "none"}),
     "nearest": ("The nearest label, with no model", None, None),
     "examples": ("Labelled examples", None, {"arms": "none,retrieval"}),

@@ -168,7 +168,8 @@ def test_services_share_a_store_through_the_api(url, experience):
         first, again = (api.post("/trajectories", json=record).json() for _ in range(2))
         assert (first, api.get("/trajectories").json()) == (again, [first])
         assert api.post("/insights", json={"text": "Mine.", "pinned": True}).json()["id"] == "i2"
-        assert api.post("/recall", json={"task": "Lamps?"}).json() == experience.recall("Lamps?").summary()
+        recalled = experience.recall("Lamps?").summary() | {"step": ""}
+        assert api.post("/recall", json={"task": "Lamps?"}).json() == recalled
         assert api.patch("/insights/i2", json={"text": "New.", "was": "Older."}).status_code == 409
         assert api.patch("/insights/i2", json={"text": "New.", "was": "Mine.", "pinned": False}).json()["count"] == 3
         api.delete("/insights/i1")
