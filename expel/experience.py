@@ -25,6 +25,7 @@ from expel.commands.serving import Serving
 from expel.commands.session import Session, open_session
 from expel.commands.skills import Skills
 from expel.commands.status import Status, status
+from expel.commands.sync import Sync, SyncReport
 from expel.commands.transfer import transfer
 from expel.commands.validate import learn_and_validate
 from expel.core.errors import InputError, NotFound
@@ -270,6 +271,23 @@ class Experience:
         async with self._session(options.REGRADE, settings) as session:
             return await change.regrade(session, overrule=overrule)
 
+    async def async_(
+        self,
+        transcripts: str | PathLike[str],
+        *,
+        to: str | PathLike[str] = "AGENTS.md",
+        projects: Sequence[str] = (),
+        dry_run: bool = False,
+        **settings: Unpack[typed.ExtractOptions],
+    ) -> SyncReport:
+        """Learn from the transcripts of Claude Code or Codex, and update the marked block of the file `to`.
+
+        Only conversations that began in the repository of `to`, or in one of the folders `projects`, are read. The
+        async twin of `sync` is `async_`, because `async` is a keyword.
+        """
+        async with self._session(options.SYNC, settings) as session:
+            return await Sync(session, self.insights).run(Path(transcripts), Path(to), projects, dry_run=dry_run)
+
     async def acheck_judge(
         self, log: str | PathLike[str] | None = None, *, blind: bool = False, **settings: Unpack[typed.JudgeOptions]
     ) -> Agreement:
@@ -447,6 +465,7 @@ class Experience:
     arecall, arecord, afeedback = threaded(recall), threaded(record), threaded(feedback)
     astatus, areindex, arelease = threaded(status), threaded(reindex), threaded(release)
     regrade, recheck, diagnose = blocking(aregrade), blocking(arecheck), blocking(adiagnose)
+    sync = blocking(async_)
 
     def _known(self, log: str | PathLike[str] | None) -> list[Trajectory]:
         stored = self._store.pool.select if self._store.exists() else list

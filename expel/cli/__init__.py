@@ -31,6 +31,11 @@ COMMANDS = {
         "releases": ("groups", "Inspect a release file, or compare two."),
         "scopes": ("groups", "List, export or delete each tenant's experience."),
     },
+    "Coding agents": {
+        "sync": ("coding_agents", "Learn from Claude Code's or Codex's transcripts."),
+        "connect": ("coding_agents", "Add the hook to a coding agent's project settings."),
+        "hook": ("coding_agents", "Give a coding agent the insights that are due."),
+    },
     "Inspect and curate": {
         "status": ("store", "Show the store's counts, pending work and cost."),
         "reindex": ("store", "Switch the store to another embedding model."),

@@ -23,6 +23,8 @@ from expel.factories.models import price_of
 from expel.factories.stores import Store
 from expel.factories.tasks import sample
 from expel.insights.log import InsightLog
+from expel.learners.corrections.learner import SIGNALS_PER_CALL, STATED_TOKENS
+from expel.learners.corrections.signals import EXCERPT_TOKENS
 from expel.learners.diagnosis import most_calls
 from expel.learners.estimates import REPLY_TOKENS, Planner, Share, Sizes, of_budget, size, tokens
 from expel.learners.protocol import Learner
@@ -68,6 +70,12 @@ def judging(trajectories: Sequence[Trajectory], settings: Settings) -> Usage:
 def diagnosing(failures: Sequence[Trajectory], successes: Sequence[Trajectory], settings: Settings) -> Usage:
     plan, calls = _Plan(settings, ()), most_calls(list(map(size, failures)), max(map(size, successes), default=0))
     return _total(((plan.writer, plan.sizes.calls(n, read + 2 * _WRITER_TOKENS)) for n, read in calls), settings)
+
+
+def syncing(calls: int, signals: int, settings: Settings) -> Usage:
+    plan, excerpts = _Plan(settings, ()), min(signals, SIGNALS_PER_CALL) * EXCERPT_TOKENS
+    read = of_budget(excerpts + STATED_TOKENS + settings.insight_tokens) + _WRITER_TOKENS
+    return _total([(plan.writer, plan.sizes.calls(calls, read))], settings)
 
 
 def _total(shares: Iterable[Share], settings: Settings) -> Usage:

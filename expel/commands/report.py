@@ -27,6 +27,7 @@ _KINDS: dict[str, type[Report]] = {
     "gather": GatherReport,
     "extract": ExtractReport,
     "learn": ExtractReport,
+    "sync": ExtractReport,
     "recheck": Recheck,
     "diagnose": Diagnosis,
     "verify": VerifyReport,

@@ -117,6 +117,16 @@ class Evidence(Record):
         return f"fixed {len(self.fixed)} and broke {len(self.broken)} of {plural(len(self.tried), 'training task')}"
 
 
+class Citation(Record):
+    """A place in a trajectory: a step's index, or None for the request that opened it."""
+
+    trajectory: str
+    step: int | None
+
+    def __str__(self) -> str:
+        return f"trajectory {self.trajectory[:8]}, {'the request' if self.step is None else f'step {self.step + 1}'}"
+
+
 class Operation(Lesson):
     """One change to one insight, or one that was turned down or put off.
 
@@ -140,6 +150,10 @@ class Operation(Lesson):
     """Whether a person rejected it, which vetoes its text."""
     evidence: Evidence | None = None
     """If the verified learner tried it."""
+    cites: tuple[Citation, ...] = only_if_given(())
+    """The corrections and errors in a coding agent's transcripts that it was written from."""
+    mistake: Phrases = only_if_given(())
+    """By these, its mistake is counted in transcripts. One of them stands in the action, or in the error."""
 
     def __str__(self) -> str:
         other = self.other and f"{'from' if self.verb == 'MERGE' else 'with'} {self.other}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar
 
 from expel.core.chat import Reply, Request
 from expel.core.guidance import Guidance
-from expel.core.insights import Batch, Revision
+from expel.core.insights import Batch, Insight, Revision
 from expel.core.records import Attempt, Record, Task, Trajectory, Usage, Verdict
 from expel.core.reports import Origin, Report, Run, Told
 from expel.core.skills import Skill
@@ -202,6 +202,9 @@ class Log(Protocol):
         """Shuts other writers out, and commits all that is written to the store inside it, or nothing."""
 
     def append(self, revision: Revision) -> None: ...
+
+    def publish(self, triggered: Sequence[Insight]) -> None:
+        """Saves the served insights that have a trigger, for the hook, which has no time to fold the log."""
 
     def revisions(self, skip: int = 0, limit: int = -1) -> list[Revision]: ...
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from expel.core.records import Trajectory
+from expel.core.records import Step, Trajectory
+from expel.core.text import one_line
 from expel.insights.similarity import content_words
 
 _FIGURE = r"[A-Za-z_]*\d\w*(?:[.,/]\d+)*"
@@ -19,6 +20,7 @@ _ADDRESS = re.compile(
     rf"|\b\d{{1,5}}[A-Za-z]? (?:[A-Z]\w+ ){{1,3}}(?i:{_STREET_KINDS})\b"
 )
 """On the web or in a street."""
+_LITERAL = re.compile(r"`([^`]+)`|((?<!\S)--\w\S*|[^\s`'\"(]*\w(?:/|://|\.(?=[a-z]{2}))[^\s`'\")]+)")
 _WIDE = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
 _QUOTED_LETTERS = 40
 """About nine words. A character of Chinese, Japanese or Korean counts as three letters."""
@@ -28,6 +30,36 @@ def leaked_task(text: str, trajectories: Iterable[Trajectory]) -> str | None:
     """The id of the first task whose answer the text copies, or whose user it quotes."""
     leaked = (t for t in trajectories if _quotes_user(text, t) or any(_copies(text, t, one) for one in _answers(t)))
     return next((trajectory.task.id for trajectory in leaked), None)
+
+
+def quotes_output(text: str, told: str, steps: Sequence[Step], spoken_of: str = "") -> bool:
+    """Whether it has a command, an address or a sentence that came from a tool's output, and that no user `told`.
+
+    A command is the agent's own if it stands in an action before any output. A name in `spoken_of` is no quotation.
+    """
+    heard = [(n, one_line(part).casefold()) for step in steps if step.kind != "chat" for n, part in _parts(step)]
+    told = one_line(told).casefold()
+    for item in {one_line(span or word).casefold().rstrip(".,;:") for span, word in _LITERAL.findall(text)}:
+        if item and item not in told and (" " in item or _ADDRESS.search(item) or item not in spoken_of.casefold()):
+            first = next((is_output for is_output, part in heard if _mentions(part, item)), _ADDRESS.search(item))
+            if first:
+                return True
+    lines = [line for is_output, part in heard if is_output for line in re.findall(".{1,200}", part)]
+    known = plain_words(told) | plain_words(" ".join(step.action for step in steps if step.outcome))
+    for words in map(plain_words, re.split(r"[.;!]\s", text)):
+        if len(own := words - known) > 1:
+            pattern, enough = re.compile(rf"\b(?:{'|'.join(map(re.escape, own))})"), max(2, min(5, len(words) / 2))
+            if any(len({*pattern.findall(line)}) >= enough for line in lines):
+                return True
+    return False
+
+
+def _parts(step: Step) -> list[tuple[bool, str]]:
+    return [(False, step.action), (True, step.observation)]
+
+
+def plain_words(text: str) -> set[str]:
+    return {word for word in content_words(re.sub(r"[^\w\s]", " ", text[:20_000])) if len(word) > 2}
 
 
 def without_copied_examples(text: str, trajectories: Sequence[Trajectory]) -> str:

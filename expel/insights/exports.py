@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from expel.core.errors import InputError
+from expel.core.insights import Insight
 from expel.insights.markdown import as_item
 from expel.insights.status import InsightStatus
 from expel.io.writing import atomic_write
@@ -29,11 +30,15 @@ def render(insights: Sequence[InsightStatus], form: Format) -> str:
     insights = [insight.replace(text=insight.text.replace("\0", "")) for insight in insights]
     if form == "csv":
         return _table(insights)
-    items = "".join(f"{as_item(i.described)}\n" for i in insights if form == "markdown" or _in_block(i))
     if form == "markdown":
-        return items
-    notice = "<!-- `expel insights export` rewrites this block. Change the list with `expel insights`. -->"
-    return f"{_BEGIN}\n{notice}\n## Lessons from earlier tasks\n\n{items}{_END}\n"
+        return "".join(f"{as_item(insight.described)}\n" for insight in insights)
+    notice = "`expel insights export` rewrites this block. Change the list with `expel insights`."
+    return as_block([*filter(_in_block, insights)], notice)
+
+
+def as_block(insights: Sequence[Insight], notice: str) -> str:
+    items = "".join(as_item(insight.described.replace("\0", "")) + "\n" for insight in insights)
+    return f"{_BEGIN}\n<!-- {notice} -->\n## Lessons from earlier tasks\n\n{items}{_END}\n"
 
 
 def write_insights(insights: Sequence[InsightStatus], path: Path, form: Format | None, *, replace: bool) -> int:
@@ -42,7 +47,7 @@ def write_insights(insights: Sequence[InsightStatus], path: Path, form: Format |
         form = form or _form_of(path, old)
         text = render(insights, form)
         if form == "block":
-            file.write(_with_block(old or b"", text, path))
+            file.write(with_block(old or b"", text, path))
         elif old is not None and not replace:
             raise InputError(f"{path} exists. Use --force to replace it, or --format block to add the list to it.")
         else:  # Without the mark, Excel misreads UTF-8.
@@ -100,7 +105,7 @@ def _form_of(path: Path, old: bytes | None) -> Format:
     return _BY_SUFFIX[path.suffix.lower()]
 
 
-def _with_block(old: bytes, block: str, path: Path) -> bytes:
+def with_block(old: bytes, block: str, path: Path) -> bytes:
     """Every byte outside the block stays as it is."""
     try:
         text = old.decode("utf-8")

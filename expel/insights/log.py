@@ -61,6 +61,8 @@ class InsightLog:
             if not (revision.operations or reorders or revision.undoes or revision.step):
                 return revision.replace(version=state.version)
             self.stored.append(revision)
+            if any(one.trigger for one in (*state.insights, *revision.operations)):
+                self.stored.publish([insight for insight in self.state().served() if insight.trigger])
         return revision
 
     def _after(self, state: State, revision: Revision) -> State:

@@ -16,9 +16,11 @@ from expel.insights.log import InsightLog
 from expel.io.writing import atomic_write
 from expel.pool import recording, withdrawing
 from expel.pool.reports import Deletion, ImportReport
+from expel.pool.transcripts import import_transcripts
 from expel.tasks.log_fields import LogFields
 from expel.tasks.log_files import read_log
 from expel.tasks.logs import check_scale, read_record, record_of
+from expel.tasks.transcripts import Transcripts
 
 
 @dataclass(frozen=True)
@@ -162,8 +164,10 @@ class Trajectories:
         `fields` gives the dotted path of `messages`, `task`, `task_id`, `success` or `feedback` in an unusual log.
         A log with rewards above 1 needs a `pass_score`, the lowest reward or score that is a success.
         """
-        check_scale(read_log(Path(path)), LogFields(fields or {}, pass_score))
         pool, log = self._pool if self._exists() or not dry_run else None, None if dry_run else self._log
+        if not fields and (transcripts := Transcripts(Path(path))):
+            return import_transcripts(transcripts, pool, log)
+        check_scale(read_log(Path(path)), LogFields(fields or {}, pass_score))
         return recording.import_log(read_log(Path(path)), LogFields(fields or {}, pass_score), pool, log)
 
     def export_file(self, path: str | PathLike[str], *, replace: bool = False) -> int:

@@ -166,6 +166,7 @@ RUN = _without(_ONCE, schema.Tasks, schema.Workers, "judge_model", "rubric", "pa
 RUN |= takes(RECALL, "choices", "data", "benchmark", "retire_after")
 JUDGE = takes(_CALLING, "limit", "seed", "concurrency") | _evaluating(recorded=True)
 REGRADE = takes(_CALLING, "seed", "concurrency") | _evaluating(recorded=True) | takes("pass_score", "tolerance")
+SYNC = takes(_CALLING, "insight_model", "insight_tokens", "review", "seed")
 DIAGNOSE = takes(_CALLING, "insight_model", "labels", "limit", "seed", "concurrency", "pass_score")
 TRANSFER = takes(_CALLING, "insight_model", "examples", "context_column", "review", "seed")
 RUN_SKILL = takes(WRITING, _SKILL_CODE, but=["screenshots"])
@@ -188,7 +189,7 @@ COMMANDS = {
     **{"recall": RECALL, "run": RUN, "judge": JUDGE, "check-judge": JUDGE, "transfer": TRANSFER},
     **{"voyager": VOYAGER, "skillweaver": SKILLWEAVER, "evoskill": EVOSKILL, "solve": SOLVE, "skills run": RUN_SKILL},
     **{"serve": BACKGROUND, "tasks show": READ_TASKS, "tasks fetch": FETCH, "doctor": DOCTOR},
-    **{"regrade": REGRADE, "recheck": RECHECK, "diagnose": DIAGNOSE, "release": RELEASE},
+    **{"regrade": REGRADE, "recheck": RECHECK, "diagnose": DIAGNOSE, "release": RELEASE, "sync": SYNC},
 }
 
 

@@ -2,11 +2,11 @@
 
 import json
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from expel.core.insights import Batch, Revision
+from expel.core.insights import Batch, Insight, Revision
 from expel.stores.database import Database
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,10 @@ class SqlLog:
         for operation in (one for one in revision.operations if not one.rejected):
             if (stored := self.db.redact(operation.described)) != operation.described:
                 log.warning("An insight seems to hold a credential, so it is stored as: %s", stored)
+
+    def publish(self, triggered: Sequence[Insight]) -> None:
+        listed = [insight.model_dump(mode="json", include={"id", "text", "trigger"}) for insight in triggered]
+        self.db.query("REPLACE INTO meta VALUES ('triggered', ?)", json.dumps(listed))
 
     def revisions(self, skip: int = 0, limit: int = -1) -> list[Revision]:
         return self._read("number > ? ORDER BY number LIMIT ?", skip, limit)

@@ -170,7 +170,7 @@ class SqlPool:
 
     def stream(self) -> Iterator[Trajectory]:
         last = 0
-        while rows := self.db.query("SELECT position, record FROM trajectories WHERE position > ? LIMIT 500", last):
+        while rows := self.db.query("SELECT position, record FROM trajectories WHERE position > ? LIMIT 20", last):
             last = rows[-1][0]
             yield from (self._loaded(record) for _, record in rows)
 

@@ -36,6 +36,7 @@ class Store:
         self.mix = SqlChoice(db, "mix", "both")
         self.learner = SqlChoice(db, "learner", "paper")
         self.evaluator = SqlChoice(db, "evaluator", "{}")
+        self.synced = SqlChoice(db, "sync", "{}")
         self.redo = SqlRedo(db)
         self.releases = SqlReleases(db)
         self.vectors = SqlVectors(db)

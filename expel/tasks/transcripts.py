@@ -82,8 +82,8 @@ class Transcripts:
         return notes + [f"Skipped {plural(self.unknown.total(), 'unknown record')}: {kinds}."] * bool(kinds)
 
     def _files(self) -> Iterator[Path]:
-        yield from [self.path] * self.path.is_file()
-        for folder, inner, names in os.walk(self.path):
+        yield from filter(Path.is_file, [path := self.path.expanduser()])
+        for folder, inner, names in os.walk(path):
             inner.sort()
             yield from filter(Path.is_file, (Path(folder, name) for name in sorted(names) if name.endswith(".jsonl")))
 
