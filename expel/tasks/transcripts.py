@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -119,7 +119,7 @@ class Transcripts:
                     self.unknown[kind if kind in self.unknown or len(self.unknown) < _MOST_KINDS else "other"] += 1
                     continue
                 self.counts["cut"] += (long := len(item.text) > _LONGEST_TEXT)
-                yield record, Item(**vars(item) | {"text": cut(item.text, _LONGEST_TEXT)}) if long else item
+                yield record, replace(item, text=cut(item.text, _LONGEST_TEXT)) if long else item
 
 
 @dataclass
