@@ -104,6 +104,7 @@ def test_insights(cli, learned):
     ]
 
 
+@pytest.mark.slow
 def test_a_list_is_exported_and_imported_whole(cli):
     entries = [{"text": "Low first.", "count": 1}, {"text": "先读题。", "count": 7}]
     Path("in.json").write_text(json.dumps(entries))

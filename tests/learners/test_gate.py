@@ -71,6 +71,7 @@ def fixed(store):
     return {insight.text: insight.evidence.fixed for insight in store.insights.overview()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writer", [analyst, small, lines(*map(rule, TOPICS[:5]), rule("refund", "billing"))])
 def test_tasks_sorted_by_label_get_all_their_rules_within_five_runs_each(store, writer):
     report = store.learn(tickets(TOPICS, 10), agent=(agent := Follower()), insight_model=writer)
@@ -93,6 +94,7 @@ def test_the_writer_reads_all_failures_beside_successes_and_knows_what_the_agent
     assert all(words in read[0] for words in ("Route it.", "Finds an order.", "5 actions"))
 
 
+@pytest.mark.slow
 def test_the_batch_shrinks_until_the_writers_context_takes_it(store, server):
     def script(request):
         too_long = error(400, "This model's maximum context length is 4096 tokens.", code="context_length_exceeded")
@@ -113,6 +115,7 @@ def test_two_edits_of_one_insight_in_a_round_do_not_collide(store):
     assert ([i.text for i in store.insights], len(store.insights.rejected())) == ([f"{rule('invoice')} Truly."], 1)
 
 
+@pytest.mark.slow
 def test_the_tasks_of_an_earlier_run_guard_against_a_broad_rule(store):
     january = tickets(["invoice", "parcel", "password"], 13)
     store.learn(january)
@@ -138,6 +141,7 @@ def test_the_gate_compares_scores(store, scores, admitted):
     assert len(store.insights) == admitted
 
 
+@pytest.mark.slow
 def test_a_rule_that_makes_the_agent_raise_is_rejected(store):
     def agent(task, guidance):
         return 1 / 0 if guidance.insights and "newsletter" in task.instruction else Follower()(task, guidance)
@@ -146,11 +150,13 @@ def test_a_rule_that_makes_the_agent_raise_is_rejected(store):
     assert (fixed(store), store.insights.rejected()[0].evidence.broken) == ({}, 12)
 
 
+@pytest.mark.slow
 def test_the_report_says_what_is_left_and_how_to_go_on(store):
     said = str(store.learn(tickets(TOPICS, 4), insight_tokens=25))
     assert (len(store.insights), "12 training tasks still fail. The list is full." in said) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [70, 100, 130])
 def test_a_stopped_run_leaves_a_verified_list_and_then_finishes_without_paying_twice(store, limit):
     options = {"agent": (agent := Follower()), "concurrency": 1}
@@ -165,11 +171,13 @@ def test_a_stopped_run_leaves_a_verified_list_and_then_finishes_without_paying_t
     assert len(bare) == len({*bare})
 
 
+@pytest.mark.slow
 def test_the_tasks_that_the_rules_fixed_become_examples(store):
     store.learn(tickets(TOPICS, 4), labels=False, max_trials=1)
     assert len(store.trajectories.examples()) == 24
 
 
+@pytest.mark.slow
 def test_of_two_kinds_of_guidance_that_do_equally_well_the_cheaper_is_chosen(store):
     report = store.learn(tickets(TOPICS[:2], 15))
     assert (report.verify.mix.chosen, report.verify.mix.solved["both"], store.recall("My invoice").examples) == (
@@ -179,6 +187,7 @@ def test_of_two_kinds_of_guidance_that_do_equally_well_the_cheaper_is_chosen(sto
     )
 
 
+@pytest.mark.slow
 def test_a_label_that_contradicts_its_neighbours_and_the_agent_waits_for_a_person(store):
     tasks = [
         {"id": n, "instruction": f"Stop my newsletter, please (list {n}).", "expected": "marketing"} for n in range(40)
@@ -199,6 +208,7 @@ def test_failures_whose_label_is_no_example_are_tried_again(store):
     assert [one.answer for one in store.trajectories.examples()] == ["SELECT 1"] * 6
 
 
+@pytest.mark.slow
 def test_after_a_change_of_model_one_command_says_which_insights_earn_their_tokens(store, cli, server):
     store.learn(tickets(TOPICS[:2], 4))
     store.insights.add("Be kind to the customer.")

@@ -276,6 +276,7 @@ def test_a_rule_that_is_no_longer_needed_is_retired_unless_it_is_pinned(learner)
     assert texts(learner) == []
 
 
+@pytest.mark.slow
 def test_of_two_rules_that_do_the_same_work_only_one_is_admitted(learner):
     other = "Carriers pay for breakage. When it says damaged, answer shipping, whatever else it asks."
     report = learner.learn(TICKETS, insight_model=writing(f"ADD: {NARROW}\nADD: {other}"))

@@ -41,6 +41,7 @@ def save_tiny(architecture, dtype):
     return model.eval().to(torch.accelerator.current_accelerator(check_available=True)), tokenizer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_any_architecture_generates_and_keeps_to_the_choices(architecture):
     import torch

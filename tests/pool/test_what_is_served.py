@@ -191,6 +191,7 @@ def test_the_newer_answer_by_date_is_shown_whichever_came_in_last(store, ids):
     assert answers(store) == ["payments"]
 
 
+@pytest.mark.slow
 def test_a_persons_verdict_outlasts_regrading_and_no_reason_is_erased(store, cli):
     store.gather([{"instruction": REFUNDS, "expected": "billing"}])
     [gathered] = store.trajectories

@@ -162,6 +162,7 @@ def test_the_token_never_reaches_the_upstream(serve, server):
     assert "open-sesame" not in "".join(map(str, server.headers))
 
 
+@pytest.mark.slow
 def test_services_share_a_store_through_the_api(url, experience):
     with httpx2.Client(base_url=f"{url}/api", timeout=60) as api:
         record = {"messages": [*HELLO, {"role": "assistant", "content": "north"}], "success": True}

@@ -350,6 +350,7 @@ def test_no_link_or_form_leads_out_of_a_scope(page, experience, server):
         assert (leaving, "Only outside" in text) == (["/"] * address.endswith("/scopes"), False), address
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scope", [None, "-a tenant"])
 def test_every_command_that_a_page_prints_fills_that_store(serve, server, cli, scope, monkeypatch):
     server.script = depot

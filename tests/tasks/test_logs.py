@@ -185,6 +185,7 @@ def spans(server):
     return exporter.get_finished_spans()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "save",
     [

@@ -96,6 +96,7 @@ PHRASES = st.lists(st.sampled_from(["open {x}", "{x} is shut", "shut", "wait", "
 TRIGGERS = st.builds(Trigger, action=PHRASES, result=PHRASES, after=PHRASES, unless=PHRASES).filter(bool)
 
 
+@pytest.mark.slow
 @given(TRIGGERS, st.lists(st.tuples(WORDS, WORDS), max_size=6), st.booleans())
 def test_steps_messages_and_a_stored_trajectory_agree(trigger, pairs, crowded):
     others = [(f"No {n}.", dict.fromkeys(["action", "result", "after"], f"absent {n}")) for n in range(60 * crowded)]
