@@ -51,50 +51,35 @@ plugins:
 
 nav:
   - Home: index.md
-  - Tutorial: tutorial.md
+  - Start here:
+      - An agent with one prompt: tutorial.md
+      - guides/tools.md
+      - guides/mcp.md
   - Guides:
-      - Set up:
+      - For everyone:
+          - guides/models.md
+          - guides/evaluation.md
+          - guides/curation.md
+          - guides/production.md
+      - Your own tasks:
           - guides/tasks.md
           - guides/agents.md
           - guides/evaluators.md
-          - guides/models.md
-          - guides/own-parts.md
-      - Connect your agent:
-          - guides/frameworks.md
-          - guides/steps.md
-          - guides/agent-tools.md
-          - guides/conversations.md
-          - guides/proxy.md
-          - guides/mcp.md
+      - A running agent:
           - guides/logs.md
-      - Measure and curate:
-          - guides/evaluation.md
-          - guides/curation.md
+          - guides/proxy.md
           - guides/pages.md
-      - Run in production:
-          - guides/production.md
-          - guides/scopes.md
-          - guides/releases.md
-          - guides/change.md
           - guides/privacy.md
-          - guides/scale.md
-      - Skills and benchmarks:
+      - Games, websites and code:
+          - guides/environments.md
           - guides/skills.md
-          - guides/benchmarks.md
           - guides/programming.md
-          - guides/sandbox.md
   - Methods:
-      - Learning insights:
-          - methods/expel.md
-          - methods/verified.md
-      - Retrying and revising:
-          - methods/self-correction.md
-      - Learning skills:
-          - methods/voyager.md
-          - methods/skillweaver.md
-          - methods/evoskill.md
-      - For researchers:
-          - methods/papers.md
+      - methods/expel.md
+      - methods/verified.md
+      - methods/self-correction.md
+      - methods/skills.md
+      - methods/papers.md
   - Reference:
       - reference/commands.md
       - reference/settings.md

@@ -379,5 +379,5 @@ def test_labels_do_not_teach_it_to_skip_its_steps(experience, server):
 
 def test_the_guide(experience, capsys):
     names = {"experience": experience, "my_llm": lambda system, user: "get 1 oak logs" * ("The commands" in system)}
-    exec(blocks("docs/guides/agent-tools.md", "python")[0], names)
+    exec(blocks("docs/guides/environments.md", "python")[2], names)
     assert capsys.readouterr().out == "1.0\n"

@@ -17,14 +17,9 @@ from support.scripted import depot, parcels, role
 
 from expel import Experience
 
-GUIDES = "agents benchmarks change conversations curation evaluation evaluators frameworks logs mcp models privacy"
-GUIDES += " pages production proxy releases sandbox scale scopes skills tasks"
-PAGES = [*(f"guides/{name}" for name in GUIDES.split()), "reference/interface", "reference/store", "tutorial"]
-NOT_RUN = {
-    "expel tasks fetch": "downloads a benchmark",
-    "tasks/hotpotqa.toml": "needs that download",
-    "--scheduler": "needs a cluster",
-}
+GUIDES = sorted(f"guides/{page.stem}" for page in (ROOT / "docs" / "guides").glob("*.md") if page.stem != "programming")
+PAGES = [*GUIDES, "reference/store", "tutorial"]
+NOT_RUN = {"--scheduler": "needs a cluster"}
 PROVIDERS = ("https://api.openai.com/v1", "http://127.0.0.1:8080/v1")
 OUR_SERVER, A_TRAJECTORY = "http://127.0.0.1:8765", "4be1a7c0"
 CHAT = [{"role": "user", "content": "A refund, please."}, {"role": "assistant", "content": "I have refunded 12 euros."}]
@@ -105,12 +100,18 @@ def commands(block):
     return [line for line in wanted if not any(words in line for words in NOT_RUN)]
 
 
+def pattern(shown):
+    """Whole lines in their order, whatever the spacing and the ids. `...` stands for anything."""
+    words = ("[\\s\\S]*?" if word == "..." else re.escape(word) for word in shown.split())
+    return r"(?m)^\s*" + re.sub(r"\b[0-9a-f]{8,}\b", "[0-9a-f]+", r"\s*".join(words)) + r"\s*$"
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_run(page, trajectory_id, cli, serve, server, capsys, caplog, monkeypatch):
     names = {"my_llm": my_llm, "run_my_agent": run_my_agent}
     stand_ins = dict.fromkeys(PROVIDERS, server.url) | {A_TRAJECTORY: trajectory_id}
     text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
-    for language, block in re.findall(r"```(python|sh|toml)\n(.*?)```", text, re.DOTALL):
+    for language, block, shown in re.findall(r"```(python|sh|toml)\n(.*?)```(?:\s*```text\n(.*?)```)?", text, re.S):
         for written, real in stand_ins.items():
             block = block.replace(written, real)
         assert "https://" not in block, "An example would call another host."
@@ -123,7 +124,7 @@ def test_the_examples_run(page, trajectory_id, cli, serve, server, capsys, caplo
                 case ["expel", "serve", *options]:
                     stand_ins[OUR_SERVER] = serve(*options, store=None)
                 case ["expel", *arguments]:
-                    cli(*arguments)
+                    print(cli(*arguments), end="")
                 case ["cd", folder]:
                     monkeypatch.chdir(folder)
                     monkeypatch.syspath_prepend(Path.cwd())
@@ -131,5 +132,7 @@ def test_the_examples_run(page, trajectory_id, cli, serve, server, capsys, caplo
                     monkeypatch.setenv(*assignment.split("="))
                 case _:
                     subprocess.run(line, shell=True, check=True)
-    assert not re.findall(r"(?:Error on|Stopped:).*", capsys.readouterr().out)
+        printed = capsys.readouterr().out
+        assert not re.findall(r"(?:Error on|Stopped:).*", printed)
+        assert not shown or re.search(pattern(shown), printed), printed
     assert "has no effect" not in caplog.text

@@ -15,14 +15,16 @@ from expel.environments.textcraft import TextCraft
 TRAC_VENV = os.environ.get("TRAC_VENV") and Path(os.environ["TRAC_VENV"]).absolute()
 
 
-def commands(page):
-    lines = blocks(f"docs/methods/{page}.md", "sh")[0].replace("examples/", f"{ROOT.as_posix()}/examples/").splitlines()
+def commands(command, page="docs/methods/skills.md"):
+    block = next(block for block in blocks(page, "sh") if block.startswith(f"expel skills {command}"))
+    lines = block.replace("examples/", f"{ROOT.as_posix()}/examples/").splitlines()
     return [shlex.split(line)[1:] for line in lines]
 
 
 def test_the_first_skill(cli):
     Path("planks.py").write_text(blocks("docs/guides/skills.md", "python")[0])
-    assert "passed   craft_planks(batches=2)" in [cli(*words) for words in commands("../guides/skills")][-1]
+    printed = [cli(*words) for words in commands("add", "docs/guides/skills.md")]
+    assert "passed   craft_planks(batches=2)" in printed[-1]
 
 
 def test_voyager_builds_on_its_skills_and_then_crafts_an_unseen_item(cli):
