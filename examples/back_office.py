@@ -46,8 +46,11 @@ def tool(name, about, **choices):
 
 
 TOOLS = [
-    tool("get_order", "Look up an order."),
-    *(tool(name, f"{name.title()} an order.", **{key: enum}) for name, (_, key, enum, _) in BOOKINGS.items()),
+    tool("get_order", "Look up an order. Always call this first."),
+    *(
+        tool(name, f"{name.title()} an order, after get_order.", **{k: enum})
+        for name, (_, k, enum, _) in BOOKINGS.items()
+    ),
     tool("release_hold", "Have a team release an order that is on hold.", team=APPROVERS),
 ]
 
@@ -56,7 +59,7 @@ class Office:
     """One attempt's copy of the system, with one order in it."""
 
     def __init__(self, seed, order):
-        draw, self.order, self.booked = random.Random(seed), dict(order), None
+        draw, self.order, self.read, self.booked = random.Random(seed), dict(order), False, None
         self.rules = {
             name: dict(zip(FACTS[fact], draw.sample(enum, 3), strict=True))
             for name, (fact, _, enum, _) in BOOKINGS.items()
@@ -67,7 +70,10 @@ class Office:
         if arguments.get("order_id") != self.order["id"]:
             return "Error: there is no such order."
         if name == "get_order":
+            self.read = True
             return ", ".join(f"{key}: {value}" for key, value in self.order.items())
+        if not self.read:
+            return "Error: call get_order first."
         if name == "release_hold":
             if arguments.get("team") != self.approver:
                 return f"Refused: holds are released by {self.approver}."

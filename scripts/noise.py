@@ -1,11 +1,12 @@
 """How often the verified learner admits a rule that does nothing, and one that works. The agent is simulated.
 
-    python scripts/noise.py [--runs 100]
+    python scripts/noise.py [--runs 100] [--tasks 60] [--small]
 
-Each run goes through `learn` on 60 tasks. The writer proposes a new useless rule whenever it has no true one.
+Each run goes through `learn`. Beside any true rule, the scripted writer proposes a new useless one for each topic.
 """
 
 import argparse
+import json
 import random
 from itertools import count
 from tempfile import TemporaryDirectory
@@ -14,9 +15,6 @@ from expel import Experience, Guidance, Task
 
 TRUE_RULE = "A fragile parcel goes north."
 TOPICS = ("fragile glass", "frozen fish", "garden tools", "school books", "winter coats")
-TASKS = [
-    Task(id=str(n), instruction=f"Where does parcel {n} of {TOPICS[n % 5]} go?", expected="north") for n in range(60)
-]
 CASES = {
     "a coin flip for every attempt": (False, "fresh"),
     "a coin flip for every prompt, as at temperature 0": (False, "by prompt"),
@@ -26,33 +24,49 @@ CASES = {
 """Whether a rule works, and how the other tasks go."""
 
 
-def admits(works: bool, noise: str, seed: int) -> bool:
-    """Whether the true rule ends on the list; or, where there is none, any rule."""
-    rng, numbers = random.Random(seed), count()
+def admits(works: bool, noise: str, seed: int, size: int, small: bool) -> tuple[bool, int]:
+    """Whether the true rule ends on the list, or any rule where there is none; and how often the agent ran."""
+    rng, numbers, runs = random.Random(seed), count(), count()
+    tasks = [
+        Task(id=str(n), instruction=f"Where does parcel {n} of {TOPICS[n % 5]} go?", expected="north")
+        for n in range(size)
+    ]
 
     async def agent(task: Task, guidance: Guidance) -> str:
+        next(runs)
         if works and "fragile" in task.instruction:
             return "north" if TRUE_RULE in str(guidance) else "south"
         coin = random.Random(f"{seed} {task.id} {guidance}") if noise == "by prompt" else rng
         return "north" if noise == "none" else coin.choice(["north", "south"])
 
-    async def writer(messages: list[dict]) -> str:
-        if works and "fragile" in messages[-1]["content"]:
-            return f"ADD: {TRUE_RULE}"
-        return f"ADD: Mind the sign {''.join(chr(97 + int(digit)) for digit in str(next(numbers)))}x at the gate."
+    def fix(failure: str) -> str:
+        sign = "".join(chr(97 + int(digit)) for digit in str(next(numbers)))
+        return TRUE_RULE if works and "fragile" in failure else f"Mind the sign {sign}x at the gate."
+
+    async def writer(messages: list[dict[str, str]]) -> str:
+        if small:
+            return f"ADD: {fix(messages[-1]['content'])}"
+        failures = messages[-1]["content"].split("Solved:")[0].split("This fix was")[0].split("Failure ")[1:]
+        found = {topic: [n for n, text in enumerate(failures, 1) if topic in text] for topic in TOPICS}
+        causes = [{"cause": topic, "failures": own, "fix": fix(topic)} for topic, own in found.items() if own]
+        return json.dumps({"causes": causes})
 
     with TemporaryDirectory() as store, Experience(store, agent=agent, insight_model=writer) as experience:
-        assert experience.learn(TASKS, learner="verified", k=0, concurrency=1).complete
-        return any(insight.text == TRUE_RULE or not works for insight in experience.insights)
+        assert experience.learn(tasks, learner="verified", k=0, concurrency=1, small_batches=small).complete
+        return any(insight.text == TRUE_RULE or not works for insight in experience.insights), next(runs)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=100)
-    runs = parser.parse_args().runs
-    print("| The agent | Runs that admit |\n|---|---|")
+    parser.add_argument("--tasks", type=int, default=60)
+    parser.add_argument("--small", action="store_true", help="a writer that gives one rule for a few failures")
+    options = parser.parse_args()
+    print("| The agent | Runs that admit | Most runs of the agent |\n|---|---|---|")
     for title, case in CASES.items():
-        print(f"| {title} | {sum(admits(*case, seed) for seed in range(runs))} of {runs} |", flush=True)
+        results = [admits(*case, seed, options.tasks, options.small) for seed in range(options.runs)]
+        admitted, costs = zip(*results, strict=True)
+        print(f"| {title} | {sum(admitted)} of {options.runs} | {max(costs):,} |", flush=True)
 
 
 if __name__ == "__main__":
