@@ -278,7 +278,7 @@ class Experience:
         to: str | PathLike[str] = "AGENTS.md",
         projects: Sequence[str] = (),
         dry_run: bool = False,
-        **settings: Unpack[typed.ExtractOptions],
+        **settings: Unpack[typed.SyncOptions],
     ) -> SyncReport:
         """Learn from the transcripts of Claude Code or Codex, and update the marked block of the file `to`.
 
