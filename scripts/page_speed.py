@@ -2,14 +2,16 @@
 
     python scripts/page_speed.py [--trajectories 100000]
 
-The store is kept, so that a second run starts at once.
+The store is kept, so that a second run starts at once. The server's processor time is read as Linux gives it.
 """
 
 import argparse
+import json
 import random
 import time
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from urllib.request import ProxyHandler, build_opener
 
 from serving import serving
@@ -27,15 +29,23 @@ def build(experience: Experience, count: int) -> None:
     def words(length: int) -> str:
         return " ".join(draw.choices(vocabulary, k=length))
 
-    for number in range(experience.status().trajectories // 2, count // 2):
-        task = f"Errand {number}: {words(15)}"
-        for success in (False, True):
-            steps = [{"thought": words(15), "action": words(3), "observation": words(32)} for _ in range(4)]
-            experience.record(task, steps, success=success)
+    with TemporaryDirectory() as folder:
+        with (log := Path(folder, "log.jsonl")).open("w") as file:
+            for number in range(experience.status().trajectories // 2, count // 2):
+                task = f"Errand {number}: {words(15)}"
+                for success in (False, True):
+                    steps = [{"thought": words(15), "action": words(3), "observation": words(32)} for _ in range(4)]
+                    file.write(json.dumps({"task": task, "steps": steps, "success": success}) + "\n")
+        if log.stat().st_size:
+            experience.trajectories.import_file(log)
     while len(experience.insights) < 25:
         experience.insights.add(words(20))
     while experience.insights.version < REVISIONS:
         experience.insights.upvote(f"i{draw.randint(1, 25)}")
+
+
+def processor_time(pid: int) -> float:
+    return sum(int(thread.read_text().split()[0]) for thread in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
 
 def main() -> None:
@@ -56,17 +66,29 @@ def main() -> None:
         "a search with many hits": "/trajectories?q=errand",
         "a search with none": "/trajectories?q=nowhere-at-all",
         "one trajectory": f"/trajectories/{one}",
+        "before deleting it": f"/trajectories/{one}/delete",
+        "review": "/review",
+        "rejected candidates": "/rejected",
+        "label, with nothing left": "/label",
+        "examples": "/examples",
+        "examples, a late page": f"/examples?page={options.trajectories // 200}",
+        "examples to approve": "/examples?unapproved=true",
+        "excluded examples": "/examples?excluded=true",
+        "runs": "/runs",
+        "skills": "/skills",
+        "releases": "/releases",
     }
-    with serving(options.store) as (url, _):
+    with serving(options.store) as (url, pid):
         client = build_opener(ProxyHandler({}))
-        print("| Page | First time, ms | Median of 9, ms |\n|---|---|---|")
+        print("| Page | First time, ms | Median of 9, ms | Processor, ms |\n|---|---|---|---|")
         for name, path in pages.items():
-            times = []
+            times, before = [], processor_time(pid)
             for _ in range(9):
                 start = time.perf_counter()
                 client.open(url + path).read()
                 times.append(time.perf_counter() - start)
-            print(f"| {name} | {1000 * times[0]:.0f} | {1000 * median(times):.0f} |", flush=True)
+            figures = times[0], median(times), (processor_time(pid) - before) / len(times)
+            print(f"| {name} |", *(f"{1000 * seconds:.0f} |" for seconds in figures), flush=True)
 
 
 if __name__ == "__main__":
