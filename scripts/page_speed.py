@@ -65,6 +65,7 @@ def main() -> None:
         "trajectories, last page of the failed": f"/trajectories?result=failed&page={options.trajectories // 100}",
         "a search with many hits": "/trajectories?q=errand",
         "a search with none": "/trajectories?q=nowhere-at-all",
+        "a search with none, in common letters": "/trajectories?q=nonsense",
         "one trajectory": f"/trajectories/{one}",
         "before deleting it": f"/trajectories/{one}/delete",
         "review": "/review",

@@ -13,6 +13,7 @@ from expel.core.insights import Insight, Revision, Trigger
 from expel.core.records import Trajectory
 from expel.core.releases import Made
 from expel.core.reports import Run
+from expel.core.standing import example_among
 from expel.factories.providers import endpoint_of
 from expel.factories.stores import Store, scope_id
 from expel.guidance.conversations import Conversations
@@ -22,6 +23,7 @@ from expel.insights.log import InsightLog
 from expel.insights.state import State
 from expel.learners.diagnosis import Diagnosis
 from expel.messages import search
+from expel.redaction.masking import masked_example
 from expel.settings.schema import Settings
 from expel.triggers.phrases import Phrase
 
@@ -72,9 +74,18 @@ class Serving:
     def state(self) -> State:
         return self._log.state()
 
-    def newest(self, limit: int, **filters: Any) -> list[str]:
-        """The ids of the newest trajectories that pass the filters of `select`."""
-        return self._store.pool.newest(limit, **filters)
+    def newest(self, offset: int, size: int, counted: int = 0, **filters: Any) -> tuple[list[Trajectory], int]:
+        """A page of the trajectories that pass the filters of `select`, and their number, up to `counted`."""
+        return self._store.pool.newest(offset, size, counted, **filters)
+
+    def count(self, at_most: int = -1, **filters: Any) -> int:
+        return self.newest(0, 0, at_most, **filters)[1]
+
+    def examples(self, offset: int, tasks: int) -> tuple[list[Trajectory], bool]:
+        """The examples of so many solved tasks, as they would be shown, and whether more tasks follow."""
+        keys = self._store.pool.with_a_success(offset, tasks + 1)
+        found = filter(None, (example_among(self._store.pool.contenders(key)) for key in keys[:tasks]))
+        return list({one.id: masked_example(one) for one in found}.values()), len(keys) > tasks
 
     def is_stored(self, trajectory_id: str) -> bool:
         return self._store.pool.has(trajectory_id)
@@ -87,8 +98,8 @@ class Serving:
         needed = trigger.result or trigger.action or trigger.after or trigger.task or ("",)
         queries = [" ".join(Phrase(phrase).words).replace('"', " ") for phrase in needed]
         each = max(1, _PREVIEWED // len(queries))
-        ids = dict.fromkeys(n for words in queries for n in self.newest(each, containing=words, in_shared_texts=False))
-        return firing(trigger, part, filter(None, map(self._store.pool.find, ids)))
+        found = (one for words in queries for one in self.newest(0, each, containing=words, in_shared_texts=False)[0])
+        return firing(trigger, part, {one.id: one for one in found}.values())
 
     def contrast(self, version: int, first: Trajectory, *, fixed: bool) -> tuple[Trajectory, Trajectory] | None:
         """The attempts at the task of `first`, without and with the change that was tested for this version."""

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 _MOST_TERMS = 32
-_QUOTES = str.maketrans(dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb", '"') | dict.fromkeys("\u2018\u2019", "'"))
+_QUOTES = str.maketrans("\u201c\u201d\u201e\u00ab\u00bb\u2018\u2019\0", '"""""' + "'' ")
+"""Quotes become plain, and NUL a space, since SQLite's patterns stop there."""
+_BY_FREQUENCY = " etaoinsrhldcumfpgwyb.,"
 _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
 
@@ -23,6 +25,12 @@ def folded(text: str) -> str:
 def terms(query: str) -> list[str]:
     """Its words and its quoted phrases."""
     return [phrase or word for phrase, word in re.findall(r'"([^"]+)"|(\S+)', folded(query))[:_MOST_TERMS]]
+
+
+def sieve(term: str) -> str:
+    """A GLOB pattern that every text with the term matches. It starts at a rare letter, which SQLite finds quickly."""
+    start = max(range(len(term)), key=lambda at: term[at].isascii() * (_BY_FREQUENCY + term[at]).index(term[at]))
+    return "*" + re.sub(r"[*?[]", r"[\g<0>]", term[start:][:20]) + "*"
 
 
 def texts_of(trajectory: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -28,12 +28,13 @@ def recall(visit: Visit, task: Annotated[str, Form()] = "") -> Response:
 
 @router.get("/examples")
 def examples(visit: Visit, excluded: bool = False, unapproved: bool = False, page: Number = 1) -> Response:
-    pool, start, most = visit.experience.trajectories, offset(page), PER_PAGE + 1
     if excluded or unapproved:
-        found = pool.select(excluded=excluded, unapproved=unapproved, offset=start, limit=most)
+        select = visit.experience.trajectories.select
+        found = Page.of(select(excluded=excluded, unapproved=unapproved, offset=offset(page), limit=PER_PAGE + 1), page)
     else:
-        found = pool.examples(offset=start, limit=most)
-    return visit.page("examples", found=Page.of(found, page), excluded=excluded, unapproved=unapproved)
+        shown, more = visit.serving.examples(offset(page), PER_PAGE)
+        found = Page(shown, page, more)
+    return visit.page("examples", found=found, excluded=excluded, unapproved=unapproved)
 
 
 @router.post("/examples/{trajectory_id}/{action}")

@@ -123,7 +123,7 @@ class _Visit:
         return self.back_to(address, notice=notice, about=changed.id, stamp=stamp(changed))
 
     def page(self, template: str, **values: object) -> HTMLResponse:
-        state, unapproved = self.serving.state(), len(self.serving.newest(COUNTED + 1, unapproved=True))
+        state, unapproved = self.serving.state(), self.serving.count(COUNTED + 1, unapproved=True)
         doubted = sum(insight.id in state.flagged or insight.id in state.suspended for insight in state.insights)
         frame = {
             "state": state,

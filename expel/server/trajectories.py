@@ -20,14 +20,15 @@ def trajectories(
     visit: Visit, q: str = "", result: Literal["", Outcome] = "", shared: bool = False, page: Number = 1
 ) -> Response:
     """With `shared`, the long system prompts and lists of tools are searched too."""
-    ids = visit.serving.newest(
-        max(COUNTED, offset(page) + PER_PAGE) + 1,
+    found, count = visit.serving.newest(
+        offset(page),
+        PER_PAGE + 1,
+        COUNTED + 1,
         success={"solved": True, "failed": False}.get(result),
         waiting=result == "waiting",
         containing=q.strip(),
         in_shared_texts=shared,
     )
-    found = list(filter(None, map(visit.experience.trajectories.find, ids[offset(page) :][: PER_PAGE + 1])))
     matches = {one.id: search.match(one.model_dump(mode="json"), q) for one in found} if q.strip() else {}
     asked: dict[str, object] = {
         "q": q,
@@ -36,7 +37,7 @@ def trajectories(
         "in_shared": visit.serving.in_shared_texts(q),
     }
     asked["diagnosis"] = visit.serving.last_diagnosis()
-    return visit.page("trajectories", found=Page.of(found, page), count=len(ids), matches=matches, **asked)
+    return visit.page("trajectories", found=Page.of(found, page), count=count, matches=matches, **asked)
 
 
 @router.get("/trajectories/{trajectory_id}")
@@ -48,16 +49,19 @@ def trajectory(visit: Visit, trajectory_id: str) -> Response:
 
 @router.get("/label")
 def label(visit: Visit, skipped: Annotated[int, Query(ge=0, le=10**9)] = 0) -> Response:
-    """The queue of attempts without a verdict. After an undo it shows the attempt whose verdict was taken back."""
+    """The queue of attempts without a verdict. After an undo it shows the attempt whose verdict was taken back.
+
+    At its end it sums up the store, unless that is so large that counting would be slow.
+    """
     pool, query = visit.experience.trajectories, visit.request.query_params
     again = pool.find(query.get("about", "")) if query.get("notice") == "waiting" else None
     queue = [again] if again and not again.verdict else pool.select(waiting=True, offset=skipped, limit=1)
     return visit.page(
         "label",
         trajectory=queue[0] if queue else None,
-        left=len(visit.serving.newest(-1, waiting=True)),
+        left=visit.serving.count(waiting=True),
         skipped=skipped,
-        status=None if queue else visit.experience.status(),
+        status=None if queue or visit.serving.count(COUNTED + 1) > COUNTED else visit.experience.status(),
     )
 
 

@@ -159,6 +159,10 @@ MIGRATIONS: tuple[str, ...] = (
         answer = answer_mark(json_extract(record, '$.attempt.answer')),
         unapproved = id IN (SELECT trajectory FROM turns);
     CREATE INDEX trajectories_unapproved ON trajectories (success) WHERE unapproved;
+    CREATE INDEX trajectories_excluded ON trajectories (retired) WHERE retired = 'excluded';
+    CREATE INDEX trajectories_by_result ON trajectories (coalesce(success, 2));
+    REPLACE INTO texts SELECT position, searchable(record) FROM trajectories
+    WHERE position IN (SELECT position FROM texts WHERE instr(text, char(0)));
     UPDATE trajectories SET record = json_set(record, '$.unapproved', json('true')) WHERE unapproved;
     UPDATE trajectories SET record = json_set(record, '$.decided', json_extract(record, '$.created'))
     WHERE grader = '' AND success IS NOT NULL AND json_extract(record, '$.verdict.judge') IS NULL AND (

@@ -17,7 +17,7 @@ from expel.stores.extraction import unbatch
 from expel.stores.withdrawn import Marks
 
 _IN_ORDER = "ORDER BY tasks.position, trial, trajectories.position"
-_HOLDS = "instr((SELECT text FROM texts WHERE position = trajectories.position), ?)"
+_HOLDS = "text GLOB ? AND instr(text, ?)"
 _BRIEFED_BY = "EXISTS (SELECT 1 FROM json_each(?) WHERE instr(record, value))"
 _SOLVES = "success AND retired IS NOT 'redone'"
 _OFFERED = "success AND retired IS NULL AND NOT unapproved"
@@ -194,20 +194,22 @@ class SqlPool:
     def select(
         self, *, newest_first: bool = False, offset: int = 0, limit: int | None = None, **filters: Any
     ) -> list[Trajectory]:
-        where, values = self._where(**filters)
+        page, values = self._positions(newest_first=newest_first, **filters)
         order = "ORDER BY trajectories.position DESC" if newest_first else _IN_ORDER
-        tables = "trajectories" if newest_first and filters.get("task_id") is None else _WITH_TASKS
-        page = f"SELECT trajectories.position FROM {tables} WHERE {where} {order} LIMIT ? OFFSET ?"
-        return self._read(
-            f"WHERE trajectories.position IN ({page}) {order}", *values, -1 if limit is None else limit, offset
-        )
+        clauses = f"WHERE trajectories.position IN ({page} LIMIT ? OFFSET ?) {order}"
+        return self._read(clauses, *values, -1 if limit is None else limit, offset)
 
-    def newest(self, limit: int, **filters: Any) -> list[str]:
-        """The ids of what `select` would give, newest first. No record is read."""
-        where, values = self._where(**filters)
-        return self.db.column(
-            f"SELECT id FROM trajectories WHERE {where} ORDER BY position DESC LIMIT ?", *values, limit
-        )
+    def newest(self, offset: int, size: int, counted: int, **filters: Any) -> tuple[list[Trajectory], int]:
+        """A page of what `select` gives, newest first, and how many there are, up to `counted`, in one search."""
+        sql, values = self._positions(newest_first=True, **filters)
+        found = self.db.column(f"{sql} LIMIT ?", *values, counted if counted < 0 else max(counted, offset + size))
+        clauses = "WHERE trajectories.position IN (SELECT value FROM json_each(?)) ORDER BY trajectories.position DESC"
+        return self._read(clauses, json.dumps(found[offset : offset + size])), len(found)
+
+    def with_a_success(self, offset: int, limit: int) -> list[str]:
+        """The keys of such tasks, in order."""
+        solved = "EXISTS (SELECT 1 FROM trajectories WHERE task = key AND success = 1)"
+        return self.db.column(f"SELECT key FROM tasks WHERE {solved} ORDER BY position LIMIT ? OFFSET ?", limit, offset)
 
     def shared_texts_holding(self, term: str) -> list[str]:
         """A long system prompt, or list of tools, is stored apart, and is searched once."""
@@ -325,9 +327,10 @@ class SqlPool:
     def _loaded(self, record: str) -> Trajectory:
         return Trajectory.model_validate_json(self.db.unpacked(record))
 
-    def _where(
+    def _positions(
         self,
         *,
+        newest_first: bool,
         success: bool | None = None,
         task_id: str | None = None,
         containing: str | None = None,
@@ -339,16 +342,23 @@ class SqlPool:
         before: datetime | None = None,
     ) -> tuple[str, list[object]]:
         filters: dict[str, object] = {
-            "success = ?": success,
-            "(success IS NULL) = ?": waiting or None,
+            "coalesce(success, 2) = ?": success,  # No other query can take this index by mistake.
+            "coalesce(success, 2) = 2 * ?": waiting or None,
             "tasks.id = ?": task_id,
-            "retired = ?": "excluded" if excluded else None,
-            "unapproved AND success AND (retired IS NULL) = ?": unapproved or None,
+            "retired = 'excluded' AND ?": excluded or None,
+            "unapproved AND success = 1 AND (retired IS NULL) = ?": unapproved or None,
             """(instr(record, '"recorded":true') > 0) = ?""": recorded,
             "created < julianday(?)": before and before.isoformat(),
         }
         given = [(clause, [value]) for clause, value in filters.items() if value is not None]
-        for term in search.terms(well_formed(containing or "")):
-            shared = in_shared_texts and self.shared_texts_holding(term)
-            given.append((f"({_HOLDS} OR {_BRIEFED_BY})", [term, json.dumps(shared)]) if shared else (_HOLDS, [term]))
-        return " AND ".join(clause for clause, _ in given) or "1", [value for _, listed in given for value in listed]
+        for term in (terms := search.terms(well_formed(containing or ""))):
+            shared, holds = in_shared_texts and self.shared_texts_holding(term), [search.sieve(term), term]
+            given.append(
+                (f"({_HOLDS} OR {_BRIEFED_BY})", [*holds, json.dumps(shared)]) if shared else (_HOLDS, [*holds])
+            )
+        first, where = "texts" if terms else "trajectories", " AND ".join(clause for clause, _ in given) or "1"
+        tables = "texts CROSS JOIN trajectories USING (position)" if terms else "trajectories"
+        tables += " JOIN tasks ON tasks.key = task" * (task_id is not None or not newest_first)
+        order = f"ORDER BY {first}.position DESC" if newest_first else _IN_ORDER
+        sql = f"SELECT {first}.position FROM {tables} WHERE {where} {order}"
+        return sql, [value for _, listed in given for value in listed]
