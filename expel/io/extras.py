@@ -8,4 +8,5 @@ from expel.core.errors import InputError
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
     """Imports nothing."""
     if not all(map(find_spec, modules)):
-        raise InputError(f"{purpose} needs the '{extra}' extra. In expel's folder, run: pip install \".[{extra}]\"")
+        ways = f'pip install ".[{extra}]" in a clone, or pip install "expel[{extra}] @ URL" with its wheel or git URL'
+        raise InputError(f"{purpose} needs the '{extra}' extra. Run {ways}.")
