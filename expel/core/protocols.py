@@ -178,11 +178,15 @@ class Pool(Protocol):
         """The `wording` of each task that was set aside for this."""
 
 
+Ranking = tuple[bool, Iterator[str]]
+"""Whether any solved task is related to a text, and the keys of them all, the most similar first."""
+
+
 class Index(Protocol):
     def nearest(self, text: str) -> Iterator[str]:
         """The keys of all solved tasks, the most similar first. Take as few as you need."""
 
-    def nearest_to_each(self, texts: Sequence[str]) -> Iterator[Iterator[str]]:
+    def nearest_to_each(self, texts: Sequence[str]) -> Iterator[Ranking]:
         """The same, but quicker for many texts."""
 
     def embed_tasks(self, texts: Sequence[str]) -> Vectors:

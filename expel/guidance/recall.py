@@ -4,13 +4,13 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache, cached_property
-from itertools import chain, islice
+from functools import cache, cached_property, lru_cache
+from itertools import accumulate, chain, islice
 
 from expel.core import standing
 from expel.core.guidance import Guidance, within_budget
 from expel.core.insights import Insight
-from expel.core.protocols import Index, Pool
+from expel.core.protocols import Index, Pool, Ranking
 from expel.core.records import Task, Trajectory
 from expel.core.skills import Skill
 from expel.core.text import estimate_tokens, wording
@@ -18,15 +18,18 @@ from expel.guidance.retrievers import Retriever
 from expel.guidance.selection import InsightSelector
 from expel.messages import boilerplate
 from expel.messages.shared_text import sentences, without
-from expel.messages.transcripts import as_an_example
+from expel.messages.transcripts import as_an_example, compacted
 from expel.redaction.masking import masked_example
 from expel.tasks.examples import Examples
 
+_COMPACT = 6
+"""An example with actions aims for this part of `example_tokens`, and those that call tools must on average."""
 _DRAWS_PER_EXAMPLE = 50
 _MOST_TOO_LONG = 50
 """After so many, the store is asked which tasks could fit at all, so that the others are not read."""
 _TOO_LONG = "Similar tasks were solved, but they are too long to show as examples. Raise --example-tokens."
 _SHORTENED = "Some examples were shortened to fit --example-tokens. Errors and endings were kept first."
+_FEWER = "Fewer than -k examples fit, since they are long. Raise --example-tokens to show more."
 _REFUSED = "The retriever gave trajectories that this task may not be shown, so they were skipped."
 _AS_BELOW = "[The same text as in your task.]\n"
 
@@ -96,13 +99,14 @@ class Recall:
 
     def stored_examples(self) -> Iterator[tuple[str, Trajectory]]:
         """By each solved task's key, the success that would be shown for it, whole."""
-        return ((key, found[0]) for key in self._solved if (found := self._shortest_success(key)))
+        found = ((key, standing.example_among(self.pool.contenders(key))) for key in self._solved)
+        return ((key, masked_example(best)) for key, best in found if best)
 
     def by_id(self, trajectory_ids: Iterable[str], task: Task) -> list[Trajectory]:
         """Examples as they were given before, but for any that was deleted since."""
         found = ((layer, layer.pool.find(name)) for name in trajectory_ids for layer in self._layers)
         valid = ((layer, one) for layer, one in found if one and layer._stands(one) and self.allowed([one]))
-        fitted = (_fitted(masked_example(one), layer.example_tokens, task) for layer, one in valid)
+        fitted = (_fitted(layer._compact(one), layer.example_tokens, task) for layer, one in valid)
         return list({example.id: example for example in fitted if example}.values())
 
     @property
@@ -111,6 +115,9 @@ class Recall:
 
     def _listed(self, task: Task, insights: Sequence[Insight]) -> Guidance:
         return within_budget(self.selector(task, self.selector.state.served(insights)), self.insight_tokens)
+
+    def _compact(self, example: Trajectory) -> Trajectory:
+        return _compacted(example.model_dump_json(), self.example_tokens) if example.steps else masked_example(example)
 
     def _corrected(self, example: Trajectory) -> bool:
         trials = filter(None, map(self.pool.find, self.pool.alike(example.task)))
@@ -137,13 +144,13 @@ class Recall:
 
     @cached_property
     def _shortest_success(self) -> Callable[[str], tuple[Trajectory, Trajectory | None] | None]:
-        """It gives the success whole, and as it fits the budget."""
+        """It gives the success in its compact form, and as that fits the budget."""
         pool, tokens = self.pool, self.example_tokens
 
         @cache
         def find(task_key: str) -> tuple[Trajectory, Trajectory | None] | None:
             best = standing.example_among(pool.contenders(task_key))
-            return (shown := masked_example(best), _fitted(shown, tokens)) if best else None
+            return (shown := self._compact(best), _fitted(shown, tokens)) if best else None
 
         return find
 
@@ -156,8 +163,8 @@ class _Search:
     task: Task
     k: int
     is_test: bool
-    ranking: Iterator[Sequence[Iterator[str]]] | None
-    """Gives each layer's task keys, the nearest to the task first. It can be read once."""
+    ranking: Iterator[Sequence[Ranking]] | None
+    """Gives each layer's ranking for the task. It can be read once."""
     offered: dict[str, Trajectory] = field(default_factory=dict)
     too_long: dict[str, bool] = field(default_factory=dict)
     """The id of each example that did not fit whole, and whether it could be shortened."""
@@ -168,20 +175,27 @@ class _Search:
         ranked = retriever(self.task, self) if self.k else ()
         found = (self.offered.get(one.id) or everything().get(one.id) for one in ranked)
         examples = list(islice(_distinct(filter(None, found)), self.k))
+        calling = (one for one in examples if any(step.kind == "call" for step in one.steps))
+        sizes = {one.id: _size(_abridged(one, self.task)) for one in calling}
+        room, totals = self.k * self.recall.example_tokens // _COMPACT, accumulate(sizes.values())
+        over = {name for name, total in zip(sizes, totals, strict=True) if total > room and name != examples[0].id}
         notes = {
+            _FEWER: bool(over),
             _TOO_LONG: len(examples) < self.k and not all(self.too_long.values()),
             _REFUSED: len(examples) < self.k and everything.cache_info().currsize,
             _SHORTENED: any(self.too_long.get(one.id) for one in examples),
         }
-        return examples, [note for note, holds in notes.items() if holds]
+        return [one for one in examples if one.id not in over], [note for note, holds in notes.items() if holds]
 
     def __iter__(self) -> Iterator[Trajectory]:
         return _distinct(chain.from_iterable(self._among(layer, layer._solved) for layer in self.recall._layers))
 
-    def nearest(self, text: str) -> Iterator[Trajectory]:
+    def nearest(self, text: str, *, if_related: bool = False) -> Iterator[Trajectory]:
         """A scope's release adds its own `k`. Where both have solved the same task, the scope's answer stands."""
         recall, ranking, self.ranking = self.recall, self.ranking if text == self.task.instruction else None, None
-        keys = next(ranking) if ranking else [layer.index.nearest(text) for layer in recall._layers]
+        rankings = next(ranking) if ranking else [next(layer.index.nearest_to_each([text])) for layer in recall._layers]
+        of_one_kind = self.task.choices or any(layer.fixed.solved for layer in recall._layers)
+        keys = [ranked if related or of_one_kind or not if_related else () for related, ranked in rankings]
         own = self._among(recall, keys[0])
         if not recall.base or not (shared := list(islice(self._among(recall.base, keys[1]), recall.base.k))):
             return own
@@ -226,6 +240,12 @@ def _distinct(examples: Iterable[Trajectory]) -> Iterator[Trajectory]:
     for example in examples:
         if (words := wording(example.task.instruction)) not in first:
             yield first.setdefault(words, example)
+
+
+@lru_cache(maxsize=64)
+def _compacted(record: str, tokens: int) -> Trajectory:
+    """By its whole record, since the same few examples are asked for again and again, and any of them may change."""
+    return compacted(masked_example(Trajectory.model_validate_json(record)), tokens // _COMPACT)
 
 
 def _abridged(example: Trajectory, task: Task) -> Trajectory:

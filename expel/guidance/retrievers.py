@@ -12,8 +12,11 @@ class Successes(Protocol):
     def __iter__(self) -> Iterator[Trajectory]:
         """Yield one for each solved task, in the store's order."""
 
-    def nearest(self, text: str) -> Iterator[Trajectory]:
-        """Yield them by the similarity of their tasks to `text`, the most similar first."""
+    def nearest(self, text: str, *, if_related: bool = False) -> Iterator[Trajectory]:
+        """Yield them by the similarity of their tasks to `text`, the most similar first.
+
+        With `if_related`, yield none if even the first is unrelated, unless the task has choices or fixed examples.
+        """
 
     def drawn(self) -> Iterator[Trajectory]:
         """Yield a random sample, which is the same for the same task and `seed`."""
@@ -34,6 +37,7 @@ class Retriever(Protocol):
 
 
 RETRIEVERS: dict[str, Retriever] = {
-    "similar": lambda task, successes: successes.nearest(task.instruction),
+    "similar": lambda task, successes: successes.nearest(task.instruction, if_related=True),
     "random": lambda task, successes: successes.drawn(),
+    "always": lambda task, successes: successes.nearest(task.instruction),
 }

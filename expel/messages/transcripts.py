@@ -1,8 +1,9 @@
 """Trajectories as the reflector, the insight writer, the judge and the agent read them, within a budget of tokens."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 
 from expel.core.records import USER, Line, Step, Trajectory, labelled
 from expel.core.text import estimate_tokens, plural
@@ -15,6 +16,20 @@ BRIEFING_TOKENS, FEEDBACK_TOKENS = 8000, 2000
 _ASKED = (USER, "Task")
 _LONG_PASSAGE, _PASSAGE = 500, 40
 """In tokens. A long one is said once even where there is room for two."""
+_LED_NOWHERE = re.compile(
+    r"""\W*(?:
+        (?:\w*(?:error|exception)|fatal|failed|failure)(?::|\ \d{3}\b|\ (?:to|while|executing|calling)\b|\W*$)
+        | traceback\ \( | an\ error\ occurred | (?:you\ )?(?:(?:could|can)\ ?n?[o']t|unable\ to)\b
+        | nothing\ (?:happen|changed|found) | no\ (?:more\ )?(?:results?|match(?:es)?|such|effect)\b
+        | (?:invalid|unknown)\ (?:action|command|tool|argument|input)
+        | (?:\S+\ ){0,4}(?:not\ found|permission\ denied|timed\ out|no\ such\ file)(?:\W*$|:|\ or\ directory)
+    ) | \s*(?:\[\]|\{\s*["']\w+["']:\s*\[\]\s*\})\s*$
+    | \s*\{[^{\[]*?["'](?:
+        error["']:\s*(?:["']\w|\{\s*["']|true) | (?:ok|success)["']:\s*false | status["']:\s*["'](?:error|fail)
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+"""A result that opens by saying that the action failed or did nothing. One that only mentions an error does not."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +67,36 @@ def reading(trajectories: Sequence[Trajectory], tokens: int = READ_TOKENS, *, dr
     return Reading(transcripts, judged, cut=(shown, briefed, judged) != (whole, new, list(trajectories)))
 
 
+def compacted(example: Trajectory, tokens: int) -> Trajectory:
+    """Without the actions that led nowhere, and with results and thoughts cut towards `tokens`, but never to nothing.
+
+    The last action stays even if it failed, since the answer rests on it. Work without actions is left as it is.
+    """
+    steps = example.steps
+    if not (acts := [n for n, step in enumerate(steps) if _acts(step)]):
+        return example
+    gone = {n for n in acts[:-1] if steps[n].outcome or _LED_NOWHERE.match(steps[n].observation[:500])}
+    kept, called = [], set()
+    useful = (step for n, step in enumerate(steps) if n not in gone)
+    for said, run in groupby(useful, lambda step: step.texts[1:] if _acts(step) else object()):
+        step, *again = run
+        if said not in called:
+            count = f" [Done {len(again) + 1} times.]" * bool(again)
+            kept.append(step.replace(observation=step.observation + count))
+        called |= {said} if step.kind == "call" else set()  # In a world, going back to a place is no repeat.
+    short = _with_steps(example, kept)
+    if estimate_tokens(short.attempt.work()) <= tokens:
+        return short
+    last = max(n for n, step in enumerate(kept) if _acts(step))
+    kept[:last] = [step.replace(action="") if step.kind == "chat" else step for step in kept[:last]]
+    short = _with_steps(example, kept)
+    fields = [[name for name in _bulk(step) if getattr(step, name) != example.answer] for step in kept]
+    texts = [getattr(step, name) for step, names in zip(kept, fields, strict=True) for name in names]
+    room = tokens - estimate_tokens(short.attempt.work()) + sum(map(estimate_tokens, texts))
+    least = sum(min(estimate_tokens(text), FEWEST_TOKENS * (4 if has_error(text) else 1)) for text in texts)
+    return _with_texts(short, fields, shorten_all(texts, max(room, least)))
+
+
 def as_an_example(example: Trajectory, tokens: int) -> Trajectory | None:
     """Without repeated steps, and with thoughts and results cut. The task, the calls and the answer stay whole.
 
@@ -67,13 +112,22 @@ def as_an_example(example: Trajectory, tokens: int) -> Trajectory | None:
 def _fitted(short: Trajectory, tokens: int) -> Trajectory | None:
     if estimate_tokens(short.transcript()) <= tokens:
         return short
-    fields = [("thought", "action" if step.kind == "chat" else "observation") for step in short.steps]
+    fields = list(map(_bulk, short.steps))
     texts = [getattr(step, name) for step, names in zip(short.steps, fields, strict=True) for name in names]
     room = tokens - estimate_tokens(_with_texts(short, fields, ["." * bool(text) for text in texts]).transcript())
     if room < sum(min(FEWEST_TOKENS, estimate_tokens(text)) for text in texts) * 2 // 3 or room < 0:
         return None
     once = said_once(_PASSAGE)
     return _with_texts(short, fields, shorten_all([once(text, True) for text in texts], room))
+
+
+def _acts(step: Step) -> bool:
+    return bool(step.action) and step.kind != "chat" and not step.finishes
+
+
+def _bulk(step: Step) -> tuple[str, str]:
+    """The fields that may be cut."""
+    return "thought", "action" if step.kind == "chat" else "observation"
 
 
 def _with_texts(trajectory: Trajectory, fields: Sequence[Sequence[str]], texts: Sequence[str]) -> Trajectory:

@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 
-from expel.core.protocols import Embedder, Vectors
+from expel.core.protocols import Embedder, Ranking, Vectors
 from expel.messages.shared_text import shared_sentences, without
 from expel.stores import forking, words
 from expel.stores.chroma import ChromaCache
@@ -49,13 +49,13 @@ class TaskIndex:
             self._cache.forget()
 
     def nearest(self, text: str) -> Iterator[str]:
-        for keys in self.nearest_to_each([text]):
+        for _, keys in self.nearest_to_each([text]):
             yield from keys
 
-    def nearest_to_each(self, texts: Sequence[str]) -> Iterator[Iterator[str]]:
+    def nearest_to_each(self, texts: Sequence[str]) -> Iterator[Ranking]:
         """Chroma gives the first few. Exact search gives the rest, or all if Chroma cannot."""
         if not self.catch_up():
-            yield from (iter(()) for _ in texts)
+            yield from ((False, iter(())) for _ in texts)
             return
         shared = self._vectors.shared
         for start in range(0, len(texts), _ASKED_AT_ONCE):
@@ -106,14 +106,18 @@ class TaskIndex:
         with self._lock:
             self._cache.close()
 
-    def _continued(self, first: Sequence[str], text: str, query: Vectors) -> Iterator[str]:
+    def _continued(self, first: Sequence[str], text: str, query: Vectors) -> Ranking:
+        def rest() -> Iterator[str]:
+            yield from (key for key in self._vectors.ranked(query) if key not in first)
+
         first = first or list(islice(self._vectors.ranked(query), _FROM_CACHE))
-        if bonuses := words.bonuses(self._vectors.db, text):
-            cosines = self._vectors.cosines({*first, *bonuses}, query)
+        bonuses = words.bonuses(self._vectors.db, text)
+        cosines = self._vectors.cosines({*first, *bonuses}, query)
+        if bonuses:
             found = (key for key in dict.fromkeys([*first, *bonuses]) if key in cosines)
             first = sorted(found, key=lambda key: -cosines[key] - bonuses.get(key, 0))
-        yield from first
-        yield from (key for key in self._vectors.ranked(query) if key not in first)
+        floor = self._vectors.least_related()
+        return any(cosine + bonuses.get(key, 0) >= floor for key, cosine in cosines.items()), chain(first, rest())
 
     def _hint(self, text: str) -> None:
         if self._hinted or text.isascii():

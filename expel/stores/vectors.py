@@ -14,6 +14,8 @@ from expel.stores import words
 from expel.stores.database import Database
 
 _SAMPLE = 200
+_RELATED, _OF_THE_USUAL, _ENOUGH_TASKS = 0.25, 0.6, 10
+"""From `scripts/relevance.py`. With fewer tasks, a text of their own kind is often far from them all."""
 
 
 class SqlVectors:
@@ -22,6 +24,7 @@ class SqlVectors:
     def __init__(self, db: Database) -> None:
         self.db = db
         self._counted: tuple[object, int] = (None, 0)
+        self._floor: tuple[object, float] = (None, -1)
         self._in_memory: tuple[str | None, list[str], Vectors] = (None, [], np.empty((0, 0), np.float32))
 
     @property
@@ -80,6 +83,17 @@ class SqlVectors:
     def cosines(self, keys: Collection[str], query: Vectors) -> dict[str, float]:
         sql = "SELECT task, vector FROM vectors WHERE task IN (SELECT value FROM json_each(?))"
         return {key: float(np.frombuffer(v, "<f4") @ query) for key, v in self.db.query(sql, json.dumps(list(keys)))}
+
+    def least_related(self) -> float:
+        """The cosine below which a text has nothing to do with these tasks.
+
+        It is lower where they are far from their own neighbours, whether their topics or the embedder make them so.
+        """
+        if (count := min(self.count(), _SAMPLE)) > 1 and (mark := (self.generation, count)) != self._floor[0]:
+            rows = self.read(0, count)[1]
+            usual = float(np.median((rows @ rows.T - 2 * np.eye(len(rows))).max(axis=1)))
+            self._floor = (mark, min(_RELATED, _OF_THE_USUAL * usual) * min(1, count / _ENOUGH_TASKS))
+        return self._floor[1] if count > 1 else -1
 
     @property
     def shared(self) -> set[str]:

@@ -84,12 +84,17 @@ def test_every_reader_gets_the_error_and_the_ending_and_no_repeats(experience, s
 
 
 @pytest.mark.parametrize("result", [log(4000), log(4000, " "), json.dumps({"output": log(4000)})], ids=len)
-def test_an_example_keeps_the_error_and_the_ending(experience, caplog, result):
+def test_an_example_keeps_the_error_and_the_ending(experience, result):
     experience.record("Mend the clock.", work(result), success=True)
     [shown] = {experience.recall("Mend the watch.").examples[0].transcript() for _ in range(2)}
-    assert caplog.text.count("examples were shortened") == 1
-    assert (ERROR in shown, ENDING in shown, "Left out: 58 steps" in shown) == (True, True, True)
-    assert 1800 < estimate_tokens(shown) <= 2000
+    assert (ERROR in shown, ENDING in shown, "Done 60 times" in shown) == (True, True, True)
+    assert estimate_tokens(shown) <= 500
+
+
+def test_an_example_that_had_to_be_shortened_is_reported_once(experience, caplog):
+    experience.record("Mend the clock.", Attempt(answer="Done.", steps=[Step(thought=log(4000))]), success=True)
+    [shown] = {experience.recall("Mend the watch.").examples[0].transcript() for _ in range(2)}
+    assert (caplog.text.count("examples were shortened"), 1800 < estimate_tokens(shown) <= 2000) == (1, True)
 
 
 def test_an_example_loses_numbered_repeats_only_if_it_must():
