@@ -38,6 +38,7 @@ def insight(visit: Visit, insight_id: str, at: int = 0, page: Number = 1) -> Res
         sources=len(sources(history)),
         history=Page.of(history[::-1][offset(page) :], page),
         chosen=chosen,
+        cites=[*dict.fromkeys(cite for r in history[::-1] for o in r.operations for cite in o.cites)][:PER_PAGE],
         trajectories=[visit.experience.trajectories.find(name) for name in (chosen.trajectories if chosen else ())],
     )
 

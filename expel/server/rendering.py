@@ -58,12 +58,16 @@ def stamp(trajectory: Trajectory) -> str:
     return digest(trajectory.transcript(), repr(decisions))
 
 
+def _step_ends(attempt: Attempt) -> dict[int, int]:
+    """For each step's index, how many of the attempt's lines there are up to its end."""
+    return dict(enumerate(accumulate(sum(map(bool, s.texts[: 1 if s.finishes else 3])) for s in attempt.steps)))
+
+
 def _arrivals(attempt: Attempt) -> dict[int, list[str]]:
-    """The ids of the insights that arrived, by how many of the attempt's lines came before. 0 is an unknown place."""
-    sizes = (sum(map(bool, step.texts[: 1 if step.finishes else 3])) for step in attempt.steps)
-    ends, found = dict[int | None, int](enumerate(accumulate(sizes))), dict[int, list[str]]()
+    """The ids of the insights that arrived, by the number of the line that they follow. 0 is an unknown place."""
+    ends, found = _step_ends(attempt), dict[int, list[str]]()
     for arrival in attempt.arrivals:
-        found.setdefault(ends.get(arrival.step, 0), []).append(arrival.insight)
+        found.setdefault(0 if arrival.step is None else ends.get(arrival.step, 0), []).append(arrival.insight)
     return found
 
 
@@ -76,6 +80,7 @@ TEMPLATES.filters |= {
     "as_text": as_text,
     "stamp": stamp,
     "arrivals": _arrivals,
+    "step_ends": _step_ends,
     "counted": _counted,
 }
 
@@ -128,6 +133,7 @@ class _Visit:
         frame = {
             "state": state,
             "is_stored": self.serving.is_stored,
+            "find": self.experience.trajectories.find,
             "to_approve": unapproved,
             "root": self.root,
             "link": self.link,

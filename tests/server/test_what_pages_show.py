@@ -7,6 +7,7 @@ from pathlib import Path
 
 import httpx2
 import pytest
+from support.coding_agents import Claude
 from support.files import ROOT
 from support.loopback import text_of
 
@@ -302,3 +303,23 @@ def test_the_causes_of_a_diagnosis_lead_to_the_failures_and_to_review(visit, exp
     assert {link.rpartition("/")[2] for link in links(source, "/trajectories/")[:3]} == {*ids[2:5]}
     assert "waits in Review" in pages.press(address, "Send to review")
     assert [change.operation.text for change in experience.insights.waiting()] == [fixes["lost"]]
+
+
+@pytest.mark.parametrize("at_a_step", [False, True])
+def test_a_lesson_from_a_transcript_leads_to_its_correction(visit, server, cli, at_a_step):
+    said, session = "No, we use pnpm test.", Claude().ask("Fix the cart")
+    (session.reject("npm test", said) if at_a_step else session.run("npm test").reply().ask(said)).run(
+        "pnpm test"
+    ).save()
+    server.play("ADD: Run the tests with `pnpm test`, not `npm test`.")
+    cli("sync", "transcripts", "--store", "store", "--model", "scripted")
+    pages = visit()
+    link, anchor = re.search(rf'href="([^"#]*)#([^"]*)"[^>]*>.{said}', pages.source("/insights/i1")).groups()
+    assert re.search(rf'id="{anchor}"[^>]*>{said}', pages.source(link))
+
+
+@pytest.mark.parametrize("text", ["a [1]*? b", "before\0after", "Straße", "注文をキャンセル", "x" * 300])
+def test_a_search_finds_text_that_is_special_to_patterns(experience, text):
+    experience.record("Errand.", f"\0 It says {text}.")
+    experience.record("Another errand.", "a 1 b")
+    assert [one.task.instruction for one in experience.trajectories.select(containing=f'"{text}"')] == ["Errand."]
