@@ -1,5 +1,6 @@
 """sync, connect and hook."""
 
+import logging
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +14,7 @@ from expel.integrations import connect as settings
 from expel.integrations.hook import main as answer_event
 from expel.settings.options import SYNC
 
+log = logging.getLogger(__name__)
 app = typer.Typer()
 
 
@@ -54,6 +56,8 @@ def connect(
     """
     if local and agent != "claude-code":
         raise InputError("Only Claude Code has --local settings.")
+    if Path.cwd() == Path.home() and not remove:
+        log.warning("This is your home folder, so the hook will give this store's insights in all your projects.")
     path = settings.LOCAL_SETTINGS if local else settings.SETTINGS[agent]
     hook = None if remove else settings.hook_command(["--store", call.experience(create=True).folder.as_posix()])
     changed = settings.connect(agent, path, hook)

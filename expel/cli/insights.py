@@ -75,6 +75,8 @@ def show(call: Call, insight_id: InsightId) -> Output:
         for key, outcome in (("failed", "failed"), ("succeeded", "solved"))
     }
     view = [_line(insight), *(_remarks(status) if status else ()), f"From {plural(len(origins), 'source')}.", ""]
+    if cites := [*dict.fromkeys(at for revision in history for one in revision.applied for at in one.cites)]:
+        details, view = details | {"cites": cites}, [*view, *(f"Learned from {at}." for at in cites), ""]
     view += _evidence_view(status.evidence) if status and status.evidence else []
     if firing := insights.firing(insight_id):
         details, view = details | {"firing": firing}, [*view, *_firing_view(firing)]

@@ -18,6 +18,7 @@ from expel.insights import withdrawals
 from expel.messages.transcripts import reading
 from expel.settings.options import INDEX, JUDGE, REGRADE, RELEASE, WRITING
 from expel.tasks.log_fields import NAMEABLE
+from expel.tasks.transcripts import Transcripts
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -143,6 +144,8 @@ def import_log(
         return Output(report, [*shown, str(report), "Nothing was stored."], not report.rejected, advice=advice)
     advice = "The other records are saved. Fix the rejected lines and import the file again."
     hints = ["Give verdicts with `expel trajectories judge` or `feedback`."] * bool(report.waiting)
+    if hints and Transcripts(file):
+        hints = ["Learn from them with `expel sync`, which needs no verdicts."]
     hints += ["Learn from them with `expel extract`."] * (report.imported > report.waiting)
     return Output(report, [str(report), *hints], not report.rejected, advice=advice)
 

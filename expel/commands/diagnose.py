@@ -21,6 +21,7 @@ from expel.insights.votes import Voting, judge
 from expel.journal import scope
 from expel.learners import diagnosis
 from expel.learners.causes import Analyst
+from expel.learners.corrections import signals
 from expel.learners.diagnosis import Diagnosis, RecurringCause
 from expel.pool import recording
 from expel.pool.labels import label_of
@@ -30,6 +31,7 @@ from expel.settings.schema import Settings
 from expel.tasks.log_fields import LogFields
 from expel.tasks.log_files import read_log
 from expel.tasks.logs import check_scale
+from expel.tasks.transcripts import setting_of
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +47,13 @@ def judged(path: Path | None, store: Store, settings: Settings) -> tuple[list[Tr
         read = recording.read_whole(read_log(path), path, settings.pass_score, pool)
         found = list({one.id: one.redacted(store.db.redact) for one in read}.values())
     kept = [one for one in found if not one.retired]
+    if pool and not path:  # A coding agent's failures are the places where it was corrected, or went wrong again.
+        noticed = signals.find((one for one in kept if not one.verdict), ())
+        excerpts = [signals.excerpt(signal, signals.requests_of(signal, pool)) for signal in reversed(noticed)]
+        kept = [
+            *(one for one in kept if one.verdict or not setting_of(one)),
+            *{one.id: one for one in excerpts}.values(),
+        ]
     if waiting := sum(not one.verdict for one in kept):
         logger.warning(
             "Not read, for lack of a verdict: %s. See `expel trajectories judge`.", plural(waiting, "attempt")

@@ -50,13 +50,16 @@ class SyncReport(Report):
     observations: tuple[Observation, ...] = ()
     estimate: Usage | None = None
     """In a dry run, the most that the sync would use."""
+    first: tuple[str, ...] = ()
+    """In a dry run, how the first signals begin."""
 
     def __str__(self) -> str:
         found = (
             f"Found {plural(self.signals, 'new correction or recurring error', 'new corrections or recurring errors')}."
         )
         if self.estimate:
-            return f"{self.transcripts}\n{found} At most about {self.estimate}. Nothing was run or changed."
+            lines = [str(self.transcripts), found, *(f"    {gist}" for gist in self.first)]
+            return "\n".join([*lines, f"At most about {self.estimate}. Nothing was run or changed."])
         lines = [str(self.transcripts), *[f"Kept your changes to the block: {some(self.kept, 12)}."] * bool(self.kept)]
         lines += [f"{found} {self.usage}.", *[f"{self.unread:,} wait for the next sync."] * bool(self.unread)]
         for one in self.operations:
@@ -64,7 +67,11 @@ class SyncReport(Report):
             lines += [f"{fate or one.insight}: {one.described or one}", *(f"    From {at}." for at in one.cites[:1])]
         lines += ["Decide on those held with `expel insights review`."] * any(one.held for one in self.operations)
         lines += [self.diff or "The file is unchanged.", *left_out_note(self.left_out)]
-        seen = [str(one) for one in self.observations if one.after.requests]
+        seen = [
+            str(one)
+            for one in self.observations
+            if one.after.requests and (one.fired, one.after.mistakes) != (None, None)
+        ]
         return "\n".join([*lines, *[_OBSERVED] * bool(seen), *seen, *self.troubles()])
 
 
@@ -77,7 +84,7 @@ class _Ledger(Record):
     read: tuple[str, ...] = ()
     """The keys of signals."""
     blocks: dict[str, tuple[int, tuple[str, ...]]] = {}  # noqa: RUF012
-    """By a block's stamp, and for the latest by its file's name, the list's version and the ids that it showed."""
+    """By a block's stamp, and for the latest by its file's path, the list's version and the ids that it showed."""
 
 
 @dataclass(frozen=True)
@@ -90,15 +97,16 @@ class Sync:
         file = InstructionFile.read(to)
         roots = self._roots(root := _repository(folder := file.path.parent.resolve()) or folder)
         projects = _chosen(transcripts, root, named, self._ledger.projects)
-        if dry_run or not (session.settings.insight_model or session.settings.model):
-            plan = self._plan(transcripts, projects)
-            if dry_run:
-                return plan
-            if plan.signals:
-                session.factory.insight_model()
+        if dry_run:
+            return self._plan(transcripts, projects)
+        try:
+            session.factory.insight_model()
+        except InputError:  # None is needed while there is nothing to learn from.
+            if self._plan(transcripts, projects).signals:
+                raise
         if not store.exists():  # Transcripts do not belong in a repository.
             store.db.make_folder()
-            if not any(store.folder.iterdir()):
+            if session.settings.scope or not any(store.folder.iterdir()):
                 (store.folder / ".gitignore").write_text("*\n")
         self._note(roots=roots, projects=sorted(projects))
         imported = import_transcripts(transcripts, store.pool, session.log, projects)
@@ -137,12 +145,19 @@ class Sync:
         return roots
 
     def _plan(self, transcripts: Transcripts, projects: set[str]) -> SyncReport:
-        pool = self.session.store.pool if self.session.store.exists() else None
+        pool = store.pool if (store := self.session.store).exists() else None
         imported = import_transcripts(transcripts, pool, None, projects).replace(first=None)
         new = (one for one in transcripts.trajectories(projects) if not (pool and pool.is_barred(one)))
-        count = len(signals.find(chain(self._stored(projects) if pool else (), new), self._ledger.read))
-        usage = estimate.syncing(min(CALLS, math.ceil(count / SIGNALS_PER_CALL)), count, self.session.settings)
-        return SyncReport(transcripts=imported, signals=count, unread=count, estimate=usage)
+        clean = (one.redacted(store.redact) for one in new if signals.has_any(one))
+        found = signals.find(chain(self._stored(projects) if pool else (), clean), self._ledger.read)
+        calls = min(CALLS, math.ceil(len(found) / SIGNALS_PER_CALL))
+        return SyncReport(
+            transcripts=imported,
+            signals=len(found),
+            unread=len(found),
+            estimate=estimate.syncing(calls, len(found), self.session.settings),
+            first=tuple(f"{one.kind}: {one.gist}" for one in found[:SIGNALS_PER_CALL]),
+        )
 
     def _stored(self, projects: set[str]) -> Iterator[Trajectory]:
         for trajectory in self.session.store.pool.stream():
@@ -151,7 +166,7 @@ class Sync:
 
     def _keep_edits(self, file: InstructionFile) -> list[str]:
         with self.session.log.stored.transaction():
-            version, ids = known = self._ledger.blocks.get(file.stamp or file.path.name, (0, ()))
+            version, ids = known = self._ledger.blocks.get(file.stamp or str(file.path.resolve()), (0, ()))
             written = {one.id: one.text for one in self.session.log.at(version).insights if one.id in ids}
             return keep_edits(file.edits(written), self.insights, foreign=known == (0, ()))
 
@@ -161,7 +176,9 @@ class Sync:
             (one for one in state.served() if not one.trigger), self.session.settings.insight_tokens
         )
         if stamp := (new := file.with_lessons(fitting.insights)).stamp:
-            shown = dict.fromkeys((stamp, file.path.name), (state.version, tuple(one.id for one in fitting.insights)))
+            shown = dict.fromkeys(
+                (stamp, str(file.path.resolve())), (state.version, tuple(one.id for one in fitting.insights))
+            )
             older = [entry for entry in self._ledger.blocks.items() if entry[0] not in shown]
             self._note(blocks=dict(older[-_STAMPS:]) | shown)
         if new != file:

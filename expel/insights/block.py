@@ -18,7 +18,7 @@ from expel.io.text import check_file
 from expel.io.writing import atomic_write
 
 _STAMP = re.compile(r"<!-- expel sync ([0-9a-f]{8})\b")
-_REWORDED = 0.5
+_REWORDED = 0.6
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,12 @@ class InstructionFile:
         return found[1] if self.block and (found := _STAMP.search(self.text[self.block])) else None
 
     def with_lessons(self, insights: Sequence[Insight]) -> "InstructionFile":
+        """A line that a person typed keeps its links and emphasis, which in any other would be made inert."""
         if not (insights or self.block):
             return self
-        stamp = digest([(one.id, one.text) for one in insights])[:8]
-        block = as_block(insights, f"expel sync {stamp}: your edits here are kept.")
+        typed = {*re.findall(r"(?m)^[-*+] +(.*?)\s*$", self.text[self.block])} if self.block else ()
+        items = [f"- {one.text}" if one.text in typed else as_item(one.text) for one in insights]
+        block = as_block(items, f"expel sync {digest([one.text for one in insights])[:8]}: your edits here are kept.")
         text = with_block(self.text.encode(), block, self.path).decode()
         return InstructionFile(self.path, text, marked_block(text, self.path))
 
@@ -71,13 +73,13 @@ class InstructionFile:
         """Pairs of an id among the `written` and its new text. A deletion has no text, and an addition no id."""
         if not self.block:
             return []
-        found = {canonical(text): text for text in _items(self.text[self.block])}
-        ours = {name: canonical("".join(_items(as_item(text)))) for name, text in written.items()}
+        found = dict.fromkeys(_items(self.text[self.block]))
+        ours = {name: "".join(_items(as_item(text))) for name, text in written.items()}
         gone = [name for name, text in ours.items() if text not in found]
         edits: list[tuple[str | None, str | None]] = []
         for new in (new for new in found if new not in ours.values()):
             alike = difflib.get_close_matches(new, [ours[name] for name in gone], 1, _REWORDED)
-            edits.append((next((name for name in gone if [ours[name]] == alike), None), found[new]))
+            edits.append((next((name for name in gone if [ours[name]] == alike), None), new))
             gone = [name for name in gone if name != edits[-1][0]]
         return [*((name, None) for name in gone), *edits]
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Literal
 
 from expel.core.errors import InputError
-from expel.core.insights import Insight
 from expel.insights.markdown import as_item
 from expel.insights.status import InsightStatus
 from expel.io.writing import atomic_write
@@ -33,12 +32,12 @@ def render(insights: Sequence[InsightStatus], form: Format) -> str:
     if form == "markdown":
         return "".join(f"{as_item(insight.described)}\n" for insight in insights)
     notice = "`expel insights export` rewrites this block. Change the list with `expel insights`."
-    return as_block([*filter(_in_block, insights)], notice)
+    return as_block([as_item(insight.described) for insight in insights if _in_block(insight)], notice)
 
 
-def as_block(insights: Sequence[Insight], notice: str) -> str:
-    items = "".join(as_item(insight.described.replace("\0", "")) + "\n" for insight in insights)
-    return f"{_BEGIN}\n<!-- {notice} -->\n## Lessons from earlier tasks\n\n{items}{_END}\n"
+def as_block(items: Sequence[str], notice: str) -> str:
+    lines = [_BEGIN, f"<!-- {notice} -->", "## Lessons from earlier tasks", "", *items, _END, ""]
+    return "\n".join(lines).replace("\0", "")
 
 
 def write_insights(insights: Sequence[InsightStatus], path: Path, form: Format | None, *, replace: bool) -> int:

@@ -44,9 +44,7 @@ def read_log(path: Path) -> Iterator[Entry]:
             yield line, {"instance_id": named[1], **value} if named and isinstance(value, dict) else value
         return
     if not (files := sorted(file for file in path.rglob("*.traj*") if _TRAJECTORY_FILE.fullmatch(file.name))):
-        raise InputError(
-            f"{path} is a folder, and holds no .traj or .traj.json file, nor a transcript. Name a log file."
-        )
+        raise InputError(f"{path} is a folder, and holds no .traj or .traj.json file. Name a log file.")
     for file in files:
         for line, value in read_log(file):
             yield line, InputError(f"{file}: {value}") if isinstance(value, InputError) else FromFile(file, value)

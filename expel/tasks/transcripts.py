@@ -99,10 +99,11 @@ class Transcripts:
                 if done.steps or done.answer:
                     stopped = bool(done.steps) and done.steps[-1].outcome in ("rejected", "interrupted")
                     setting = setting.replace(previous=done.id, after_a_stop=stopped)
-            # A resumed conversation of Claude Code repeats its history, and each record keeps its uuid.
-            place = record.get("uuid") or [setting.conversation, number := number + 1]
+            # A resumed or forked conversation repeats its history. Codex gives the copies new times.
+            place = [record.get("uuid") or [setting.conversation, number := number + 1], record.get("timestamp")]
+            place = record.get("payload", {}).get("id") or place
             opening = request.opening if request and goes_on else item
-            name = digest("transcript", setting.project, place, record.get("timestamp"), item.text)
+            name = digest("transcript", setting.project, place, item.text)
             request = _Request(name, opening, _time(record), setting.replace(previous=None) if goes_on else setting)
             request.add(item) if goes_on else None
         yield from filter(None, [request and request.trajectory()])

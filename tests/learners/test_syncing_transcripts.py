@@ -236,3 +236,33 @@ def test_later_transcripts_show_whether_a_lesson_is_heeded(command, mistakes, pr
         (30, None),
     ]
     assert "an observation, not a test" in str(experience.sync("transcripts"))
+
+
+def test_a_persons_line_stays_as_it_was_typed(listed, sync):
+    sync()
+    typed = "Keep commits **small**, as [the guide](docs/git.md) says!"
+    FILE.write_text(FILE.read_text().replace("Keep commits small.", typed).replace("Sort the", "sort the"))
+    sync()
+    assert sync()["kept"] == []
+    assert {typed, "sort the imports with `ruff`."} < {*lessons()}
+
+
+def test_a_lesson_that_an_output_fills_in_or_a_removal_waits_for_a_person(listed, writer, sync):
+    recovered().save()
+    recovered().save()
+    writer("Run `pnpm {name}`.", trigger={"result": ["missing script: {name}"]})
+    assert sync()["operations"][0]["held"]
+    corrected().save()
+    writer("", removes=1)
+    assert sync()["operations"][0]["held"]
+
+
+def test_show_names_the_correction_and_diagnose_reads_the_same_excerpts(writer, sync, cli, server):
+    corrected().save()
+    corrected(Codex).save()
+    writer(PNPM)
+    source = sync()["operations"][0]["cites"][0]["trajectory"]
+    assert f"trajectory {source[:8]}, the request" in cli("insights", "show", "i1", "--store", "store")
+    server.script = lambda request: "Cause: 1" if "You sort" in text_of(request) else f"ADD: {PNPM}"
+    diagnosis = cli("diagnose", "--store", "store", "--model", "scripted", "--json")
+    assert (diagnosis["failures"], diagnosis["explained"]) == (2, 2)

@@ -10,17 +10,17 @@ from expel.core.insights import WORDING, Insight, Lesson, Operation
 from expel.core.records import Redact, Step, Trajectory
 from expel.core.text import digest
 from expel.insights.answer_leaks import plain_words, quotes_output
+from expel.insights.proposals import Proposal
 from expel.insights.similarity import relation, same
 from expel.insights.state import State
 from expel.insights.votes import judge
 from expel.learners.causes import Analyst, Cause
 from expel.learners.corrections.observations import makes_mistake
-from expel.learners.corrections.signals import Signal, command_of, excerpt
+from expel.learners.corrections.signals import Signal, command_of, excerpt, requests_of
 from expel.learners.workspace import Workspace
 from expel.messages.excerpts import shorten
 from expel.messages.steps import firings
 from expel.redaction.masking import masked_example
-from expel.tasks.transcripts import setting_of
 from expel.triggers.phrases import NAME
 
 SIGNALS_PER_CALL, CALLS, STATED_TOKENS = 25, 4, 4000
@@ -33,7 +33,6 @@ class _Case:
     signal: Signal
     shown: Trajectory
     whole: Sequence[Trajectory]
-    """The request that has the signal, after the one that it answers, if it does."""
 
     @property
     def before(self) -> list[Step]:
@@ -95,22 +94,22 @@ class CorrectionLearner:
         fix, whole = cause.fix, [one for case in cited for one in case.whole]
         if fix.trigger and fix.trigger.at_a_step and not NAME.search(fix.text):
             fix = fix if any(firings(fix.trigger, one) for one in whole) else replace(fix, trigger=None)
-        doubt = _doubt(fix.text, cited, read) if fix.verb in WORDING else "only a person removes a lesson"
+        doubt = _doubt(fix, cited, read)
         voting = workspace.services.voting
         [operation] = judge([fix], listed, state, replace(voting, review=voting.review or bool(doubt)))
         if operation.verb in WORDING and not operation.rejected and _is_stated(operation, self.stated):
             return [operation.replace(insight=None, delta=0, held=None, rejected="the file already says this")]
         cites = [place for case in cited for place in case.signal.places]
-        held = operation.held and (doubt or operation.held)
-        return [operation.replace(held=held, cites=cites, mistake=_mistake(cause, cited))]
+        held, mistake = (
+            operation.held and (doubt or operation.held),
+            [] if operation.rejected else _mistake(cause, cited),
+        )
+        return [operation.replace(held=held, cites=cites, mistake=mistake)]
 
 
 def _case(signal: Signal, workspace: Workspace) -> _Case:
-    pool, place = workspace.services.pool, signal.places[0]
-    setting = setting_of(trajectory := pool.get(place.trajectory))
-    previous = pool.find(setting.previous) if setting and setting.previous and place.step is None else None
-    previous = None if previous and previous.retired else previous
-    return _Case(signal, masked_example(excerpt(signal, trajectory, previous)), [*filter(None, [previous]), trajectory])
+    whole = requests_of(signal, workspace.services.pool)
+    return _Case(signal, masked_example(excerpt(signal, whole)), whole)
 
 
 def _cited(cause: Cause, read: Sequence[_Case]) -> list[_Case]:
@@ -123,15 +122,21 @@ def _cited(cause: Cause, read: Sequence[_Case]) -> list[_Case]:
     return named or [max(zip(read, said, strict=True), key=lambda pair: len(words & plain_words(pair[1])))[0]]
 
 
-def _doubt(text: str, cited: Sequence[_Case], read: Sequence[_Case]) -> str | None:
+def _doubt(fix: Proposal, cited: Sequence[_Case], read: Sequence[_Case]) -> str | None:
     """A lesson counts at once only if it rests on the user's words or the agent's commands."""
+    if fix.verb not in WORDING:
+        return "only a person removes a lesson"
+    if (fix.trigger or fix.verb == "EDIT") and NAME.search(fix.text):
+        return "a tool's output would fill in a part of it"
     told, own = "\n".join(case.told for case in cited), [step for case in cited for step in case.shown.steps]
     beside = [step for case in read for step in case.shown.steps if step.kind != "chat"]
     steps = [*(step for case in cited for step in case.before), *(step.replace(action="") for step in beside)]
     spoken_of = (step.action for case in cited if case.signal.kind != "error" for step in case.before[-2:])
-    if quotes_output(text, told, steps, "\n".join(spoken_of)):
+    if quotes_output(fix.text, told, steps, "\n".join(spoken_of)):
         return "it takes words from a tool's output"
-    grounded = plain_words(text) & plain_words("\n".join([told, *(step.action for step in own if step.kind == "call")]))
+    grounded = plain_words(fix.text) & plain_words(
+        "\n".join([told, *(step.action for step in own if step.kind == "call")])
+    )
     return None if grounded else "neither the user's words nor the agent's commands back it"
 
 

@@ -42,7 +42,7 @@ class Observation(Record):
         counts = (
             f"Mistake in {before.mistakes} of {before.requests:,} earlier requests, and {after.mistakes} of {later}."
         )
-        lines = [f"{self.id}: {self.text}", "Its mistake cannot be counted." if after.mistakes is None else counts]
+        lines = [f"{self.id}: {self.text}", *[counts] * (after.mistakes is not None)]
         lines += [f"Its trigger fired in {self.fired} of {later}."] * (self.fired is not None)
         return "\n    ".join([*lines, *([_ADVICE[self.proposal].format(self.id)] if self.proposal else [])])
 

@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 from typing import Literal
 
 from expel.core.insights import Citation
+from expel.core.protocols import Pool
 from expel.core.records import Attempt, Step, Trajectory, Verdict
 from expel.core.text import digest, one_line
 from expel.messages.excerpts import has_error, shape, shorten
@@ -24,6 +25,7 @@ _OBJECTING = re.compile(
     r"|\b(?:wrong|incorrect|instead|rather than|should(?:n'?t)?|supposed to|i (?:said|told|asked|meant)|told you"
     r"|why (?:did|are|would|do) you|you (?:forgot|missed|broke|did ?n[o']?t|keep|just|must|need to|have to|can'?t)"
     r"|(?:that|this|it)(?:'s| is) not|not what|by hand|generated|stop \w+ing|avoid|prefer)\b|, not \S"
+    r"|\b(?:do not|don'?t|never|always)\b|(?:^|[.,:] |please |just |only )use \S"
     r"|不要|不对|别用|应该|違う|ではなく|しないで|아니|하지 ?마"
 )
 _APPROVED_PLAN = "Implement the following plan:"
@@ -72,29 +74,41 @@ def find(trajectories: Iterable[Trajectory], read: Iterable[str]) -> list[Signal
     return [one for one in (*(one for one in counted if not one.headless), *unwatched) if one.key not in done]
 
 
-def excerpt(signal: Signal, trajectory: Trajectory, previous: Trajectory | None) -> Trajectory:
+def has_any(trajectory: Trajectory) -> bool:
+    return any(_signals(trajectory))
+
+
+def requests_of(signal: Signal, pool: Pool) -> list[Trajectory]:
+    """The request that has the signal. If its opening is the correction, the one that it corrects comes first."""
+    setting = setting_of(trajectory := pool.get((place := signal.places[0]).trajectory))
+    previous = pool.find(setting.previous) if setting and setting.previous and place.step is None else None
+    return [previous, trajectory] if previous and not previous.retired else [trajectory]
+
+
+def excerpt(signal: Signal, requests: Sequence[Trajectory]) -> Trajectory:
     """As a failure for the writer to read. It has no thoughts, and of the tools' output only errors."""
+    trajectory, previous = requests[-1], requests[0] if requests[1:] else None
     at, task, own = signal.places[0].step, trajectory.task, trajectory.steps
     if at is None:
         said = Step(action=(previous and previous.answer) or "", observation=task.instruction, kind="chat")
         steps = [*(previous.steps[-_AROUND:] if previous else ()), said, *own[:_AROUND]]
         task = task.replace(instruction=previous.task.instruction) if previous else task
     elif signal.worked is not None:
-        steps = [own[at], *own[at + 1 : signal.worked][-_AROUND:], own[signal.worked].replace(observation="It worked.")]
+        steps = [own[at], *own[at + 1 : signal.worked][-_AROUND:], own[signal.worked]]
     else:
         steps = [*own[max(0, at - _AROUND) : at + _AROUND + 1]]
     short = [
         Step(
             action=shorten(step.action, _TEXT_TOKENS),
             observation=shorten(step.observation, _WORDS_TOKENS if step.kind == "chat" else _TEXT_TOKENS)
-            * bool(step.outcome or step.kind == "chat" or step.observation == "It worked."),
+            * bool(step.outcome or step.kind == "chat"),
             kind=step.kind,
         )
         for step in steps
     ]
     feedback = {
         "correction": "The user may be correcting the agent here.",
-        "error": f"The first command failed in this way in {signal.count} separate requests.",
+        "error": f"The first command failed like this in {signal.count} separate requests. The last one worked.",
         "rejection": f"The user rejected such a command in {signal.count} separate requests.",
     }[signal.kind]
     return trajectory.replace(
@@ -119,7 +133,8 @@ def _signals(trajectory: Trajectory) -> Iterator[Signal]:
         return Signal(digest(kind, key), kind, one_line(gist)[:120], (place,), trajectory.created, setting.headless)
 
     asked = trajectory.task.instruction
-    opening = _CODE.sub("", asked).replace("\u2019", "'")[:_OPENING]
+    prose = _CODE.sub("", asked).replace("\u2019", "'").strip()
+    opening = prose[:_OPENING] + prose[_OPENING:][-_OPENING // 2 :]
     follows = setting.previous and (setting.after_a_stop or _OBJECTING.search(opening))
     if (follows or (_STANDING.search(opening) and not setting.headless)) and not asked.startswith(_APPROVED_PLAN):
         yield signal("correction", trajectory.id, asked, None)
