@@ -357,7 +357,10 @@ class Guidance(Group):
     """What is added to the prompt of a new task."""
 
     k: int = setting(3, "How many similar solved tasks to show in each prompt, if --mix includes examples.", ge=0)
-    retriever: Part = setting("similar", "What chooses the examples: similar, random, or your own as file.py:Name.")
+    retriever: Part = setting(
+        "similar",
+        "What chooses the examples: similar, always (also for an unrelated task), random, or your own as file.py:Name.",
+    )
     insight_tokens: int = setting(
         2000, "The maximum number of tokens for the insights in a prompt. Insights that do not fit are left out.", ge=0
     )
@@ -373,7 +376,7 @@ class Guidance(Group):
     example_tokens: int = setting(
         2000,
         "The maximum number of tokens in one example. A longer example is shortened, or skipped if it still does "
-        "not fit.",
+        "not fit. An example with actions aims for a sixth of this.",
         ge=1,
     )
     skill_count: int = setting(5, "The maximum number of skills in one prompt.", ge=0)
