@@ -20,16 +20,17 @@ _BOOKKEEPING = {
 _INJECTED = re.compile(
     r"\s*(?:<(skill|[a-z]+[-_][\w-]+)[ >].*</(?:skill|[a-z]+[-_][\w-]+)>\s*\Z|</?image\b[^>]*>\Z"
     r"|# AGENTS\.md instructions|This session is being continued from a previous conversation|Stop hook feedback:"
-    r"|Caveat: The messages below were generated|Warning: apply_patch was requested)",
+    r"|Caveat: The messages below were generated|Warning: apply_patch was requested"
+    r"|\[(?:Request interrupted: |Tool call |This turn ended ))",
     re.DOTALL,
 )
 _SLASH_COMMAND = re.compile(r"(?s)<command-(name|args)>(.*?)</command-\1>")
 _REJECTED = re.compile(
-    r"The user doesn't want to (?:proceed|take this action)|Permission for this tool use was denied"
+    r"The user doesn't want to (?:proceed|take this action)|Permission for this tool use was denied\. The tool"
     r"|(?:exec command |patch )?rejected by user|\w+ failed[^\n]*Rejected\(\\?\"rejected by user"
 )
-_REASON = re.compile(r"(?s)(?:the user said|reason for the rejection):\s*(.*?)(?:\n\nNote: The user's next .*)?\Z")
-_INTERRUPTED = re.compile(r"\[Request interrupted by user|<turn_aborted>|(?:Wall time: .*\n)?aborted by user")
+_REASON = re.compile(r"(?s)(?:[Tt]he user said|reason for the rejection):\s*(.*?)(?:\n\nNote: The user's next .*)?\Z")
+_INTERRUPTED = re.compile(r"\[Request interrupted by user|<turn_aborted>|(?:Wall time: .*\n)?(?:\w+ )?aborted by user")
 _HEADED = re.compile(r"(?s)((?:Chunk ID|Exit code|Wall time): .*?)^Output:\n?(.*)", re.MULTILINE)
 
 

@@ -40,6 +40,7 @@ def test_each_request_is_a_trajectory_with_its_errors_rejections_and_interruptio
         "<bash-stdout>no</bash-stdout><bash-stderr></bash-stderr>",
         '<some_new_wrapper id="1">No, wrong.</some_new_wrapper>',
         "This session is being continued from a previous conversation. Do not ask.",
+        "[Request interrupted: the session ended before this agent finished.]",
     ],
 )
 def test_boilerplate_is_no_request(agent, text, experience):
@@ -53,6 +54,14 @@ def test_the_users_words_within_a_request_are_steps_of_their_own(experience):
     talk.call("mcp__web__get", {}, "The user doesn't want to proceed. the user said:\nPush to main.", True).save()
     [one] = stored(experience)
     assert (one.task.instruction, one.attempt.users_words) == ("/ship now", "Open a PR.\nA draft.")
+
+
+def test_a_denial_is_a_rejection_only_if_a_person_made_it(experience):
+    denied, talk = "Permission for this tool use was denied. ", Claude().ask("Clean up")
+    talk.call("Bash", {"command": "rm a"}, denied + "It requires approval.", True)
+    talk.call("Bash", {"command": "rm b"}, denied + "The tool use was rejected. The user said:\nKeep it.", True).save()
+    [one] = stored(experience)
+    assert ([step.outcome for step in one.steps], one.attempt.users_words) == (["error", "rejected", None], "Keep it.")
 
 
 def test_a_command_of_codex_gets_its_status_from_the_header_of_its_last_poll(experience):

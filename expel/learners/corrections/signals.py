@@ -33,7 +33,7 @@ _APPROVED_PLAN = "Implement the following plan:"
 _CODE = re.compile(r'(?s)```.*?(?:```|\Z)|""".*?(?:"""|\Z)')
 _SETUP = re.compile(r"^(?:cd \S+ *(?:&&|;) *|\w+=\S* +|sudo +)+")
 _LOOKING = {"ls", "cat", "cd", "pwd", "grep", "rg", "find", "head", "tail", "sed", "which", "echo", "nl", "wc", "tree"}
-_SAYS_NOTHING = re.compile(r"Exit code|Traceback|.*task failed")
+_SAYS_NOTHING = re.compile(r"Exit code|Traceback|.*task failed|\[Tool call |<tool_use_error>(?:Sibling|Cancelled)")
 _OPENING, _LOOKAHEAD, _CITED, _HEADLESS = 400, 25, 5, 3
 _AROUND, _WORDS_TOKENS, _TEXT_TOKENS = 2, 220, 80
 EXCERPT_TOKENS = 1000
