@@ -26,8 +26,9 @@ from expel.sandbox import rust_source as rust
 from expel.settings import sources
 from expel.skills import code, folders, library, linking
 from expel.tasks.examples import read_examples
+from expel.tasks.log_fields import LogFields
 from expel.tasks.log_files import read_log
-from expel.tasks.logs import trajectory_of
+from expel.tasks.logs import read_record
 
 PIECES = [
     *"\"'[]{}(),:;=#-*`\\|>\n\t\r\0 \x1b\u2028\ufeff\xa0\u0663\U0001f600",
@@ -53,7 +54,11 @@ def _tasks(path: Path, **settings: str) -> object:
 
 
 def _log(path: Path) -> object:
-    return [trajectory_of(record) for _, record in read_log(path) if not isinstance(record, InputError)]
+    return [
+        read_record(record, LogFields()).trajectory
+        for _, record in read_log(path)
+        if not isinstance(record, InputError)
+    ]
 
 
 def _text(*parsers: Callable[[str], object]) -> Callable[[Path], object]:

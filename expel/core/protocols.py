@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar
 
 from expel.core.chat import Reply, Request
 from expel.core.guidance import Guidance
-from expel.core.insights import Batch, Insight, Revision
+from expel.core.insights import Insight, Revision
 from expel.core.records import Attempt, Record, Task, Trajectory, Usage, Verdict
 from expel.core.reports import Origin, Report, Run, Told
 from expel.core.skills import Skill
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", bound=Report)
 Vectors: TypeAlias = "NDArray[np.float32]"
+
+Embedder = Callable[[Sequence[str]], Vectors]
+"""Gives one unit vector a row."""
 
 Agent = Callable[[Task, Guidance], Any]
 """Sync or async. Returns text, chat messages, steps or an `Attempt`. Raising means broken, not wrong.
@@ -40,23 +43,6 @@ class ChatModel(Protocol):
 
     async def reply(self, request: Request) -> Reply:
         """Raises `ModelError` if this request failed, and `Stop` if every other would too."""
-
-    async def close(self) -> None: ...
-
-
-class Writer(Protocol):
-    """Proposes changes to the insight list."""
-
-    @property
-    def name(self) -> str: ...
-
-    async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Guidance) -> Reply:
-        """A reply with operation lines, whose numbers count from 1 in `shown.insights`."""
-
-
-class Embedder(Protocol):
-    def __call__(self, texts: Sequence[str]) -> Vectors:
-        """One unit vector a row."""
 
 
 class Prompts(Protocol):

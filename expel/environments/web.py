@@ -10,15 +10,16 @@ from expel.io.http import refused_certificate, user_agent
 
 _LONGEST_BACKOFF = 30
 _LONGEST_WAIT = 600
+_AT_ONCE = 4
 
 
 class Site:
     """A failure that may pass is tried again, but not for ever. It never reaches the actor as an observation."""
 
-    def __init__(self, url: str, *, timeout: float, retries: int, contact: str = "", at_once: int = 4) -> None:
+    def __init__(self, url: str, *, timeout: float, retries: int, contact: str = "") -> None:
         self.url, self._retries = url.rstrip("/"), retries
         self._client = httpx2.AsyncClient(headers=user_agent(contact), timeout=timeout, follow_redirects=True)
-        self._semaphore = asyncio.Semaphore(at_once)
+        self._semaphore = asyncio.Semaphore(_AT_ONCE)
 
     async def get(self, path: str = "", query: Mapping[str, str | int] | None = None) -> httpx2.Response:
         host = httpx2.URL(self.url).netloc.decode()

@@ -94,7 +94,7 @@ class Worker:
     def _factory(self) -> Factory:
         models = {role: _CallersModel(name, role) for role, name in self.names.items()}
         journal, count_run = _CallersJournal(), partial(in_thread, ask, "run")
-        return Factory(self.settings, journal, lambda role, _: models[str(role)], lambda: self.skills, count_run)
+        return Factory(self.settings, journal, lambda role, *_: models[str(role)], lambda: self.skills, count_run)
 
 
 @dataclass
@@ -105,9 +105,6 @@ class _CallersModel:
     async def reply(self, request: Request) -> Reply:
         reply: Reply = await in_thread(ask, "reply", self.role, request)
         return reply
-
-    async def close(self) -> None:
-        """The caller closes it."""
 
 
 class _CallersJournal:

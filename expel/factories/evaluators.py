@@ -83,11 +83,7 @@ def evaluator(
 
 
 def grader(settings: Settings) -> Grader:
-    return Grader(grader_of(settings), is_free(settings))
-
-
-def grader_of(settings: Settings) -> str:
-    """Differs whenever the evaluator does: by its name, its options, or the source of a user's function."""
+    """Its identity differs whenever the evaluator does: by its name, its options, or a user's source."""
     parts = [
         [name if _is_ours(name) else identity_of(_own(name)) for name in group] for group in _without_auto(settings)
     ]
@@ -102,7 +98,7 @@ def grader_of(settings: Settings) -> str:
     }
     names = [name for group in parts for name in group]
     pass_score = settings.pass_score if any(map(_is_given_the_pass_score, names)) else None
-    return digest(parts, [options.get(str(name)) for name in names], pass_score)
+    return Grader(digest(parts, [options.get(str(name)) for name in names], pass_score), is_free(settings))
 
 
 def is_free(settings: Settings) -> bool:

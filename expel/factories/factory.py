@@ -50,7 +50,7 @@ class Factory:
         self,
         settings: Settings,
         journal: Journal,
-        open_model: Callable[[Part, dict[str, None]], ChatModel],
+        open_model: Callable[[Part, dict[str, None], AsyncExitStack], ChatModel],
         skills: Callable[[], Sequence[Skill]],
         count_run: Callable[[], Awaitable[None]] = _uncounted,
     ) -> None:
@@ -72,8 +72,7 @@ class Factory:
         if not model:
             raise InputError(if_missing)
         if (key := model if isinstance(model, Hashable) else id(model)) not in self._models:
-            self._models[key] = self._open_model(model, self.notes)
-            self.opened.push_async_callback(self._models[key].close)
+            self._models[key] = self._open_model(model, self.notes, self.opened)
         return self._models[key]
 
     def insight_model(self) -> ChatModel:

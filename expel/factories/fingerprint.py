@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from expel.core.records import Task
 from expel.core.text import digest
 from expel.factories.actors import agent_code
-from expel.factories.evaluators import grader_of
+from expel.factories.evaluators import grader
 from expel.factories.models import model_name
 from expel.factories.providers import address_of
 from expel.journal.identity import identity_of, name_of
@@ -33,7 +33,7 @@ def attempt_identity(settings: Settings) -> str:
     choosing = {name: Settings.model_fields[name].default for name in takes(Tasks, Guidance, Evidence)}
     acting = fingerprint(settings.model_copy(update=choosing), [])
     models = [_model_identity(model, settings) for model in (settings.model, settings.reflection_model) if model]
-    return digest(acting, agent_code(settings), models, grader_of(settings))
+    return digest(acting, agent_code(settings), models, grader(settings).identity)
 
 
 def _model_identity(model: Part, settings: Settings) -> object:

@@ -1,9 +1,12 @@
 """Turns the names of chat models and embedders into the things themselves."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+from expel.core.chat import Reply, Request
 from expel.core.errors import ExpelError, InputError, Stop, describe
 from expel.core.protocols import ChatModel, Embedder, Journal, Vectors
 from expel.core.records import Usage
@@ -11,7 +14,7 @@ from expel.factories.providers import address_of, connection_of
 from expel.journal.identity import identity_of, name_of
 from expel.models.budget import Budget
 from expel.models.connection import Connection
-from expel.models.function import FunctionModel
+from expel.models.function import function_reply
 from expel.models.journalled import Journalled
 from expel.models.local.model import PREFIX as LOCAL
 from expel.models.local.model import LocalModel
@@ -35,38 +38,37 @@ class ChatModels:
     journal: Journal
     budget: Budget
 
-    def __call__(self, model: Part, notes: dict[str, None]) -> ChatModel:
-        return _chat_model(self.settings, self.journal, self.budget, model, notes)
+    def __call__(self, model: Part, notes: dict[str, None], opened: AsyncExitStack) -> ChatModel:
+        settings = self.settings
+        name, price = model_name(model, settings), price_of(model, settings)
+        if price is None and settings.max_cost is not None:
+            raise InputError(
+                f"--max-cost needs the price of {name}, which is unknown. "
+                "Give it in dollars per million tokens, as --price IN/OUT."
+            )
+        sampling: dict[str, Any] = {"temperature": settings.temperature, "reply_tokens": settings.reply_tokens}
+        ask: Callable[[Request], Awaitable[Reply]]
+        if callable(model):
+            ask = partial(function_reply, name, model)
+            sampling["source"] = identity_of(model)
+        elif name.startswith(REPLAY):
+            ask = ReplayModel(name).reply
+        elif is_local(name):
+            ask = (local := LocalModel(name, **sampling)).reply
+            opened.push_async_callback(local.close)
+        else:
+            from expel.models.endpoint import Endpoint
+
+            connection = connection_of(model, settings)
+            ask = (endpoint := Endpoint(name, connection, **sampling)).reply
+            opened.push_async_callback(endpoint.close)
+            sampling["server"] = connection.base_url  # Two servers may use one name for different models.
+            sampling |= {"extra_body": connection.extra_body} if connection.extra_body else {}
+        return Journalled(name, ask, self.journal, self.budget, price, sampling, notes)
 
 
 def chat_models(settings: Settings, journal: Journal, on_spend: Callable[[Usage], None]) -> ChatModels:
     return ChatModels(settings, journal, Budget(settings.max_calls, settings.max_tokens, settings.max_cost, on_spend))
-
-
-def _chat_model(settings: Settings, journal: Journal, budget: Budget, model: Part, notes: dict[str, None]) -> ChatModel:
-    name, price = model_name(model, settings), price_of(model, settings)
-    if price is None and settings.max_cost is not None:
-        raise InputError(
-            f"--max-cost needs the price of {name}, which is unknown. "
-            "Give it in dollars per million tokens, as --price IN/OUT."
-        )
-    sampling: dict[str, Any] = {"temperature": settings.temperature, "reply_tokens": settings.reply_tokens}
-    bare: ChatModel
-    if callable(model):
-        bare = FunctionModel(name, model)
-        sampling["source"] = identity_of(model)
-    elif name.startswith(REPLAY):
-        bare = ReplayModel(name)
-    elif is_local(name):
-        bare = LocalModel(name, **sampling)
-    else:
-        from expel.models.endpoint import Endpoint
-
-        connection = connection_of(model, settings)
-        bare = Endpoint(name, connection, **sampling)
-        sampling["server"] = connection.base_url  # Two servers may use one name for different models.
-        sampling |= {"extra_body": connection.extra_body} if connection.extra_body else {}
-    return Journalled(name, bare, journal, budget, price, sampling, notes)
 
 
 def price_of(model: Part, settings: Settings) -> Price | None:

@@ -7,16 +7,15 @@ run again after it has finished asks again.
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from expel.core.protocols import Journal
 from expel.core.records import Record, Usage
 from expel.core.text import plural
 from expel.journal import scope
 
 
-class StoredJournal(Protocol):
+class StoredJournal(Journal, Protocol):
     def find(self, key: str, *, any_run: bool = False) -> str | None:
         """The newest entry under the key, or with `any_run` under the key followed by a space and any run's id."""
-
-    def write(self, key: str, author: str, result: Record, usage: Usage) -> None: ...
 
 
 @dataclass

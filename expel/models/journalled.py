@@ -1,12 +1,12 @@
 """Every call to a chat model goes through here, so that none is paid for twice, and none exceeds the budget."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 from expel.core.chat import Reply, Request
 from expel.core.errors import CutOff, TooLong, Truncated
-from expel.core.protocols import ChatModel, Journal
+from expel.core.protocols import Journal
 from expel.journal import scope
 from expel.messages.replies import without_reasoning
 from expel.models.budget import Budget
@@ -29,7 +29,7 @@ class Journalled:
     """Replies come back without reasoning blocks, cut at the request's stop strings. The journal has them whole."""
 
     name: str
-    model: ChatModel
+    ask: Callable[[Request], Awaitable[Reply]]
     journal: Journal
     budget: Budget
     price: Price | None
@@ -55,9 +55,6 @@ class Journalled:
             text = text.partition(stop)[0]
         return reply.replace(text=text.strip())
 
-    async def close(self) -> None:
-        await self.model.close()
-
     async def _call(self, key: str, request: Request) -> Reply:
         """A void reply counts as spent, but is filed where it will not be found, so that a rerun asks again."""
         with self.budget.call():
@@ -74,7 +71,7 @@ class Journalled:
     async def _fitted(self, request: Request, left: int = _SHORTENINGS) -> Reply:
         """A server that cuts in silence has its window set too small. No verdict may rest on text cut to fit that."""
         try:
-            return await self.model.reply(request)
+            return await self.ask(request)
         except TooLong as error:
             shorter = shortened(request, cutting=not isinstance(error, Truncated))
             if not (left and request.may_shorten and shorter):

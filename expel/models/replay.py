@@ -35,6 +35,3 @@ class ReplayModel:
                 f"{self.name} has no reply for {place()}. A recording fits only its own command, on a new store."
             )
         return Reply(text=text, usage=estimate_usage(request, text))
-
-    async def close(self) -> None:
-        """It holds nothing."""

@@ -32,10 +32,6 @@ class Logged(NamedTuple):
     """As a store up to format 5 holds the same record, if that differs."""
 
 
-def trajectory_of(record: object) -> Trajectory:
-    return read_record(record, LogFields()).trajectory
-
-
 def read_record(record: object, log_fields: LogFields) -> Logged:
     """The trajectory's id comes from its content, so that the same record is stored once."""
     if isinstance(record, Trajectory):
@@ -82,7 +78,7 @@ def _logged(fields: Mapping[str, Any], log_fields: LogFields, said: Sequence[Eve
 
 
 def record_of(trajectory: Trajectory) -> dict[str, Any]:
-    """In the form with steps, and with all else that `trajectory_of` needs to give the same trajectory."""
+    """In the form with steps, and with all else that `read_record` needs to give the same trajectory."""
     data = trajectory.model_dump(mode="json")
     task, attempt = data["task"], data["attempt"]
     return {

@@ -19,7 +19,8 @@ from support.scripted import LESSON
 
 from expel import Experience, InputError, Step
 from expel.io import limits
-from expel.tasks.logs import trajectory_of
+from expel.tasks.log_fields import LogFields
+from expel.tasks.logs import read_record
 from expel.tasks.traces import Traces
 
 
@@ -98,7 +99,7 @@ def test_any_json_is_a_trajectory_or_a_clear_error(record):
     if isinstance(record, dict):
         assert all(isinstance(error, InputError) for error in Traces().survey(1, record))
     try:
-        assert trajectory_of(record).task.instruction
+        assert read_record(record, LogFields()).trajectory.task.instruction
     except InputError as error:
         reason = str(error)
         assert reason.endswith(".")

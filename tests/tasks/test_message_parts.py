@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from expel import Experience, InputError, Step
-from expel.tasks.logs import trajectory_of
+from expel.tasks.log_fields import LogFields
+from expel.tasks.logs import read_record
 
 STOCK = {"name": "stock", "arguments": {"item": "lamps"}}
 LOOKED_UP = Step(action='stock[{"item": "lamps"}]', observation="12")
@@ -82,7 +83,7 @@ RESPONSES = [
     ],
 )
 def test_a_log_is_read_whole(messages, steps):
-    read = trajectory_of({"messages": messages})
+    read = read_record({"messages": messages}, LogFields()).trajectory
     assert (read.task.instruction, read.answer, read.attempt.system) == ("How many?", "Twelve.", "")
     assert [step.texts for step in read.steps] == [step.texts for step in steps]
 
@@ -107,7 +108,7 @@ def test_a_fine_tuning_record_is_a_task_without_its_reasoning(messages):
 )
 def test_a_file_with_an_unknown_part_is_refused(messages, named):
     with pytest.raises(InputError, match=named):
-        trajectory_of({"messages": messages})
+        read_record({"messages": messages}, LogFields())
     with pytest.raises(InputError, match=named):
         Experience().read_tasks([{"messages": messages}])
 
@@ -122,7 +123,7 @@ def test_a_running_agent_outlives_an_unknown_part(experience, caplog):
 )
 def test_a_tools_own_data_is_no_part(data):
     call = {"role": "assistant", "tool_calls": [{"id": "c", "function": STOCK}]}
-    [step] = trajectory_of([ASKED, call, {"role": "tool", "content": data}]).steps
+    [step] = read_record([ASKED, call, {"role": "tool", "content": data}], LogFields()).trajectory.steps
     assert step.observation == (json.dumps(data) if data else "")
 
 

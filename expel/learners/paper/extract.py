@@ -13,7 +13,7 @@ from expel.core.chat import Reply
 from expel.core.errors import CutOff, Stop
 from expel.core.guidance import Guidance, within_budget
 from expel.core.insights import Batch, Operation, Revision
-from expel.core.protocols import Pool, Writer
+from expel.core.protocols import Pool
 from expel.core.records import Usage
 from expel.core.reports import ExtractReport, Problem
 from expel.core.text import plural
@@ -24,6 +24,7 @@ from expel.insights.state import State
 from expel.insights.votes import DUPLICATE, FRAGMENT, NO_TEXT, PLACEHOLDER, UNTESTED, Voting, judge, reconciled
 from expel.journal import scope
 from expel.learners.paper.batches import Batches, new_batches
+from expel.learners.paper.writers import FillInWriter, OpenWriter
 from expel.redaction.masking import masked_example
 from expel.runners.concurrent import Runner
 
@@ -39,7 +40,8 @@ class Extractor:
     pool: Pool
     batches: Batches
     log: InsightLog
-    writer: Writer
+    writer: OpenWriter | FillInWriter
+    """Its reply has operation lines, whose numbers count from 1 in the insights that it is shown."""
     voting: Voting
     insight_tokens: int
     width: int = 1
@@ -116,7 +118,7 @@ class Extractor:
                 if self.batches.is_done(batch):
                     continue
                 decide = partial(self._decide, batch, reply, shown, [o for r in logged for o in r.applied])
-                origin = {"source": "model", "model": self.writer.name, "trajectories": batch.trajectories}
+                origin = {"source": "model", "model": self.writer.model.name, "trajectories": batch.trajectories}
                 logged.append(self.log.revise(decide, **origin))
                 problem = _problem(reply, logged[-1])
                 self.batches.save(batch := batch.replace(problem=problem, tries=batch.tries + bool(problem)))

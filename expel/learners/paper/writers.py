@@ -34,10 +34,6 @@ class OpenWriter:
     briefing: str = ""
     """The agent's commands or tools, and its step limit."""
 
-    @property
-    def name(self) -> str:
-        return self.model.name
-
     async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Guidance) -> Reply:
         read, notes = reading(trajectories, drafts=True), list(map(self._notes, trajectories))
         short = [shorten(note, READ_TOKENS // len(notes)) for note in notes]
@@ -55,10 +51,8 @@ class OpenWriter:
 
     def _notes(self, trial: Trajectory) -> str:
         noted = f"\nReflection: {trial.reflection}" if self.reads_reflections and trial.reflection else ""
-        label = f"\nThe right answer: {trial.task.expected_text}" * bool(
-            self.labels and trial.task.expected and not trial.success
-        )
-        return label + noted
+        labelled = self.labels and trial.task.expected and not trial.success
+        return f"\nThe right answer: {trial.task.expected_text}{noted}" if labelled else noted
 
 
 @dataclass(frozen=True)
@@ -72,10 +66,6 @@ class FillInWriter:
     model: ChatModel
     prompts: Prompts
     otherwise: OpenWriter
-
-    @property
-    def name(self) -> str:
-        return self.model.name
 
     async def __call__(self, batch: Batch, trajectories: Sequence[Trajectory], shown: Guidance) -> Reply:
         solved = {find_choice(t.answer, t.task.choices): t for t in trajectories if t.success}
