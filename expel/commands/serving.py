@@ -1,6 +1,6 @@
 """What the server needs of an `Experience`, beyond its public methods."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import Any
 
 from expel.commands.diagnose import propose
 from expel.commands.release import ReleaseDiff, diff, reopened
-from expel.core.errors import InputError, NotFound
+from expel.core.errors import ExpelError, InputError, NotFound
 from expel.core.insights import Insight, Revision, Trigger
 from expel.core.records import Trajectory
 from expel.core.releases import Made
@@ -100,6 +100,15 @@ class Serving:
         each = max(1, _PREVIEWED // len(queries))
         found = (one for words in queries for one in self.newest(0, each, containing=words, in_shared_texts=False)[0])
         return firing(trigger, part, {one.id: one for one in found}.values())
+
+    def nearest_insights(self, texts: Sequence[str]) -> dict[str, Insight]:
+        """For each text, the insight that is nearest in meaning. Nothing if the embedder cannot be used."""
+        with suppress(ExpelError):
+            if texts and (listed := self._log.current()):
+                vectors = self._store.index.embed([*texts, *(insight.text for insight in listed)])
+                cosines = vectors[: len(texts)] @ vectors[len(texts) :].T
+                return {text: listed[row.argmax()] for text, row in zip(texts, cosines, strict=True)}
+        return {}
 
     def contrast(self, version: int, first: Trajectory, *, fixed: bool) -> tuple[Trajectory, Trajectory] | None:
         """The attempts at the task of `first`, without and with the change that was tested for this version."""

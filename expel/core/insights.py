@@ -139,7 +139,7 @@ class Operation(Lesson):
     delta: int = 0
     """The change of count. It is logged so that history does not depend on today's settings."""
     other: str | None = None
-    """The second insight of a MERGE or a DISMISS."""
+    """The second insight of a MERGE or a DISMISS, or the one that a rejected candidate was judged to repeat."""
     rejected: str | None = None
     """Why the operation had no effect."""
     held: str | None = None
@@ -148,6 +148,8 @@ class Operation(Lesson):
     """The id of the held change that this approves or rejects."""
     refused: bool = only_if_given(False)
     """Whether a person rejected it, which vetoes its text."""
+    repeats: bool = only_if_given(False)
+    """Whether it was rejected because the list says the same, so that it still backs that insight."""
     evidence: Evidence | None = None
     """If the verified learner tried it."""
     cites: tuple[Citation, ...] = only_if_given(())

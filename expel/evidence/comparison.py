@@ -203,13 +203,26 @@ def compare(
 
 def changed_tasks(attempts: Sequence[RunAttempt], result: Comparison, arm: str) -> list[TaskChange]:
     """What `fixed` and `broken` hold for the last arm, for any arm, from the attempts that its run kept."""
+    groups = _kept(attempts, result)
+    first, other = groups[next(iter(result.arms))], groups[arm]
+    return _changed(first, other, _means(first, result.metric), _means(other, result.metric))
+
+
+def with_classes(attempts: Sequence[RunAttempt], result: Comparison) -> Comparison:
+    """An older report lacks them. They follow from its attempts, if all are still kept."""
+    groups = {} if result.classes else _kept(attempts, result)
+    tasks = [trials[0].task for trials in next(iter(groups.values()), ())]
+    whole = tasks and len(tasks) == result.tasks and are_classes(tasks)
+    return result.replace(classes=class_results(groups)) if whole else result
+
+
+def _kept(attempts: Sequence[RunAttempt], result: Comparison) -> dict[str, list[list[Trajectory]]]:
+    """Each arm's attempts by task, for the tasks that all arms finished."""
     by_task: dict[str, dict[str, list[Trajectory]]] = defaultdict(lambda: defaultdict(list))
     for attempt in attempts:
         by_task[attempt.trajectory.task.substance][attempt.arm].append(attempt.trajectory)
     finished = [arms for arms in by_task.values() if all(len(arms[name]) >= result.repeats for name in result.arms)]
-    first, other = ([arms[name] for arms in finished] for name in (next(iter(result.arms)), arm))
-    before, after = (_means(group, result.metric) for group in (first, other))
-    return _changed(first, other, before, after)
+    return {name: [arms[name] for arms in finished] for name in result.arms}
 
 
 def _means(tasks: _ByTask, metric: Metric) -> list[float]:

@@ -8,6 +8,7 @@ from expel.core.errors import InputError
 from expel.core.insights import Insight, Operation, Revision
 from expel.core.protocols import Log
 from expel.insights.state import State
+from expel.insights.votes import DUPLICATE
 
 _REMEMBERED = 256
 """Versions, for the conversations that began under them."""
@@ -56,7 +57,8 @@ class InsightLog:
         """
         with self.stored.transaction():
             state = self.state()
-            revision = Revision.model_validate({"version": state.version + 1, "operations": decide(state), **origin})
+            operations = [one.replace(repeats=True) if one.rejected == DUPLICATE else one for one in decide(state)]
+            revision = Revision.model_validate({"version": state.version + 1, "operations": operations, **origin})
             reorders = revision.order and revision.order != tuple(insight.id for insight in state.insights)
             if not (revision.operations or reorders or revision.undoes or revision.step):
                 return revision.replace(version=state.version)

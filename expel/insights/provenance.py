@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from expel.core.errors import NotFound
 from expel.core.insights import WORDING, Insight, Revision
 from expel.core.protocols import Log
-from expel.insights.votes import DUPLICATE
 
 
 def history(log: Log, insight_id: str) -> list[Revision]:
@@ -29,7 +28,7 @@ def sources(revisions: Sequence[Revision]) -> list[Revision]:
     return [
         revision
         for revision in revisions
-        if any(o.verb == "ADD" and o.rejected in (None, DUPLICATE) for o in revision.operations)
+        if any(o.verb == "ADD" and (o.repeats or not o.rejected) for o in revision.operations)
     ]
 
 

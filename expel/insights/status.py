@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Self
 
 from expel.core.guidance import within_budget
-from expel.core.insights import WORDING, Evidence, Insight, Lesson, Mistakes, Operation, Verb
+from expel.core.insights import WORDING, Evidence, Insight, Lesson, Mistakes, Verb
 from expel.core.protocols import Pool, RunLog
 from expel.core.records import Record, only_if_given
 from expel.core.text import estimate_tokens, plural
 from expel.insights.effects import Effect, stored_effects
-from expel.insights.similarity import Relation, content_words, related_pairs
+from expel.insights.similarity import Relation, related_pairs
 from expel.insights.state import State
-from expel.insights.votes import DUPLICATE, duplicate_of
+from expel.insights.votes import duplicate_of
 from expel.insights.withdrawals import SUSPENDED, WITHDRAWN
 
 _FLAGGED_AS = {"conflict": "likely conflict with", "duplicate": "likely duplicate of"}
@@ -80,6 +80,7 @@ class RejectedCandidate(Record):
     evidence: EvidenceReport | None
     about: Insight | None = None
     """The insight on the list that it would change, or that already says the same."""
+    repeats: bool = False
     admissible: bool = False
     """Whether it is a wording that `admit` can still take."""
 
@@ -133,7 +134,8 @@ def rejected_candidates(state: State, pool: Pool) -> list[RejectedCandidate]:
             text=o.described,
             reason=str(o.rejected),
             evidence=EvidenceReport.of(o.evidence, pool),
-            about=(about := _about(o, state)),
+            about=(about := state.find(o.insight or o.other) or duplicate_of(o, state.insights)),
+            repeats=o.repeats,
             admissible=o.verb in WORDING
             and bool(o.text and (o.verb == "ADD" or about))
             and not duplicate_of(o, state.insights),
@@ -159,12 +161,3 @@ def _earlier(insight: Insight, state: State, pool: Pool) -> EarlierEvidence | No
     tested = None if state.evidence(insight) else next(state.tested(insight.id), None)
     report = EvidenceReport.of(tested.evidence, pool) if tested else None
     return EarlierEvidence(**dict(tested.lesson), evidence=report) if tested and report else None
-
-
-def _about(operation: Operation, state: State) -> Insight | None:
-    """Where the log does not name the insight that a candidate repeats, it is the one with the most words in common."""
-    if operation.insight or operation.rejected != DUPLICATE:
-        return state.find(operation.insight) or duplicate_of(operation, state.insights)
-    own = content_words(operation.text)
-    overlaps = {i: len(own & (words := content_words(i.text))) / len(own | words | {""}) for i in state.insights}
-    return max(overlaps, key=overlaps.__getitem__, default=None)

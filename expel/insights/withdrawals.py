@@ -7,7 +7,6 @@ from expel.core.insights import WORDING, Operation, Revision
 from expel.core.text import some
 from expel.insights import provenance, versions
 from expel.insights.log import InsightLog
-from expel.insights.votes import DUPLICATE
 
 WITHDRAWN = "rests on a withdrawn answer"
 SUSPENDED = "kept out of guidance until you confirm it"
@@ -57,6 +56,6 @@ def _standing_sources(history: Sequence[Revision], log: InsightLog) -> set[str]:
     for revision in history:
         if revision.source == "withdrawal":
             sources -= set() if revision.version in undone else {*revision.trajectories}
-        elif any(o.verb in (*WORDING, "UPVOTE") and o.rejected in (None, DUPLICATE) for o in revision.operations):
+        elif any(o.verb in (*WORDING, "UPVOTE") and (o.repeats or not o.rejected) for o in revision.operations):
             sources |= {*revision.trajectories}
     return sources

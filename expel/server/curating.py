@@ -69,7 +69,10 @@ def tested_task(visit: Visit, number: Version, trajectory_id: str) -> Response:
 
 @router.get("/rejected")
 def rejected(visit: Visit, page: Number = 1) -> Response:
-    return visit.page("rejected", candidates=Page.of(visit.insights.rejected()[::-1][offset(page) :], page))
+    """An older log does not name the insight that a candidate repeats. The learner took the nearest one."""
+    found = Page.of(visit.insights.rejected()[::-1][offset(page) :], page)
+    nearest = visit.serving.nearest_insights([one.text for one in found.items if one.repeats and not one.about])
+    return visit.page("rejected", candidates=found, nearest=nearest)
 
 
 @router.get("/review")
@@ -98,7 +101,8 @@ def version(visit: Visit, number: int) -> Response:
 
 @router.get("/export/{form}")
 def export(visit: Visit, form: Format) -> Response:
-    content = render(visit.insights.overview(), form).encode("utf-8-sig" if form == "csv" else "utf-8")
+    served = [insight for insight in visit.insights.overview() if not insight.suspended]
+    content = render(served, form).encode("utf-8-sig" if form == "csv" else "utf-8")
     attachment = {"Content-Disposition": f'attachment; filename="{_FILE_NAMES[form]}"'}
     return Response(content, media_type="application/octet-stream", headers=attachment)
 

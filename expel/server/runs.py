@@ -11,7 +11,7 @@ from expel.commands.report import result_of
 from expel.core.errors import NotFound
 from expel.core.insights import Change, Insight, Lesson
 from expel.core.reports import Run, RunAttempt
-from expel.evidence.comparison import Comparison, changed_tasks
+from expel.evidence.comparison import Comparison, changed_tasks, with_classes
 from expel.insights.state import State
 from expel.insights.votes import alike
 from expel.server.changing import Submission
@@ -33,6 +33,7 @@ def run(visit: Visit, run_id: RunId, arm: str = "") -> Response:
     """`arm` is the one whose fixed and broken tasks are listed."""
     result, changes = result_of(found := _run(visit, run_id)), None
     if isinstance(result, Comparison) and (attempts := visit.experience.attempts(run_id)):
+        result = with_classes(attempts, result)
         changes = changed_tasks(attempts, result, arm := _arm(result, arm))
         if arm == [*result.arms][-1] and len(changes) < len(result.fixed + result.broken):
             changes = [*result.fixed, *result.broken]  # An earlier release deleted attempts along with their examples.

@@ -185,6 +185,8 @@ MIGRATIONS: tuple[str, ...] = (
     UPDATE revisions SET record = replace(record, '"verb":"FLAG"', '"verb":"SUSPEND"') WHERE instr(record, '"FLAG"');
     UPDATE revisions SET record = json_set(record, '$.operations[0].refused', json('true'))
     WHERE json_extract(record, '$.operations[0].rejected') = 'a person rejected it';
+    UPDATE revisions SET record = replace(record, old, old || ',"repeats":true')
+    FROM (SELECT '"rejected":"the list already says this"' AS old) WHERE instr(record, old);
 
     UPDATE skills SET record = json_set(record, '$.provisional', json('true'))
     WHERE json_extract(record, '$.note') LIKE '%It was chosen while errors left some tasks pending.';

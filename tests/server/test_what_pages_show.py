@@ -138,7 +138,7 @@ def test_a_rejected_candidate_names_its_rule_and_can_be_added_anyway(visit, demo
     pages, last = visit(), demo.insights.rejected()[-1]
     shown = pages.read("/rejected")
     assert "UPVOTE When a message is about a signed-up but unused member perk" in shown
-    assert re.search("not applying to a purchase, answer technical. the list already says this On the list: i1 ", shown)
+    assert "to a purchase, answer technical. the list already says this Nearest on the list: i1 " in shown
     add = pages.form("/rejected", "Add anyway")
     assert (add().status_code, add().status_code) == (200, 409)
     added = demo.insights.status("i20")
@@ -208,6 +208,7 @@ def test_an_insight_that_lost_its_source_is_settled_in_review(visit, experience,
     experience.trajectories.exclude(source.id)
     pages = visit()
     assert "Count the boxes. i1 kept out of guidance" in pages.read("/review")
+    assert "boxes" not in pages.source("/export/markdown")
     assert "Nothing waits for you" in pages.press("/review", "Confirm")
     assert not experience.insights.status("i1").suspended
     experience.insights.undo()
@@ -323,3 +324,8 @@ def test_a_search_finds_text_that_is_special_to_patterns(experience, text):
     experience.record("Errand.", f"\0 It says {text}.")
     experience.record("Another errand.", "a 1 b")
     assert [one.task.instruction for one in experience.trajectories.select(containing=f'"{text}"')] == ["Errand."]
+
+
+def test_an_older_evaluation_shows_each_class_too(visit, demo):
+    counts = re.findall(r"(\d+) of \d+ \d\.\d\d (\d+) of \d+ \d\.\d\d", visit().read("/runs/3"))
+    assert [sum(map(int, arm)) for arm in zip(*counts, strict=True)] == [47, 82]

@@ -192,6 +192,7 @@ class Proposer:
         cosine, nearest = max((float(own @ vector), text) for vector, text in zip(vectors, texts, strict=True))
         relation = await self.writer.relation(nearest, operation.text) if cosine >= NEAR else None
         if relation == "duplicate":
+            candidate.operation = operation.replace(other=listed[nearest].id if nearest in listed else None)
             candidate.reject(DUPLICATE if nearest in listed else VETOED)
         elif relation == "conflict" and (other := listed.get(nearest)) and not state.learner_owns(other):
             candidate.operation = operation.replace(held=f"it likely conflicts with {other.id}")

@@ -11,6 +11,7 @@ const parse = async (response) => new DOMParser().parseFromString(await response
 const address = () => element("page").dataset.address;
 const actionOf = (form) => form.getAttribute("action");
 const formFor = (action) => all("form").find((form) => actionOf(form) === action);
+const bottomOf = (one) => one.offsetTop + one.offsetHeight;
 const post = (action, body) => fetch(action, { method: "POST", body }).catch(() => null);
 const fieldsOf = (form, submitter) => new URLSearchParams(new FormData(form, submitter));
 
@@ -92,11 +93,9 @@ function markerFor(row, height) {
 }
 
 // Puts the new page's rows in the order of the old list, and the row that was acted on where it was on the screen.
-function keepPlaces(acted, { top, height }, listCameFirst) {
-  const card = acted.closest(".card");
-  const successor = (row) => element(row.dataset.place || row.id);
+function keepPlaces(acted, { top, height }, listTop) {
   const old = [...acted.parentElement.children];
-  const now = old.map((row) => successor(row) ?? (row === acted ? markerFor(row, height) : row.matches(".gone") && row));
+  const now = old.map((row) => element(row.dataset.place || row.id) ?? (row === acted ? markerFor(row, height) : row.matches(".gone") && row));
   const [rows, held] = [now.filter(Boolean), now[old.indexOf(acted)]];
   const first = all(PLACES).find((row) => rows.includes(row));
   if (first) {
@@ -104,26 +103,22 @@ function keepPlaces(acted, { top, height }, listCameFirst) {
     first.before(spot);
     spot.replaceWith(...rows);
   } else {
+    const [list, above] = [acted.closest(".card"), all("main > *").findLast((one, n) => !n || bottomOf(one) <= listTop)];
     acted.parentElement.replaceChildren(...rows);
-    listCameFirst ? element("main").querySelector("header").after(card) : element("main").append(card);
+    above.after(list);
   }
-  const scroll = scrollY + held.getBoundingClientRect().top - top;
-  if (scroll < 0) held.closest(".card").style.marginTop = `${held.closest(".card").offsetTop - scroll - topOfGap(held)}px`;
+  const [list, scroll] = [held.closest(".card"), scrollY + held.getBoundingClientRect().top - top];
+  if (scroll < 0) list.style.marginTop = `${list.offsetTop - bottomOf(list.previousElementSibling) - scroll}px`;
   element("page").style.minHeight = `${Math.max(0, scroll) + innerHeight}px`;
   scrollBy(0, held.getBoundingClientRect().top - top);
   return held;
-}
-
-function topOfGap(row) {
-  const above = row.closest(".card").previousElementSibling;
-  return above.offsetTop + above.offsetHeight;
 }
 
 // Swaps the page for a newer one. The focus stays on its row or its field.
 function show(page, { place, clicked }) {
   const focused = document.activeElement;
   const acted = place && element(place);
-  const [box, listCameFirst] = [acted?.getBoundingClientRect(), acted?.closest(".card") === all("main .card")[0]];
+  const [box, listTop] = [acted?.getBoundingClientRect(), acted?.closest(".card").offsetTop];
   const row = focused.closest("[data-row]") ?? acted;
   const form = focused.matches(FIELDS) && focused.form;
   element("page").replaceWith(page.getElementById("page"));
@@ -136,7 +131,7 @@ function show(page, { place, clicked }) {
     setDraft(actionOf(form), undefined);
   }
   showDrafts();
-  const held = acted && (clicked || !element(place)) ? keepPlaces(acted, box, listCameFirst) : null;
+  const held = acted && (clicked || !element(place)) ? keepPlaces(acted, box, listTop) : null;
   const field = form && (heir ? heir.elements[focused.name] : document.querySelector(".orphan textarea"));
   if (field?.checkVisibility?.()) typeIn(field);
   else {
