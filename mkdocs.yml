@@ -54,7 +54,7 @@ nav:
   - Start here:
       - An agent with one prompt: tutorial.md
       - guides/tools.md
-      - guides/mcp.md
+      - guides/coding-agents.md
   - Guides:
       - For everyone:
           - guides/models.md
@@ -68,6 +68,7 @@ nav:
       - A running agent:
           - guides/logs.md
           - guides/proxy.md
+          - guides/mcp.md
           - guides/pages.md
           - guides/privacy.md
       - Games, websites and code:

@@ -14,7 +14,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from expel.triggers.matcher import Episode, Matcher, on_task
@@ -24,7 +24,7 @@ from expel.triggers.steps import AT_ONE_STEP, step_block, tool_call
 PROMPT, AFTER_A_CALL, AFTER_A_FAILURE = "UserPromptSubmit", "PostToolUse", "PostToolUseFailure"
 
 _SECONDS, _LOCK_SECONDS = 3, 1
-_READ_AT_EACH_END, _LONGEST_NOTE, _MOST_VARIANTS = 50_000, 9000, 3
+_READ_AT_EACH_END, _LONGEST_NOTE, _MOST_VARIANTS, _MOST_MATCHES = 50_000, 9000, 3, 100
 _NOT_SHOWN = ("originalFile", "structuredPatch", "base64")
 """Parts of a tool's response that the model does not get."""
 _MEMORY = """
@@ -132,7 +132,7 @@ def _note(event: dict[str, Any], insights: list[dict[str, Any]], memory: sqlite3
 def _matched(triggers: list[dict[str, list[str]]], keys: Sequence[str], passage: Passage) -> list[str]:
     """Each phrase that stands in the passage, written out so that it matches again. The first match comes last."""
     phrases = dict.fromkeys(phrase for trigger in triggers for key in keys for phrase in trigger.get(key, ()))
-    found = (filled(phrase, values) for phrase in phrases for values in Phrase(phrase).matches(passage))
+    found = (filled(one, values) for one in phrases for values in islice(Phrase(one).matches(passage), _MOST_MATCHES))
     return [*dict.fromkeys(found)][::-1]
 
 

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.coding_agents import Claude
 from support.files import ROOT
 from support.loopback import text_of
 from support.scripted import depot, parcels, role
@@ -58,6 +59,8 @@ def help_desk(request):
 def model(request):
     if Path.cwd().name == "helpdesk":
         return help_desk(request)
+    if "lessons for a coding agent" in text_of(request):
+        return "ADD: Run the tests with `pnpm test`."
     if "You judge" in text_of(request):
         return "It is right.\nVerdict: success"
     if "You sort the failed attempts" in text_of(request):
@@ -89,6 +92,7 @@ def trajectory_id(cli, server, monkeypatch):
         Path(name).write_text("question,answer\n" + "".join(f"{t['instruction']},{t['expected']}\n" for t in tasks))
     for name, record in LOGS.items():
         Path(name).write_text(json.dumps(record) + "\n")
+    Claude().ask("Fix the cart").reject("npm test", "Use pnpm test.").save()
     with Experience(model="gpt-4.1-mini") as experience:
         assert experience.learn("train.csv").complete
         return experience.trajectories.examples()[0].id
@@ -110,11 +114,13 @@ def pattern(shown):
 def test_the_examples_run(page, trajectory_id, cli, serve, server, capsys, caplog, monkeypatch):
     names = {"my_llm": my_llm, "run_my_agent": run_my_agent}
     stand_ins = dict.fromkeys(PROVIDERS, server.url) | {A_TRAJECTORY: trajectory_id}
+    stand_ins |= dict.fromkeys(("~/.claude/projects/my-project", "~/.codex/sessions"), "transcripts")
     text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
     for language, block, shown in re.findall(r"```(python|sh|toml)\n(.*?)```(?:\s*```text\n(.*?)```)?", text, re.S):
         for written, real in stand_ins.items():
             block = block.replace(written, real)
         assert "https://" not in block, "An example would call another host."
+        assert not re.search(r"~/\.(claude|codex)", block), "An example would read the user's own transcripts."
         if file := re.match(r"# (\S+\.\w+)\n", block):
             Path(file[1]).write_text(block, encoding="utf-8")
         elif language == "python":
