@@ -1,5 +1,6 @@
 """Actors whose whole reply is the work: a text, a piece of code, or a program that computes the answer."""
 
+from collections.abc import Callable
 from functools import partial
 
 from expel.agents.conversation import Replay, opening
@@ -16,7 +17,7 @@ async def write_text(model: ChatModel, prompts: Prompts, task: Task, guidance: G
 
 
 async def write_code(model: ChatModel, prompts: Prompts, language: Language, task: Task, guidance: Guidance) -> Attempt:
-    replay = partial(_as_code, language)
+    replay = partial(_fenced, language.name.lower(), language.code_in)
     reply = await _ask(model, partial(prompts, language=language.name), "code", task, guidance, replay)
     return Attempt(answer=language.code_in(reply) or None)
 
@@ -25,7 +26,7 @@ async def run_program(
     model: ChatModel, prompts: Prompts, sandbox: Sandbox, seconds: float, task: Task, guidance: Guidance
 ) -> Attempt:
     """Program of thought: the answer is what the model's program computes."""
-    code = code_in(await _ask(model, prompts, "program", task, guidance, _as_program))
+    code = code_in(await _ask(model, prompts, "program", task, guidance, partial(_fenced, "python", code_in)))
     ran = await sandbox(code, seconds=seconds)
     return Attempt(answer=ran.result, steps=(Step(action=as_action(code), observation=str(ran)),))
 
@@ -41,15 +42,7 @@ def _as_text(example: Attempt) -> list[Message]:
     return [Message(role="assistant", content=str(example))]
 
 
-def _as_code(language: Language, example: Attempt) -> list[Message]:
-    return _fenced(language.name.lower(), language.code_in(str(example)), example)
-
-
-def _as_program(example: Attempt) -> list[Message]:
-    return _fenced("python", code_in(str(example)), example)
-
-
-def _fenced(tag: str, answer: str, example: Attempt) -> list[Message]:
+def _fenced(tag: str, code_of: Callable[[str], str], example: Attempt) -> list[Message]:
     """The last program that the example ran, or else the code of its answer."""
     programs = filter(None, (code_of_action(step.action) for step in reversed(example.steps)))
-    return [Message(role="assistant", content=f"```{tag}\n{next(programs, answer)}\n```")]
+    return [Message(role="assistant", content=f"```{tag}\n{next(programs, code_of(str(example)))}\n```")]

@@ -10,6 +10,7 @@ from rich.text import Text
 from expel.cli.command import Call, Output, command
 from expel.cli.render import describe, plain, state_of, table
 from expel.core.insights import Difference, Revision
+from expel.core.reports import ExtractReport
 from expel.core.text import plural
 
 app = typer.Typer()
@@ -65,7 +66,7 @@ def undo(
 
 
 def revised(revisions: Sequence[Revision], length: int) -> Output:
-    counts = {kind: sum(len(getattr(r, kind)) for r in revisions) for kind in ("applied", "rejected", "held")}
+    counts = ExtractReport.of(revisions, length).model_dump(include={"applied", "rejected", "held"})
     operations, last = [operation for revision in revisions for operation in revision.operations], revisions[-1]
     held = f", {counts['held']} held for review" if counts["held"] else ""
     summary = (

@@ -129,7 +129,7 @@ def transfer(
     counts = f"{report.applied:,} added, {report.rejected:,} rejected, {report.held:,} held for review"
     summary = f"Transfer: {counts}. The list has {plural(report.insights, 'insight')}. {report.usage}."
     advice = [] if report.problems else _advice(report)
-    return Output(report, [summary, *report.troubles(), *advice], report.complete, report.troubles())
+    return Output.of(report, view=[summary, *report.troubles(), *advice])
 
 
 def _advice(report: ExtractReport) -> list[str]:

@@ -73,10 +73,8 @@ class _NoJournal:
 
 
 async def doctor(read_tasks: Callable[[], Sequence[Task]] | None, settings: Settings, store: Store) -> Checkup:
-    progress, quick = (
-        ProgressTracker(None),
-        settings.model_copy(update=_QUICK | {"timeout": min(settings.timeout, _SECONDS)}),
-    )
+    progress = ProgressTracker(None)
+    quick = settings.model_copy(update=_QUICK | {"timeout": min(settings.timeout, _SECONDS)})
     factory, limited = (
         Factory(chosen, _NoJournal(), models.chat_models(chosen, _NoJournal(), progress.spend), list)
         for chosen in (quick, quick.model_copy(update={"reply_tokens": _LIMIT}))
@@ -136,12 +134,9 @@ async def _model(
         _checked(f"{roles[0]}: constrained replies", partial(_constrained, opened)),
         _checked(f"{roles[0]}: reply limit", partial(_reply_limit, limited.model(model, missing))),
         _checked(f"{roles[0]}: context window", partial(_window, opened)),
-        *(
-            [_checked("actor: tools", partial(_tools, opened), needed=settings.agent == "tools")]
-            if "actor" in roles
-            else []
-        ),
     ]
+    if "actor" in roles:
+        checks.append(_checked("actor: tools", partial(_tools, opened), needed=settings.agent == "tools"))
     return [first, *await asyncio.gather(*checks)]
 
 
@@ -239,11 +234,9 @@ async def _tasks(read_tasks: Callable[[], Sequence[Task]], factory: Factory) -> 
         return "It loads, and fits the tasks."
 
     first = await _checked("tasks", read)
-    return (
-        [first, await _checked("agent", agent), await _checked("grader", partial(_grader, tasks, factory))]
-        if tasks
-        else [first]
-    )
+    if not tasks:
+        return [first]
+    return [first, await _checked("agent", agent), await _checked("grader", partial(_grader, tasks, factory))]
 
 
 async def _grader(tasks: Sequence[Task], factory: Factory) -> str:

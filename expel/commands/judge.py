@@ -19,9 +19,8 @@ async def judge(session: Session) -> JudgeReport:
     judge = evaluator(session.factory, [trajectory.task for trajectory in waiting], recorded=True)
     with scope.at("judge", settings.seed):
         runner = session.progress.start("judge", settings.concurrency)
-        return (await judge_waiting(waiting, judge, store.pool, store.log, runner, grader(settings).of)).replace(
-            usage=session.progress.usage
-        )
+        report = await judge_waiting(waiting, judge, store.pool, store.log, runner, grader(settings).of)
+    return report.replace(usage=session.progress.usage)
 
 
 async def check_judge(trajectories: Sequence[Trajectory], session: Session, *, blind: bool) -> Agreement:

@@ -24,9 +24,8 @@ def record(
     store.index.adopt_embedder()
     with log.stored.transaction():
         deleted = store.pool.is_barred(trajectory)
-        stored = (None if deleted else recording.add(trajectory, store.pool, log)) or trajectory.replace(
-            retired="excluded"
-        )
+        added = None if deleted else recording.add(trajectory, store.pool, log)
+    stored = added or trajectory.replace(retired="excluded")
     if stored.retired:
         fate = "was deleted before, so it is not stored" if deleted else "is stored, but its task was withdrawn"
         cause = store.pool.withdrawn_by(stored.task) or stored.id

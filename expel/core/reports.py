@@ -1,11 +1,13 @@
 """What the commands return. Each prints as a short summary, and `model_dump()` gives the CLI's JSON."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from pydantic import computed_field, model_validator
 
 from expel.core.guidance import Guidance, left_out_note
+from expel.core.insights import Revision
 from expel.core.records import Record, Text, Trajectory, Usage
 from expel.core.text import plural
 
@@ -85,6 +87,11 @@ class ExtractReport(Report):
     """The length of the list now."""
     left_out: tuple[str, ...] = ()
     """Ids of the insights that do not fit the token budget. Neither the writer nor the agent sees them."""
+
+    @classmethod
+    def of(cls, logged: Sequence[Revision], insights: int) -> Self:
+        counts = {fate: sum(len(getattr(one, fate)) for one in logged) for fate in ("applied", "rejected", "held")}
+        return cls(batches=len(logged), insights=insights, **counts)
 
     def conclusion(self) -> str:
         work = (

@@ -37,7 +37,8 @@ def quotes_output(text: str, told: str, steps: Sequence[Step], spoken_of: str = 
 
     A command is the agent's own if it stands in an action before any output. A name in `spoken_of` is no quotation.
     """
-    heard = [(n, one_line(part).casefold()) for step in steps if step.kind != "chat" for n, part in _parts(step)]
+    calls = ((step.action, step.observation) for step in steps if step.kind != "chat")
+    heard = [(is_output, one_line(part).casefold()) for call in calls for is_output, part in enumerate(call)]
     told = one_line(told).casefold()
     for item in {one_line(span or word).casefold().rstrip(".,;:") for span, word in _LITERAL.findall(text)}:
         if item and item not in told and (" " in item or _ADDRESS.search(item) or item not in spoken_of.casefold()):
@@ -52,10 +53,6 @@ def quotes_output(text: str, told: str, steps: Sequence[Step], spoken_of: str = 
             if any(len({*pattern.findall(line)}) >= enough for line in lines):
                 return True
     return False
-
-
-def _parts(step: Step) -> list[tuple[bool, str]]:
-    return [(False, step.action), (True, step.observation)]
 
 
 def plain_words(text: str) -> set[str]:

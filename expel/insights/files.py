@@ -16,7 +16,7 @@ from expel.insights.markdown import passages
 from expel.insights.proposals import Proposal, with_occasion
 from expel.insights.votes import NEW_COUNT, lesson_of, unworkable
 from expel.io import limits
-from expel.io.rows import TABLES, Row, kind_of, parse_json, read_rows
+from expel.io.rows import TABLES, Row, kind_of, numbered, parse_json, read_rows
 from expel.io.text import read_text
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ def _document(path: Path) -> list[Row]:
         return _rules(text, path)
     if not isinstance(entries := parse_json(text, path), list):
         raise InputError(f'{path} should hold a list, such as [{{"text": "Check units.", "count": 3}}].')
-    return [(f"{path}, entry {number}", entry) for number, entry in enumerate(entries, 1)]
+    return list(numbered(entries, f"{path}, entry"))
 
 
 def _rules(text: str, path: Path) -> list[Row]:

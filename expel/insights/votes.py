@@ -60,12 +60,8 @@ def judge(
     for proposal in proposals:
         verb, target = proposal.verb, target_of(proposal, shown)
         lesson = lesson_of(proposal, target)
-        if (
-            verb == "EDIT"
-            and target
-            and canonical(target.text) == canonical(lesson.text)
-            and target.is_due_like(lesson)
-        ):
+        unchanged = target and canonical(target.text) == canonical(lesson.text) and target.is_due_like(lesson)
+        if verb == "EDIT" and unchanged:
             verb = "UPVOTE"
         operation = Operation(verb=verb, insight=target.id if target else None, **dict(lesson))
         fault = _malformed(operation, target, accepted, voting.at_most, labels)

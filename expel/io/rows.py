@@ -4,7 +4,7 @@ import json
 import logging
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -49,16 +49,15 @@ def read_rows(path: Path, known_columns: KnownColumns, split: str | None = None)
     if kind in (".csv", ".tsv"):
         return csv_rows(text, path, known_columns)
     if kind in (".yaml", ".yml"):
-        return (
-            (f"{path}, entry {number}", row)
-            for number, row in enumerate(_entries(parse_yaml(text, str(path)), path), 1)
-        )
+        return numbered(_entries(parse_yaml(text, str(path)), path), f"{path}, entry")
     if text.lstrip().startswith("[") or (kind == ".json" and not re.search(r"(?m)\}[ \t]*\n\s*\{", text)):
-        return (
-            (f"{path}, entry {number}", row) for number, row in enumerate(_entries(parse_json(text, path), path), 1)
-        )
+        return numbered(_entries(parse_json(text, path), path), f"{path}, entry")
     lines = enumerate(text.split("\n"), 1)
     return ((f"{path}, line {n}", parse_json(line, path, first_line=n)) for n, line in lines if line.strip())
+
+
+def numbered(records: Iterable[Any], noun: str) -> Iterator[Row]:
+    return ((f"{noun} {number}", record) for number, record in enumerate(records, 1))
 
 
 def _entries(document: Any, path: Path) -> list[Any]:

@@ -190,10 +190,10 @@ class _Diagnosing:
         if found.fix.verb not in WORDING or not fix.text or is_placeholder(fix.text) or is_fragment(fix.text):
             return
         for place, cause in enumerate(self.causes):
-            if (repeats := any(same(fix.text, old.text) for old in cause.fixes)) or canonical(cause.cause) == canonical(
-                name
-            ):
-                self.causes[place] = cause if repeats else cause.replace(fixes=[*cause.fixes, fix])
+            if any(same(fix.text, old.text) for old in cause.fixes):
+                return
+            if canonical(cause.cause) == canonical(name):
+                self.causes[place] = cause.replace(fixes=[*cause.fixes, fix])
                 return
         self.causes.append(RecurringCause(cause=name, fixes=(fix,)))
 
@@ -234,16 +234,9 @@ class _Diagnosing:
         """From a bare number, or from operation lines that back one cause: a vote for it, or its fix again."""
         if found := _BARE.fullmatch(reply) or re.search(r"(?i)\bcause\W+(\d{1,9}|none)\W*$", reply):
             return found[1]
-        backed = {
-            str(number)
-            for line in parse(reply)
-            for number, cause in enumerate(self.causes, 1)
-            if (
-                line.number == number
-                if line.verb == "UPVOTE"
-                else line.verb == "ADD" and same(line.text, cause.insight)
-            )
-        }
-        return (
-            (backed.pop() if len(backed) == 1 else None) if backed else "none" * bool(parse(reply) or declines(reply))
-        )
+        lines, causes = parse(reply), dict(enumerate(self.causes, 1))
+        backed = {line.number for line in lines if line.verb == "UPVOTE" and line.number in causes}
+        backed |= {n for line in lines for n in causes if line.verb == "ADD" and same(line.text, causes[n].insight)}
+        if backed:
+            return str(backed.pop()) if len(backed) == 1 else None
+        return "none" if lines or declines(reply) else None

@@ -47,17 +47,9 @@ class Transfer:
             logged.append(revision)
 
         outcome = await run(["the transfer"], rewrite)
-        operations = [operation for revision in logged for operation in revision.operations]
-        report = ExtractReport(
-            batches=len(logged),
-            failed_batches=len(outcome.errors),
-            applied=sum(len(revision.applied) for revision in logged),
-            rejected=sum(bool(operation.rejected) for operation in operations),
-            merged=sum(operation.rejected == DUPLICATE for operation in operations),
-            held=sum(bool(operation.held) for operation in operations),
-            insights=len(self.log.current()),
-        )
-        return outcome.noted_in(report)
+        report = ExtractReport.of(logged, len(self.log.current()))
+        merged = sum(operation.rejected == DUPLICATE for revision in logged for operation in revision.operations)
+        return outcome.noted_in(report.replace(failed_batches=len(outcome.errors), merged=merged))
 
     async def _rewritten(self, insights: Sequence[Insight], about: str, examples: Sequence[Trajectory]) -> list[str]:
         """As ADD lines, as a list, or as one paragraph, which is what the paper got."""

@@ -209,9 +209,8 @@ class Workspace:
             ]
 
         planned = await in_thread(lambda: [rollouts(tasks, listed) for tasks, listed in plan])
-        with scope.anew(
-            "gather", services.seed, run=scope.current().run or self.run.id
-        ):  # Gathering's are found again.
+        # In gathering's place, so that its attempts are found again.
+        with scope.anew("gather", services.seed, run=scope.current().run or self.run.id):
             runner, loop = services.progress.start("verify", services.concurrency), services.gathering().loop(1)
             results = await roll_out([one for each in planned for one in each], loop, self.run, runner)
         self._note(results.problems if needed else (), results.stopped)
@@ -219,12 +218,8 @@ class Workspace:
         return [{one.task.key: done[one].replace(task=one.task) for one in each if one in done} for each in planned]
 
     def report(self, stopped: str | None) -> ExtractReport:
-        logged = self.revisions()
-        counts = {fate: sum(len(getattr(one, fate)) for one in logged) for fate in ("applied", "rejected", "held")}
-        listed = len(self.services.log.current())
-        return ExtractReport(
-            batches=len(logged), insights=listed, problems=list(self.problems), stopped=stopped, **counts
-        )
+        report = ExtractReport.of(self.revisions(), len(self.services.log.current()))
+        return report.replace(problems=list(self.problems), stopped=stopped)
 
     def _numbered(self, *request: object) -> str:
         """The same request again gets another name."""

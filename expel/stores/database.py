@@ -24,6 +24,8 @@ from expel.stores.migrations import MIGRATIONS
 
 _REFERENCE = re.compile(r'"\\u0001([0-9a-f]{16})"')
 _SHARED = re.compile(r'("(?:system|tools|lessons)":)("(?:[^"\\]|\\.){100,}+")')
+AMONG = "IN (SELECT value FROM json_each(?))"
+"""Its parameter is a JSON list."""
 _OLDEST_SQLITE = (3, 35)
 """For RETURNING and MATERIALIZED."""
 _WAIT_SECONDS = 60

@@ -9,14 +9,14 @@ from itertools import pairwise
 from expel.core.insights import WORDING, Revision
 from expel.core.records import Trajectory
 from expel.core.text import canonical, digest
-from expel.stores.database import Database
+from expel.stores.database import AMONG, Database
 from expel.stores.extraction import unbatch
 from expel.stores.turns import forget_quotes
 from expel.stores.vectors import new_generation
 
 log = logging.getLogger(__name__)
 
-_AMONG = "IN (SELECT value FROM json_each(?))"
+
 _ERASED = "[Erased, because it was shown an example that was deleted.]"
 _PACKED = (
     ("trajectories", "record"),
@@ -42,12 +42,12 @@ def erase(db: Database, trajectory_ids: Sequence[str]) -> None:
     """The caller has left the marks that keep them from coming back."""
     traces = _Traces()
     with db.transaction():
-        batches = f"SELECT batches.id FROM batches, json_each(record, '$.trajectories') WHERE value {_AMONG}"
+        batches = f"SELECT batches.id FROM batches, json_each(record, '$.trajectories') WHERE value {AMONG}"
         traces.places.update(db.column(batches, json.dumps(trajectory_ids)))
         for trajectory_id in trajectory_ids:
             _erase_one(db, trajectory_id, traces)
         if traces.unindexed:
-            db.query(f"DELETE FROM words WHERE task {_AMONG}", json.dumps(traces.unindexed))
+            db.query(f"DELETE FROM words WHERE task {AMONG}", json.dumps(traces.unindexed))
             new_generation(db)
         _erase_quotes(db, {*trajectory_ids})
         _erase_rollouts(db, trajectory_ids, traces)
@@ -98,11 +98,11 @@ def _erase_quotes(db: Database, trajectory_ids: set[str]) -> None:
 
 def _erase_rollouts(db: Database, trajectory_ids: Sequence[str], traces: _Traces) -> None:
     """Those of the deleted tasks, and the words of those that may quote a deleted example. Their results count."""
-    own = f"DELETE FROM rollouts WHERE arm = 'verify' AND json_extract(record, '$.task.instruction') {_AMONG}"
+    own = f"DELETE FROM rollouts WHERE arm = 'verify' AND json_extract(record, '$.task.instruction') {AMONG}"
     db.query(own, json.dumps(traces.instructions))
     shown = f"""UPDATE rollouts SET guidance = json_set(guidance, '$.rest', ?1), record = json_set(
             record, '$.attempt', json_object('answer', ?1), '$.verdict.feedback', '', '$.reflection', NULL
-        ) WHERE EXISTS (SELECT 1 FROM json_each(record, '$.given.examples') WHERE value {_AMONG})
+        ) WHERE EXISTS (SELECT 1 FROM json_each(record, '$.given.examples') WHERE value {AMONG})
         RETURNING run, record"""
     tasks: dict[int, set[str]] = {}
     for run, record in db.query(shown, _ERASED, json.dumps(trajectory_ids)):
@@ -116,7 +116,7 @@ def _erase_rollouts(db: Database, trajectory_ids: Sequence[str], traces: _Traces
 
 def _erase_diagnoses(db: Database, trajectory_ids: Sequence[str]) -> None:
     """Any cause, fix or reason may quote any trajectory that was read."""
-    read = f"SELECT 1 FROM json_tree(report) WHERE atom {_AMONG}"
+    read = f"SELECT 1 FROM json_tree(report) WHERE atom {AMONG}"
     db.query(
         f"UPDATE runs SET report = NULL WHERE command = 'diagnose' AND EXISTS ({read})", json.dumps(trajectory_ids)
     )
@@ -142,4 +142,4 @@ def _forget_shared_texts(db: Database) -> None:
     if db.value("SELECT 1 FROM shared_texts"):
         sql = r"SELECT shared_ids({1}) FROM {0} WHERE instr({1}, '\u0001')"
         used = {name for place in _PACKED for names in db.column(sql.format(*place)) for name in names.split()}
-        db.query(f"DELETE FROM shared_texts WHERE id NOT {_AMONG}", json.dumps([*used]))
+        db.query(f"DELETE FROM shared_texts WHERE id NOT {AMONG}", json.dumps([*used]))

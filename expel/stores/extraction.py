@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from expel.core.insights import Batch, Insight, Revision
-from expel.stores.database import Database
+from expel.stores.database import AMONG, Database
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class SqlLog:
         return self._read("instr(record, ?) ORDER BY number", f'"insight":{json.dumps(insight_id)}')
 
     def citing(self, trajectory_ids: Collection[str]) -> list[Revision]:
-        cited = "SELECT 1 FROM json_each(record, '$.trajectories') WHERE value IN (SELECT value FROM json_each(?))"
+        cited = f"SELECT 1 FROM json_each(record, '$.trajectories') WHERE value {AMONG}"
         return self._read(f"EXISTS ({cited}) ORDER BY number", json.dumps([*trajectory_ids]))
 
     def of_run(self, run: int) -> list[Revision]:

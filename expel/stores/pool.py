@@ -12,7 +12,7 @@ from expel.core.protocols import Purpose
 from expel.core.records import Task, Trajectory
 from expel.core.text import canonical, digest, well_formed, wording
 from expel.messages import search
-from expel.stores.database import Database
+from expel.stores.database import AMONG, Database
 from expel.stores.extraction import unbatch
 from expel.stores.withdrawn import Marks
 
@@ -203,7 +203,7 @@ class SqlPool:
         """A page of what `select` gives, newest first, and how many there are, up to `counted`, in one search."""
         sql, values = self._positions(newest_first=True, **filters)
         found = self.db.column(f"{sql} LIMIT ?", *values, counted if counted < 0 else max(counted, offset + size))
-        clauses = "WHERE trajectories.position IN (SELECT value FROM json_each(?)) ORDER BY trajectories.position DESC"
+        clauses = f"WHERE trajectories.position {AMONG} ORDER BY trajectories.position DESC"
         return self._read(clauses, json.dumps(found[offset : offset + size])), len(found)
 
     def with_a_success(self, offset: int, limit: int) -> list[str]:

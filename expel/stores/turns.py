@@ -8,7 +8,7 @@ from functools import cached_property
 
 from expel.core.text import digest
 from expel.core.turns import Insertion, ReplyKey, Turn
-from expel.stores.database import Database, MemoryDatabase
+from expel.stores.database import AMONG, Database, MemoryDatabase
 
 _COLUMNS = ("position", "asked", "caller", "parent", "trajectory", "version", "insertions", "calls", "events")
 _NOW = "CAST(strftime('%s', 'now') AS INTEGER)"
@@ -38,7 +38,7 @@ class SqlTurns:
         )
 
     def after(self, parent: Turn, asked: Sequence[str]) -> Turn | None:
-        sql = "parent = ? AND asked IN (SELECT value FROM json_each(?)) ORDER BY position DESC"
+        sql = f"parent = ? AND asked {AMONG} ORDER BY position DESC"
         return self._first(sql, parent.position, json.dumps(asked))
 
     def repeated(self, asked: str, caller: str, hint: str) -> Turn | None:
@@ -94,14 +94,12 @@ class SqlTurns:
 
 def forget_quotes(db: Database, trajectory_ids: Sequence[str]) -> None:
     """Takes deleted examples out of what conversations were shown. The rest stays, so that those can go on."""
-    quoting = """SELECT id, record FROM insertions WHERE EXISTS (
-        SELECT 1 FROM json_each(record, '$.given.examples') WHERE value IN (SELECT value FROM json_each(?)))"""
+    quoting = f"""SELECT id, record FROM insertions
+        WHERE EXISTS (SELECT 1 FROM json_each(record, '$.given.examples') WHERE value {AMONG})"""
     for name, record in db.query(quoting, json.dumps(trajectory_ids)):
         cleared = db.packed(_loaded(db, record).without_examples().model_dump_json())
         db.query("UPDATE insertions SET record = ? WHERE id = ?", cleared, name)
-    db.query(
-        "UPDATE turns SET open = 0 WHERE trajectory IN (SELECT value FROM json_each(?))", json.dumps(trajectory_ids)
-    )
+    db.query(f"UPDATE turns SET open = 0 WHERE trajectory {AMONG}", json.dumps(trajectory_ids))
 
 
 def _loaded(db: Database, record: str) -> Insertion:

@@ -11,7 +11,7 @@ from expel.core.protocols import Vectors
 from expel.core.records import Trajectory
 from expel.messages.shared_text import shared_sentences
 from expel.stores import words
-from expel.stores.database import Database
+from expel.stores.database import AMONG, Database
 
 _SAMPLE = 200
 _RELATED, _OF_THE_USUAL, _ENOUGH_TASKS = 0.25, 0.6, 10
@@ -81,7 +81,7 @@ class SqlVectors:
                 words.add(self.db, key, text)
 
     def cosines(self, keys: Collection[str], query: Vectors) -> dict[str, float]:
-        sql = "SELECT task, vector FROM vectors WHERE task IN (SELECT value FROM json_each(?))"
+        sql = f"SELECT task, vector FROM vectors WHERE task {AMONG}"
         return {key: float(np.frombuffer(v, "<f4") @ query) for key, v in self.db.query(sql, json.dumps(list(keys)))}
 
     def least_related(self) -> float:

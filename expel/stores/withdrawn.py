@@ -4,9 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from expel.stores.database import Database
-
-_AMONG = "IN (SELECT value FROM json_each(?))"
+from expel.stores.database import AMONG, Database
 
 
 @dataclass(frozen=True)
@@ -22,11 +20,11 @@ class Marks:
 
     def cause(self, marks: Iterable[str]) -> str | None:
         """The id of a trajectory whose withdrawal left one of these."""
-        found: str | None = self.db.value(f"SELECT trajectory FROM withdrawn WHERE mark {_AMONG}", json.dumps([*marks]))
+        found: str | None = self.db.value(f"SELECT trajectory FROM withdrawn WHERE mark {AMONG}", json.dumps([*marks]))
         return found
 
     def lift(self, marks: Iterable[str]) -> None:
-        self.db.query(f"DELETE FROM withdrawn WHERE mark {_AMONG}", json.dumps([*marks]))
+        self.db.query(f"DELETE FROM withdrawn WHERE mark {AMONG}", json.dumps([*marks]))
 
     def causes_starting(self, start: str) -> list[str]:
         sql = "SELECT DISTINCT trajectory FROM withdrawn WHERE trajectory BETWEEN ? AND ? LIMIT 2"

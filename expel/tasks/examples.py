@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from expel.core.errors import InputError
 from expel.core.records import Attempt, Step, Task, Trajectory, Verdict
 from expel.core.text import digest
-from expel.io.rows import Row, read_rows, read_toml
+from expel.io.rows import Row, numbered, read_rows, read_toml
 from expel.messages.code import as_action
 from expel.messages.coercion import as_attempt
 from expel.tasks.columns import Columns
@@ -41,7 +41,7 @@ def _rows(path: Path) -> Iterable[Row]:
         return read_rows(path, known_columns=bool)
     if not isinstance(listed := read_toml(path).get("examples"), list):
         raise InputError(f"{path} needs [[examples]] tables.")
-    return [(f"{path}, example {number}", row) for number, row in enumerate(listed, 1)]
+    return numbered(listed, f"{path}, example")
 
 
 def _example(where: str, row: object, group_by: str | None, context: str | None, as_program: bool) -> Trajectory:

@@ -16,7 +16,7 @@ from expel.core.errors import InputError
 from expel.core.records import Task
 from expel.core.text import canonical, plural
 from expel.io import limits
-from expel.io.rows import TABLES, Row, kind_of, read_rows
+from expel.io.rows import TABLES, Row, kind_of, numbered, read_rows
 from expel.tasks import shapes
 from expel.tasks.choices import Labelled, read_choices, with_choices
 from expel.tasks.columns import Columns, Reading
@@ -50,7 +50,7 @@ class TaskReader:
             return self.from_rows(rows, path)
         if isinstance(source, Task | Mapping) or hasattr(source, "columns") or not isinstance(source, Iterable):
             raise InputError(f"Tasks are a path, or a list of Tasks, dicts or strings; not {type(source).__name__}.")
-        return self.from_rows([(f"Task {number}", row) for number, row in enumerate(source, 1)], None)
+        return self.from_rows(list(numbered(source, "Task")), None)
 
     def from_rows(self, rows: Sequence[Row], path: Path | None, *, quiet: bool = False) -> list[Task]:
         """Unless `quiet`, it logs how the columns were read, and warns of anything doubtful."""

@@ -7,7 +7,7 @@ from typing import Any
 from expel.core.columns import column_key
 from expel.core.errors import InputError
 from expel.core.text import some
-from expel.io.rows import Row
+from expel.io.rows import Row, numbered
 
 _USUAL = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"}
 
@@ -33,7 +33,7 @@ def _lists(document: Any, path: Path, is_task: Callable[[list[str]], int]) -> di
     if not isinstance(document, Mapping) or is_task(list(map(str, document))):
         return {}
     splits = {
-        str(name): [(f"{path}, {name}, entry {number}", row) for number, row in enumerate(listed, 1)]
+        str(name): list(numbered(listed, f"{path}, {name}, entry"))
         for name, listed in document.items()
         if isinstance(listed, list) and listed and (isinstance(listed[0], Mapping | list) or column_key(name) in _USUAL)
     }

@@ -64,15 +64,11 @@ class Extractor:
             run.on_progress(len(pending), len(pending))
         if untested := sum(o.rejected == UNTESTED for revision in self._logged for o in revision.operations):
             log.warning(_KEPT, plural(untested, "vote"))
-        return ExtractReport(
+        return ExtractReport.of(self._logged, len(self.log.current())).replace(
             batches=self._finished,
             failed_batches=len(self._errors),
-            applied=sum(len(revision.applied) for revision in self._logged),
-            rejected=sum(len(revision.rejected) for revision in self._logged),
             merged=sum(o.verb == "ADD" and o.rejected == DUPLICATE for r in self._logged for o in r.operations),
             commonest_rejection=_commonest_rejection(self._logged),
-            held=sum(len(revision.held) for revision in self._logged),
-            insights=len(self.log.current()),
             left_out=tuple(insight.id for insight in self._shown().left_out),
             problems=tuple(Problem(id=batch.id, message=message) for batch, message in self._errors),
             stopped=stopped,

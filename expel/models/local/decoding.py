@@ -183,9 +183,9 @@ def _has_plain_attention(model: Any) -> bool:
     """Whether every layer keeps the keys and values of every token, and positions can be given."""
     if model.config.is_encoder_decoder or "position_ids" not in inspect.signature(model.forward).parameters:
         return False
-    return not getattr(model, "_is_stateful", False) and {*map(type, DynamicCache(config=model.config).layers)} == {
-        DynamicLayer
-    }
+    if getattr(model, "_is_stateful", False):
+        return False
+    return {*map(type, DynamicCache(config=model.config).layers)} == {DynamicLayer}
 
 
 def _pick(row: _Row, logits: torch.Tensor) -> int:
