@@ -196,7 +196,7 @@ class Experience:
         async with self._session(options.GATHER, settings, tasks) as session:
             return await change.redoing(learn.gather, read_tasks(tasks, session.settings), session)
 
-    async def aextract(self, **settings: Unpack[typed.ExtractOptions]) -> ExtractReport:
+    async def aextract(self, **settings: Unpack[typed.WritingOptions]) -> ExtractReport:
         """Update the insight list from the stored trajectories that have not been learned from yet."""
         async with self._session(options.EXTRACT, settings) as session:
             session.factory.insight_model()
@@ -220,7 +220,7 @@ class Experience:
             return await change.redoing(work, chosen, session)
 
     async def adiagnose(
-        self, log: str | PathLike[str] | None = None, *, apply: bool = False, **settings: Unpack[typed.DiagnoseOptions]
+        self, log: str | PathLike[str] | None = None, *, apply: bool = False, **settings: Unpack[typed.WritingOptions]
     ) -> Diagnosis:
         """Find the recurring causes of the stored failures, or of those in the trajectory file `log`. No agent is run.
 
@@ -231,7 +231,7 @@ class Experience:
             found = diagnose.judged(Path(log) if log else None, self._store, session.settings)
             return await diagnose.diagnose(*found, session, apply=apply)
 
-    async def aevaluate(self, tasks: TaskSource, **settings: Unpack[typed.EvalOptions]) -> Comparison:
+    async def aevaluate(self, tasks: TaskSource, **settings: Unpack[typed.LearnOptions]) -> Comparison:
         """Measure whether the guidance helps on `tasks`, which should not be the training tasks.
 
         Each task is attempted once for each kind of guidance in `arms`, by default without guidance and with it. The
@@ -241,7 +241,7 @@ class Experience:
             chosen, folds = read_tasks(tasks, session.settings), session.settings.folds
             return await (cross_validate(chosen, folds, session) if folds else evaluate(chosen, session))
 
-    async def aaudit(self, tasks: TaskSource, *, prune: bool = False, **settings: Unpack[typed.AuditOptions]) -> Audit:
+    async def aaudit(self, tasks: TaskSource, *, prune: bool = False, **settings: Unpack[typed.RunOptions]) -> Audit:
         """Measure how much each insight helps or hurts on `tasks`, using `rollouts` attempts in total.
 
         With `prune=True`, the insights that hurt are removed, unless they are pinned.
@@ -249,7 +249,7 @@ class Experience:
         async with self._session(options.AUDIT, settings, tasks) as session:
             return await audit(read_tasks(tasks, session.settings), session, prune=prune)
 
-    async def arecheck(self, *, prune: bool = False, **settings: Unpack[typed.RecheckOptions]) -> Recheck:
+    async def arecheck(self, *, prune: bool = False, **settings: Unpack[typed.RunOptions]) -> Recheck:
         """Find out which verified insights still fix their training tasks, for example with a new model.
 
         With `prune=True`, those that fix nothing are removed, unless they are pinned.
@@ -262,7 +262,7 @@ class Experience:
         async with self._session(options.JUDGE, settings) as session:
             return await judge.judge(session)
 
-    async def aregrade(self, *, overrule: bool = False, **settings: Unpack[typed.RegradeOptions]) -> RegradeReport:
+    async def aregrade(self, *, overrule: bool = False, **settings: Unpack[typed.JudgeOptions]) -> RegradeReport:
         """Judge the stored attempts again, for example after your evaluator has changed.
 
         A success that now fails is no longer shown as an example, and the insights written from it are flagged.
@@ -278,7 +278,7 @@ class Experience:
         to: str | PathLike[str] = "AGENTS.md",
         projects: Sequence[str] = (),
         dry_run: bool = False,
-        **settings: Unpack[typed.SyncOptions],
+        **settings: Unpack[typed.WritingOptions],
     ) -> SyncReport:
         """Learn from the transcripts of Claude Code or Codex, and update the marked block of the file `to`.
 
@@ -306,7 +306,7 @@ class Experience:
         to: str | PathLike[str] | None = None,
         about: str = "",
         with_examples: bool = True,
-        **settings: Unpack[typed.TransferOptions],
+        **settings: Unpack[typed.WritingOptions],
     ) -> ExtractReport:
         """Rewrite the insights of another store or file for a new kind of task, and add them to this store.
 
@@ -327,7 +327,7 @@ class Experience:
         async with self._session(options.RUN, settings) as session:
             return await run(read_task(task, session.settings), session)
 
-    async def adoctor(self, tasks: TaskSource | None = None, **settings: Unpack[typed.DoctorOptions]) -> Checkup:
+    async def adoctor(self, tasks: TaskSource | None = None, **settings: Unpack[typed.LearnOptions]) -> Checkup:
         """Check that the models, the embedder, the sandbox and the store work.
 
         If you pass `tasks`, the agent and the evaluator are checked too. The check makes about five calls to each
@@ -337,7 +337,7 @@ class Experience:
         return await doctor(None if tasks is None else partial(read_tasks, tasks, chosen), chosen, self._store)
 
     def release(
-        self, path: str | PathLike[str], *, replace: bool = False, **settings: Unpack[typed.ReleaseOptions]
+        self, path: str | PathLike[str], *, replace: bool = False, **settings: Unpack[typed.RecallOptions]
     ) -> Manifest:
         """Save the current guidance to one read-only file, which `Release` can serve without the store.
 
@@ -388,7 +388,7 @@ class Experience:
             raise InputError("success must be true or false.")
         return give_verdict(trajectory_id, verdict, self._store.pool, self._log)
 
-    def learn_in_background(self, every: int | None = None, **settings: Unpack[typed.BackgroundOptions]) -> None:
+    def learn_in_background(self, every: int | None = None, **settings: Unpack[typed.WritingOptions]) -> None:
         """Run `extract` in the background after every `every` new verdicts, until `close` is called.
 
         Nothing happens unless you give `every` or the setting `learn_every`. Each scope learns from its own verdicts.

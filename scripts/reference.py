@@ -63,7 +63,7 @@ Most options are [settings](settings.md), and each command links to those that i
 the command uses the whole group. A command that opens a store and names no settings takes `--store` and `--scope`.
 """
 TYPED_OPENING = '''\
-"""Each method's keywords, for editors and type checkers. scripts/reference.py writes this file."""
+"""The methods' keywords, for editors and type checkers. scripts/reference.py writes this file."""
 
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
@@ -92,8 +92,20 @@ GIVEN_AS = {
     "extra_body": "str | Mapping[str, Any]",
 }
 """Where a setting is given in other forms than it is kept in."""
-METHODS = "FETCH READ_TASKS RUN_SKILL RECALL SYNC DIAGNOSE TRANSFER EXTRACT BACKGROUND JUDGE RUN VOYAGER SKILLWEAVER"
-METHODS += " SOLVE CONNECTION RELEASE REGRADE EVOSKILL AUDIT RECHECK GATHER DOCTOR LEARN EVAL"
+FAMILIES = {
+    "Connection": [options.CONNECTION],
+    "Fetch": [options.FETCH],
+    "ReadTasks": [options.READ_TASKS],
+    "Recall": [options.RECALL, options.RELEASE],
+    "Writing": [options.EXTRACT, options.BACKGROUND, options.DIAGNOSE, options.TRANSFER, options.SYNC],
+    "Judge": [options.JUDGE, options.REGRADE],
+    "RunSkill": [options.RUN_SKILL],
+    "Explore": [options.VOYAGER, options.SKILLWEAVER, options.SOLVE],
+    "Run": [options.RUN, options.AUDIT, options.RECHECK, options.EVOSKILL],
+    "Gather": [options.GATHER],
+    "Learn": [options.LEARN, options.EVAL, options.DOCTOR],
+}
+"""Methods that take much the same settings share one type. A call still warns of each setting that it does not use."""
 
 
 def settings_page() -> str:
@@ -211,7 +223,7 @@ class BlockingNames(griffe.Extension):
 def typed() -> str:
     """Keys that several methods share go into a base class, for as long as that makes the file shorter."""
     per_call = {*Settings.model_fields} - {*Storage.model_fields}
-    keys = {f"{name.title().replace('_', '')}Options": per_call & {*getattr(options, name)} for name in METHODS.split()}
+    keys = {f"{name}Options": per_call & {*options.takes(*methods)} for name, methods in FAMILIES.items()}
     keys |= {"AnyOptions": per_call, "ExperienceOptions": {*Settings.model_fields} - {"store"}}
     bases: dict[str, list[str]] = {name: [] for name in keys}
 
@@ -247,9 +259,9 @@ def _type_of(name: str) -> str:
 
 
 WRITTEN = {
+    ROOT / "expel" / "settings" / "typed.py": typed,  # First, since the commands import it.
     ROOT / "docs" / "reference" / "settings.md": settings_page,
     ROOT / "docs" / "reference" / "commands.md": commands_page,
-    ROOT / "expel" / "settings" / "typed.py": typed,
 }
 
 if __name__ == "__main__":

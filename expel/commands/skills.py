@@ -96,22 +96,22 @@ class Skills:
         async with self._session(options.RUN_SKILL, settings) as session:
             return await library.run(self.get(name), arguments or {}, expect, session)
 
-    async def avoyager(self, **settings: Unpack[typed.VoyagerOptions]) -> Exploration:
+    async def avoyager(self, **settings: Unpack[typed.ExploreOptions]) -> Exploration:
         """Explores a text `world` for `iterations` rounds of writing code."""
         async with self._session(options.VOYAGER, settings) as session:
             return await explore.run_voyager(session)
 
-    async def askillweaver(self, **settings: Unpack[typed.SkillweaverOptions]) -> Exploration:
+    async def askillweaver(self, **settings: Unpack[typed.ExploreOptions]) -> Exploration:
         """Practises on the website `world`, for `iterations` tasks. That changes the site."""
         async with self._session(options.SKILLWEAVER, settings) as session:
             return await explore.run_skillweaver(session)
 
-    async def aevoskill(self, tasks: TaskSource, **settings: Unpack[typed.EvoskillOptions]) -> Evolution:
+    async def aevoskill(self, tasks: TaskSource, **settings: Unpack[typed.RunOptions]) -> Evolution:
         """Evolves instruction skills for the `agent`, and tests the winner once."""
         async with self._session(options.EVOSKILL, settings, tasks) as session:
             return await evoskill(read_tasks(tasks, session.settings), session)
 
-    async def asolve(self, goal: str, **settings: Unpack[typed.SolveOptions]) -> Solution:
+    async def asolve(self, goal: str, **settings: Unpack[typed.ExploreOptions]) -> Solution:
         """Works towards one goal in the `world`, with the library frozen."""
         async with self._session(options.SOLVE, settings) as session:
             return await explore.solve(goal, session)
