@@ -215,7 +215,7 @@ class BlockingNames(griffe.Extension):
         for method in [one for one in cls.members.values() if not one.is_alias and "async" in one.labels]:
             if f"blocking({method.name})" in cls.source:
                 cls.del_member(method.name)
-                method.name = method.name.removeprefix("a")
+                method.name = method.name.removeprefix("a").removesuffix("_")
                 method.labels.discard("async")
                 cls.set_member(method.name, method)
 

@@ -50,16 +50,11 @@ class SyncReport(Report):
     observations: tuple[Observation, ...] = ()
     estimate: Usage | None = None
     """In a dry run, the most that the sync would use."""
-    first: tuple[str, ...] = ()
-    """In a dry run, how the first signals begin."""
 
     def __str__(self) -> str:
-        found = (
-            f"Found {plural(self.signals, 'new correction or recurring error', 'new corrections or recurring errors')}."
-        )
+        found = f"Found {plural(self.signals, 'new excerpt')} with a possible correction or a recurring error."
         if self.estimate:
-            lines = [str(self.transcripts), found, *(f"    {gist}" for gist in self.first)]
-            return "\n".join([*lines, f"At most about {self.estimate}. Nothing was run or changed."])
+            return f"{self.transcripts}\n{found} At most about {self.estimate}. Nothing was run or changed."
         lines = [str(self.transcripts), *[f"Kept your changes to the block: {some(self.kept, 12)}."] * bool(self.kept)]
         lines += [f"{found} {self.usage}.", *[f"{self.unread:,} wait for the next sync."] * bool(self.unread)]
         for one in self.operations:
@@ -148,16 +143,9 @@ class Sync:
         pool = store.pool if (store := self.session.store).exists() else None
         imported = import_transcripts(transcripts, pool, None, projects).replace(first=None)
         new = (one for one in transcripts.trajectories(projects) if not (pool and pool.is_barred(one)))
-        clean = (one.redacted(store.redact) for one in new if signals.has_any(one))
-        found = signals.find(chain(self._stored(projects) if pool else (), clean), self._ledger.read)
-        calls = min(CALLS, math.ceil(len(found) / SIGNALS_PER_CALL))
-        return SyncReport(
-            transcripts=imported,
-            signals=len(found),
-            unread=len(found),
-            estimate=estimate.syncing(calls, len(found), self.session.settings),
-            first=tuple(f"{one.kind}: {one.gist}" for one in found[:SIGNALS_PER_CALL]),
-        )
+        count = len(signals.find(chain(self._stored(projects) if pool else (), new), self._ledger.read))
+        usage = estimate.syncing(min(CALLS, math.ceil(count / SIGNALS_PER_CALL)), count, self.session.settings)
+        return SyncReport(transcripts=imported, signals=count, unread=count, estimate=usage)
 
     def _stored(self, projects: set[str]) -> Iterator[Trajectory]:
         for trajectory in self.session.store.pool.stream():

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Literal
 
-from expel.core.insights import WORDING, Citation, Insight
+from expel.core.insights import WORDING, Insight
 from expel.core.records import Record, Step, Text, Trajectory
 from expel.core.text import plural
 from expel.insights.log import InsightLog
@@ -29,7 +29,6 @@ class Share(Record):
 class Observation(Record):
     id: str
     text: Text
-    cites: tuple[Citation, ...]
     before: Share
     after: Share
     """Since it got its present wording."""
@@ -70,7 +69,6 @@ def observe(log: InsightLog, trajectories: Iterable[Trajectory]) -> list[Observa
         Observation(
             id=one.id,
             text=one.text,
-            cites=tuple(dict.fromkeys(place for o in worded[one.id] for place in o.cites)),
             before=Share(mistakes=own["before"] if mistakes[one.id] else None, requests=own["earlier"]),
             after=Share(mistakes=own["after"] if mistakes[one.id] else None, requests=own["later"]),
             fired=own["fired"] if one.trigger else None,

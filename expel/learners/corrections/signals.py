@@ -74,10 +74,6 @@ def find(trajectories: Iterable[Trajectory], read: Iterable[str]) -> list[Signal
     return [one for one in (*(one for one in counted if not one.headless), *unwatched) if one.key not in done]
 
 
-def has_any(trajectory: Trajectory) -> bool:
-    return any(_signals(trajectory))
-
-
 def requests_of(signal: Signal, pool: Pool) -> list[Trajectory]:
     """The request that has the signal. If its opening is the correction, the one that it corrects comes first."""
     setting = setting_of(trajectory := pool.get((place := signal.places[0]).trajectory))
