@@ -44,10 +44,10 @@ OURS: dict[str, tuple[str, dict | None, dict | None]] = {
     "nearest": ("The nearest label, with no model", None, None),
     "examples": ("Labelled examples", None, {"arms": "none,retrieval"}),
     "paper": ("The paper's learner, insights alone", {"labels": True}, {"arms": "none,insights"}),
-    "insights": ("Verified insights alone", _VERIFIED, _ALONE),
+    "insights": ("Verified insights alone", _VERIFIED | {"k": 0}, _ALONE),
     "verified": ("The verified learner, on its defaults", _VERIFIED, {"arms": "none,expel"}),
     "ungated": ("Untested fixes", _VERIFIED | _UNTESTED, _ALONE),
-    "larger-insights": ("Verified insights alone, a larger model's replies", _LARGER, _ALONE),
+    "larger-insights": ("Verified insights alone, a larger model's replies", _LARGER | {"k": 0}, _ALONE),
     "larger": ("The verified learner on its defaults, a larger model's replies", _LARGER, {"arms": "none,expel"}),
     "larger-ungated": ("Untested fixes, a larger model's replies", _LARGER | _UNTESTED, _ALONE),
     "larger-small": (
