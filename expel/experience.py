@@ -56,7 +56,6 @@ from expel.settings import options, sources, typed
 from expel.settings.schema import Settings, Storage
 from expel.skills.library import Library
 from expel.tasks.files import TaskSource
-from expel.tasks.log_files import read_log
 from expel.tasks.suites import is_suite
 
 log = logging.getLogger(__name__)
@@ -469,7 +468,7 @@ class Experience:
 
     def _known(self, log: str | PathLike[str] | None) -> list[Trajectory]:
         stored = self._store.pool.select if self._store.exists() else list
-        return with_known_verdicts(recording.read_whole(read_log(Path(log)), Path(log)) if log else stored())
+        return with_known_verdicts(recording.read_whole(Path(log)) if log else stored())
 
     def _with(self, taken: options.Options, settings: Mapping[str, Any], tasks: TaskSource = ()) -> Settings:
         """The settings of one call. It warns once of each of the call's own that has no effect."""

@@ -75,7 +75,7 @@ async def redoing(
     work: Callable[[Sequence[Task], Session], Awaitable[R]], tasks: Sequence[Task], session: Session
 ) -> R:
     """With `redo`, the old trials are retired once, however often the command is stopped and run again."""
-    store, name = session.store, digest(sorted(task.key for task in tasks))
+    store, began = session.store, session.store.redo(digest(sorted(task.key for task in tasks)))
     tasks, skipped = without_withdrawn(tasks, store.pool) if store.exists() else (tasks, [])
     for line in skipped:
         log.warning(line)
@@ -84,15 +84,15 @@ async def redoing(
     if not session.settings.redo:
         return await work(tasks, session)
     with store.log.transaction():
-        if (since := store.redo.began_at(name)) is None:
-            store.redo.begin(name, since := session.log.state().version)
+        if not (since := began.chosen):
+            began.save(since := str(session.log.state().version))
             retire_trials(tasks, store.pool)
     report = await work(tasks, session)
     if report.complete:
         with store.log.transaction():
             note = "Their tasks were redone, and got other answers."
-            flagged = withdrawals.flag_sources(outdated(tasks, store.pool), session.log, note, until=since)
-            store.redo.end(name)
+            flagged = withdrawals.flag_sources(outdated(tasks, store.pool), session.log, note, until=int(since))
+            began.forget()
         for line in withdrawals.advice(flagged):
             log.warning(line)
     return report

@@ -44,7 +44,7 @@ def judged(path: Path | None, store: Store, settings: Settings) -> tuple[list[Tr
     found = pool.select() if pool and not path else []
     if path:
         check_scale(read_log(path), LogFields({}, settings.pass_score))
-        read = recording.read_whole(read_log(path), path, settings.pass_score, pool)
+        read = recording.read_whole(path, settings.pass_score, pool)
         found = list({one.id: one.redacted(store.db.redact) for one in read}.values())
     kept = [one for one in found if not one.retired]
     if pool and not path:  # A coding agent's failures are the places where it was corrected, or went wrong again.

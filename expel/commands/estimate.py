@@ -131,7 +131,7 @@ class _Plan:
         if command == "judge" and store:
             yield from self.judging(store.pool.select(waiting=True, limit=settings.limit))
         if command in ("voyager", "skillweaver", "evoskill"):
-            yield from self._skill_method(command, tasks, store)
+            yield from self._skill_method(command, tasks)
         if command in ("audit", "run"):
             dealt = self._longest(tasks, settings.rollouts // 2) * 2 if command == "audit" else tasks
             yield from self._attempts(dealt, [ARMS["expel"]], store, checked=command == "audit")
@@ -249,7 +249,7 @@ class _Plan:
             yield self.reviewer, sizes.calls(bool(kept), self._record(task) + memory + reflected)
             yield from [self._judged(work)] * (1 + rounds * (revise == "critic:oracle"))
 
-    def _skill_method(self, command: Command, tasks: Sequence[Task], store: Store | None) -> Iterator[Share]:
+    def _skill_method(self, command: Command, tasks: Sequence[Task]) -> Iterator[Share]:
         """From the start, and with every try that an unusable reply gets."""
         settings, count = self.settings, methods.iterations(command, self.settings)
         sizes, skills = self.sizes, of_budget(settings.skill_tokens) + 4 * self.sizes.reply

@@ -64,10 +64,6 @@ Names are exact: oak logs and oak log differ. A message that starts with "Could 
         goal = self._goal(task)
         return self._engine.inventory.get(goal[1], 0) >= goal[0] if goal else None
 
-    def depth(self, item: str) -> int:
-        """How many crafts stand between raw items and this one."""
-        return int(self._tree.get_min_depth(_id(item)))
-
     def _goal(self, task: str) -> tuple[int, str] | None:
         if found := _TASK.fullmatch(one_line(task).lower()):
             for item in (_id(found[2]), _id(found[2]).removesuffix("s")):

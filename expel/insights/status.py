@@ -44,21 +44,15 @@ class EvidenceReport(Record):
 
     @classmethod
     def of(cls, evidence: Evidence | None, pool: Pool) -> Self | None:
-        def tasks(ids: Sequence[str]) -> list[TaskRef]:
+        def tasks(ids: Sequence[str]) -> tuple[TaskRef, ...]:
             found = filter(None, map(pool.find, ids))
-            return [TaskRef(trajectory=one.id, id=one.task.id, instruction=one.task.instruction) for one in found]
+            return tuple(TaskRef(trajectory=one.id, id=one.task.id, instruction=one.task.instruction) for one in found)
 
         if evidence is None:
             return None
         counts = {name: len(getattr(evidence, name)) for name in ("tried", "fixed", "broken")}
-        return cls.model_validate(
-            counts
-            | {
-                "fixed_tasks": tasks(evidence.fixed),
-                "broken_tasks": tasks(evidence.broken),
-                "mistakes": evidence.mistakes,
-            }
-        )
+        fixed, broken = tasks(evidence.fixed), tasks(evidence.broken)
+        return cls(**counts, fixed_tasks=fixed, broken_tasks=broken, mistakes=evidence.mistakes)
 
     def __str__(self) -> str:
         return f"fixed {self.fixed} and broke {self.broken} of {plural(self.tried, 'training task')}"

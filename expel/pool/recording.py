@@ -24,7 +24,7 @@ from expel.messages.formats import events, history
 from expel.pool.reports import ImportReport, JudgeReport, Rejection
 from expel.runners.concurrent import Runner
 from expel.tasks.log_fields import LogFields
-from expel.tasks.log_files import Entry
+from expel.tasks.log_files import Entry, read_log
 from expel.tasks.logs import Logged, read_record, unjudged_id
 
 _PER_COMMIT = 200
@@ -137,14 +137,12 @@ def was_deleted(logged: Logged, pool: Pool) -> bool:
     return barred and not stored_id(logged, pool)
 
 
-def read_whole(
-    entries: Iterable[Entry], path: Path, pass_score: float | None = None, pool: Pool | None = None
-) -> list[Trajectory]:
+def read_whole(path: Path, pass_score: float | None = None, pool: Pool | None = None) -> list[Trajectory]:
     """Without storing them. A bad record is an error. A `pool` leaves out what it withdrew, and gives its copies."""
     rejected: list[Rejection] = []
     trajectories = [
         pool.get(stored) if pool and (stored := stored_id(logged, pool)) else logged.trajectory
-        for logged in _valid(entries, LogFields({}, pass_score), rejected)
+        for logged in _valid(read_log(path), LogFields({}, pass_score), rejected)
         if not (pool and (was_deleted(logged, pool) or pool.withdrawn_by(logged.trajectory.task)))
     ]
     if rejected:

@@ -136,11 +136,8 @@ class Evolution(Report):
     def __str__(self) -> str:
         splits = ", ".join(f"{count:,} {name}" for name, count in self.splits.items())
         base = "" if self.base_score is None else f" Without skills, validation scores {self.base_score:.2f}."
-        arms = (
-            [f"On the test tasks, {name}: {a.solved} of {a.total}." for name, a in self.test.arms.items()]
-            if self.test
-            else []
-        )
+        tested = self.test.arms if self.test else {}
+        arms = [f"On the test tasks, {name}: {a.solved} of {a.total}." for name, a in tested.items()]
         lines = [f"Tasks: {splits}.{base}", *map(str, self.history), *arms, self.conclusion()]
         notes = dict.fromkeys([*(self.test.notes if self.test else ()), *self.notes])
         return "\n".join([*lines, *notes, f"{self.usage}.", *self.troubles()])

@@ -21,22 +21,8 @@ class SqlChoice:
     def save(self, choice: str) -> None:
         self.db.query("REPLACE INTO meta VALUES (?, ?)", self.name, choice)
 
-
-@dataclass(frozen=True)
-class SqlRedo:
-    """The commands with `redo` that are under way. Run again, one goes on, and does not retire its own new work."""
-
-    db: Database
-
-    def begin(self, fingerprint: str, version: int) -> None:
-        self.db.query("INSERT INTO meta VALUES (?, ?)", f"redo {fingerprint}", version)
-
-    def began_at(self, fingerprint: str) -> int | None:
-        """The version that the list then had."""
-        return None if (version := self.db.meta(f"redo {fingerprint}")) is None else int(version)
-
-    def end(self, fingerprint: str) -> None:
-        self.db.query("DELETE FROM meta WHERE name = ?", f"redo {fingerprint}")
+    def forget(self) -> None:
+        self.db.query("DELETE FROM meta WHERE name = ?", self.name)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from expel.stores.chroma import ChromaCache
 from expel.stores.database import Database
 from expel.stores.extraction import SqlBatches, SqlLog
 from expel.stores.index import EmbedderChoice, TaskIndex
-from expel.stores.marks import SqlChoice, SqlRedo, SqlReleases
+from expel.stores.marks import SqlChoice, SqlReleases
 from expel.stores.online import SqlOnlineCursor
 from expel.stores.pool import SqlPool
 from expel.stores.runs import SqlJournal, SqlRuns
@@ -37,7 +37,6 @@ class Store:
         self.learner = SqlChoice(db, "learner", "paper")
         self.evaluator = SqlChoice(db, "evaluator", "{}")
         self.synced = SqlChoice(db, "sync", "{}")
-        self.redo = SqlRedo(db)
         self.releases = SqlReleases(db)
         self.vectors = SqlVectors(db)
         cache = ChromaCache(self.vectors, self.folder / "chroma", chroma_url, unused=exact and not chroma_url)
@@ -46,6 +45,10 @@ class Store:
 
     def exists(self) -> bool:
         return self.db.exists()
+
+    def redo(self, tasks: str) -> SqlChoice:
+        """The list's version when a `redo` of these tasks began. Run again, it does not retire its own new work."""
+        return SqlChoice(self.db, f"redo {tasks}", "")
 
     def check(self) -> None:
         """Raises if the database is damaged."""

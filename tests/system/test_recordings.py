@@ -40,7 +40,7 @@ def test_voyager_builds_on_its_skills_and_then_crafts_an_unseen_item(cli):
 
     solved = cli(*solve, "--json")
     assert (solved["success"], solved["confirmed_by"], "craft_oak_planks" in solved["used"]) == (True, "world", True)
-    assert (TextCraft().depth("lectern"), "lectern" in str(explored)) == (4, False)
+    assert (TextCraft()._tree.get_min_depth("minecraft:lectern"), "lectern" in str(explored)) == (4, False)
     assert cli("skills", "list", "--json") == library
 
 
