@@ -68,7 +68,6 @@ nav:
       - A running agent:
           - guides/logs.md
           - guides/proxy.md
-          - guides/mcp.md
           - guides/pages.md
           - guides/privacy.md
       - Games, websites and code:

@@ -74,7 +74,7 @@ def test_the_site_builds_without_a_warning_and_covers_the_python_api(tmp_path):
 
     reference = (tmp_path / "site" / "reference" / "python" / "index.html").read_text(encoding="utf-8")
     methods = {name.removesuffix("_") for name in vars(expel.Experience) if not name.startswith("_")}
-    blocking = {f"Experience.{name}" for name in methods if not (name.startswith("a") and name[1:] in methods)}
+    blocking = {f"Experience.{name}" for name in methods if not (name[0] == "a" and name[1:].rstrip("_") in methods)}
     assert {name for name in {*expel.__all__, *blocking} if f'id="expel.{name}"' not in reference} == set()
 
     for page in (tmp_path / "site").rglob("*.html"):
