@@ -323,7 +323,7 @@ def test_a_validation_that_cannot_work_is_refused_at_once(experience, options):
         ("eval --repeats 3", 90),
         ("insights audit --rollouts 50", 100),
         ("learn --validate --max-trials 1", 19),
-        ("eval --folds 2 --max-trials 1", 52),
+        ("eval --folds 2 --max-trials 1", 58),
     ],
 )
 def test_dry_runs(cli, server, jsonl, words, calls):
