@@ -14,9 +14,7 @@ from uuid import uuid4
 
 from expel.core.text import digest
 from expel.core.turns import Insertion, ReplyKey, Turn
-from expel.messages.formats import Event, comparable
-
-_REPLYING = ("assistant", "thought", "call")
+from expel.messages.formats import REPLYING, Event, comparable
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Message:
     def replies(self) -> bool:
         """A signature is enough, since a client may send a reply's id in place of the reply."""
         spoken = {event.kind for event in self.events} - {"system"}
-        return not spoken.isdisjoint(_REPLYING) if spoken else bool(self.signature)
+        return not spoken.isdisjoint(REPLYING) if spoken else bool(self.signature)
 
     @cached_property
     def inputs(self) -> int:

@@ -6,6 +6,10 @@ from expel.core.insights import Revision
 from expel.core.records import Trajectory
 
 
+def gain(old: Trajectory, new: Trajectory) -> float:
+    return (new.score - old.score) or bool(new.success) - bool(old.success)
+
+
 def without_and_with(
     attempts: Sequence[Trajectory], revisions: Sequence[Revision], *, fixed: bool
 ) -> tuple[Trajectory, Trajectory] | None:
@@ -22,9 +26,6 @@ def without_and_with(
     def distance(pair: tuple[Trajectory, Trajectory]) -> tuple[bool, int, float]:
         old, new = ({*one.given.insights} for one in pair)
         return adds and not old < new, len(old ^ new), -pair[1].created.timestamp()
-
-    def gain(old: Trajectory, new: Trajectory) -> float:
-        return (new.score - old.score) or bool(new.success) - bool(old.success)
 
     recent = [one for one in attempts if not since or one.created > since]
     pairs = [(old, new) for old in attempts for new in recent if gain(old, new) * (1 if fixed else -1) > 0]

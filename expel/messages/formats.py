@@ -39,6 +39,8 @@ _SPEAKERS: dict[str, Literal["system", "user", "assistant", "result"]] = {
     **dict.fromkeys(["assistant", "ai", "gpt", "chatgpt", "bot", "agent", "model", "response"], "assistant"),
     **dict.fromkeys(["tool", "function", "observation", "function_response", "tool_response", "ipython"], "result"),
 }
+REPLYING = ("assistant", "thought", "call")
+"""The kinds of event that come from the model."""
 _CALLS = ("_call", "-call", "tool_use")
 _RESULTS = ("_output", "tool_result", "-return", "call_response")
 _THOUGHTS = ("thinking", "reasoning", "redacted_thinking")

@@ -14,12 +14,10 @@ from expel.core.records import Arrival, Attempt, Step, Task, Trajectory
 from expel.core.text import digest
 from expel.messages.chat_logs import attempt_of
 from expel.messages.coercion import as_attempt, is_step
-from expel.messages.formats import Event, events, history, plain, text_of
+from expel.messages.formats import REPLYING, Event, events, history, plain, text_of
 from expel.triggers.matcher import Episode, Matcher, Moment
 from expel.triggers.phrases import filled
 from expel.triggers.steps import AT_ONE_STEP, step_block
-
-_REPLYING = ("assistant", "thought", "call")
 
 
 def firings(trigger: Trigger, trajectory: Trajectory, part: str = "") -> list[int]:
@@ -140,7 +138,7 @@ def _events(items: Sequence[Any]) -> list[Event]:
 
 
 def _replies(item: Any) -> bool:
-    return any(event.kind in _REPLYING for event in _events([item]))
+    return any(event.kind in REPLYING for event in _events([item]))
 
 
 def _moment(step: Step) -> Moment:
@@ -177,7 +175,7 @@ def _steps(items: Sequence[Any]) -> list[Step]:
     if all(steps := [*map(_as_step, items)]):
         return [step.replace(observation=without_guidance(step.observation)) for step in steps if step]
     said = _events(items)
-    before = [*takewhile(lambda event: event.kind not in _REPLYING, said)]
+    before = [*takewhile(lambda event: event.kind not in REPLYING, said)]
     opening: Iterator[str] = (without_guidance(event.text).strip() for event in before if event.kind != "system")
     later = attempt_of(said).steps if said[len(before) :] else ()
     return [*(Step(observation=text) for text in opening if text), *later]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from expel.core.insights import WORDING, Insight, Operation, Revision
 from expel.core.records import Task, Trajectory
+from expel.insights.contrast import gain
 from expel.insights.state import State, fold
 from expel.insights.votes import NEW_COUNT
 from expel.learners.verified import moments
@@ -43,8 +44,7 @@ def removal(insight: Insight) -> Operation:
 
 def changes(before: Mapping[str, Trajectory], after: Mapping[str, Trajectory]) -> dict[str, float]:
     """By the key of each task that did better or worse, the change in its score."""
-    pairs = ((key, before[key], trial) for key, trial in after.items() if key in before)
-    moved = {key: (new.score - old.score) or bool(new.success) - bool(old.success) for key, old, new in pairs}
+    moved = {key: gain(before[key], trial) for key, trial in after.items() if key in before}
     return {key: change for key, change in moved.items() if change}
 
 
