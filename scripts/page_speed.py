@@ -103,7 +103,8 @@ def timed(clock: Callable[[], float], name: str, call: Callable[[], object], rep
 def python(store: Path, one: str, count: int) -> None:
     def recall(task: str) -> None:
         guidance = experience.recall(task)
-        assert guidance.examples and "@mail.org" not in str(guidance)
+        assert guidance.examples
+        assert "@mail.org" not in str(guidance)
 
     def record() -> None:
         made = customer()

@@ -1,5 +1,6 @@
 """The `expel` command: it parses, calls `Experience`, and prints."""
 
+import gc
 import sys
 from typing import TYPE_CHECKING
 
@@ -63,4 +64,8 @@ def main() -> None:
 
         hook.main(sys.argv[2:])
     else:
-        application(*sys.argv[1:])(prog_name="expel")
+        gc.disable()  # What the imports make lives until the exit, so looking through it is wasted.
+        app = application(*sys.argv[1:])
+        gc.freeze()
+        gc.enable()
+        app(prog_name="expel")

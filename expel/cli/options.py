@@ -1,6 +1,7 @@
 """Command-line options, made from the fields of `Settings`."""
 
 from collections.abc import Container
+from functools import cache
 from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
@@ -37,6 +38,7 @@ def common_options() -> list[Parameter]:
     ]
 
 
+@cache
 def _setting_option(name: str, panel: str, shown: bool) -> Parameter:
     """Values stay text here, so that `Settings` alone checks them."""
     field = Settings.model_fields[name]

@@ -6,7 +6,7 @@ from expel.core.records import Record, Usage
 from expel.core.reports import Problem, RunSummary
 from expel.factories.stores import Store
 from expel.insights.log import InsightLog
-from expel.learners.paper.batches import lone_failures, new_batches, unsolved_batches
+from expel.learners.paper.batches import chunks, lone_failures, unsolved_batches
 from expel.settings.schema import Settings
 
 
@@ -49,13 +49,14 @@ def status(store: Store, log: InsightLog, settings: Settings) -> Status:
     problems = [*store.pool.errors(), *((batch.id, batch.problem) for batch in waiting if batch.problem)]
     problems += [("background learning", failure)] if (failure := store.online.failure) else []
     lone = len(lone_failures(store.batches, settings.lone_failures))
-    new = new_batches(store.batches, settings.chunk_size) + unsolved_batches(store.batches, settings)
+    new = len(store.batches.unbatched_pairs()) + len(chunks(store.batches.unbatched_successes(), settings.chunk_size))
+    new += len(unsolved_batches(store.batches, settings))
     return Status(
         **store.pool.counts(),
         insights=len(state.insights),
         skills=sum(not skill.retired for skill in store.skills.current()),
         held_changes=len(state.waiting),
-        pending_batches=len(waiting) + len(new) + lone,
+        pending_batches=len(waiting) + new + lone,
         lone_failures=len(store.batches.unbatched_failures(with_feedback=False)) - lone,
         problems=tuple(Problem(id=where, message=message) for where, message in problems),
         embedder=store.vectors.embedder,

@@ -43,9 +43,13 @@ class ChromaCache:
         self._copied, self._broken = 0, unused
 
     def nearest(self, queries: Vectors, count: int) -> list[list[str]]:
-        """Task keys for each row. None at all where the cache cannot give as many as it should."""
+        """Task keys for each row. None at all where the cache cannot give as many as it should.
+
+        Embedded Chroma is slow to start, so it first starts when the pool has more tasks than are asked for.
+        """
+        needless = not self._url and self._vectors.count() <= count and not self._folder.exists()
         try:
-            if self._broken or not self._catch_up():
+            if needless or self._broken or not self._catch_up():
                 return [[] for _ in queries]
             wanted = min(count, self._copied)
             found = self._collection.query(query_embeddings=queries, n_results=wanted, include=[])["ids"]

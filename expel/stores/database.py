@@ -19,7 +19,7 @@ from expel.core.errors import ExpelError, InputError, Stop
 from expel.core.records import Record, Redact, Trajectory
 from expel.core.text import digest, wording
 from expel.messages import search
-from expel.stores import forking, identifiers
+from expel.stores import forking, identifiers, sketches
 from expel.stores.migrations import MIGRATIONS
 
 _REFERENCE = re.compile(r'"\\u0001([0-9a-f]{16})"')
@@ -259,9 +259,10 @@ def _words(text: str) -> str:
     return json.dumps([*dict.fromkeys(re.findall(r"\w{2,40}", text.casefold())), *identifiers.keys(text)])
 
 
-_FUNCTIONS: dict[str, Callable[[str], str]] = {
+_FUNCTIONS: dict[str, Callable[[str], str | bytes]] = {
     "searchable": _searchable,
     "folded": search.folded,
+    "sketch": sketches.sketch,
     "words": _words,
     "wording": wording,
     "answer_mark": standing.answer_mark,

@@ -80,9 +80,10 @@ class SqlBatches:
 
     def unbatched_failures(self, *, with_feedback: bool) -> list[str]:
         return self.db.column(
-            """SELECT lost.id FROM trajectories AS lost JOIN tasks ON key = lost.task
+            """SELECT lost.id FROM (
+                SELECT task AS unsolved FROM trajectories WHERE retired IS NULL GROUP BY task HAVING max(success) = 0
+            ) CROSS JOIN tasks ON key = unsolved CROSS JOIN trajectories AS lost ON lost.task = key
             WHERE lost.success = 0 AND NOT pending AND lost.retired IS NULL
-            AND key NOT IN (SELECT task FROM trajectories WHERE success = 1 AND retired IS NULL)
             AND NOT EXISTS (SELECT 1 FROM batch_members WHERE trajectory = lost.id)
             AND (NOT ? OR json_extract(record, '$.verdict.feedback') != '') ORDER BY lost.position""",
             with_feedback,
@@ -94,7 +95,8 @@ class SqlBatches:
             SELECT iif(max(success) OR key IN taken, NULL, (
                 SELECT id FROM trajectories WHERE task = key AND success = 0 AND retired IS NULL ORDER BY position
             )), max(success) FROM tasks JOIN trajectories ON task = key
-            WHERE NOT pending AND retired IS NULL AND success IS NOT NULL GROUP BY key
+            WHERE key IN (SELECT task FROM trajectories WHERE grader IS NOT '')  -- The index alone rules out the rest.
+            AND NOT pending AND retired IS NULL AND success IS NOT NULL GROUP BY key
             HAVING max(grader IS NOT '' AND NOT instr(record, '"recorded":true')) ORDER BY tasks.position"""
         )
 

@@ -163,6 +163,8 @@ MIGRATIONS: tuple[str, ...] = (
     CREATE INDEX trajectories_by_result ON trajectories (coalesce(success, 2));
     REPLACE INTO texts SELECT position, searchable(record) FROM trajectories
     WHERE position IN (SELECT position FROM texts WHERE instr(text, char(0)));
+    CREATE TABLE sketches (position INTEGER PRIMARY KEY REFERENCES texts ON DELETE CASCADE, bits BLOB NOT NULL);
+    INSERT INTO sketches SELECT position, sketch(text) FROM texts;
     UPDATE trajectories SET record = json_set(record, '$.unapproved', json('true')) WHERE unapproved;
     UPDATE trajectories SET record = json_set(record, '$.decided', json_extract(record, '$.created'))
     WHERE grader = '' AND success IS NOT NULL AND json_extract(record, '$.verdict.judge') IS NULL AND (
@@ -177,6 +179,8 @@ MIGRATIONS: tuple[str, ...] = (
         UNION SELECT task FROM trajectories WHERE retired = 'excluded'
     );
     UPDATE trajectories SET grader = 'earlier' WHERE grader != '';
+    DROP INDEX trajectories_by_task;
+    CREATE INDEX trajectories_by_task ON trajectories (task, success, trial, position, retired, grader, id);
     DELETE FROM meta WHERE name = 'last_run_without_states';
     UPDATE meta SET value = lower(hex(randomblob(8)))
     WHERE name = 'generation' AND EXISTS (SELECT 1 FROM trajectories WHERE unapproved AND success);

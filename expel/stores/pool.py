@@ -12,18 +12,19 @@ from expel.core.protocols import Purpose
 from expel.core.records import Task, Trajectory
 from expel.core.text import canonical, digest, well_formed, wording
 from expel.messages import search
+from expel.stores import sketches
 from expel.stores.database import AMONG, Database
 from expel.stores.extraction import unbatch
 from expel.stores.withdrawn import Marks
 
 _IN_ORDER = "ORDER BY tasks.position, trial, trajectories.position"
-_HOLDS = "text GLOB ? AND instr(text, ?)"
 _BRIEFED_BY = "EXISTS (SELECT 1 FROM json_each(?) WHERE instr(record, value))"
 _SOLVES = "success AND retired IS NOT 'redone'"
 _OFFERED = "success AND retired IS NULL AND NOT unapproved"
 _SIBLINGS = 50
 _NEWEST = "ORDER BY created DESC, trajectories.position DESC"
 _COLUMNS, _VALUES = "success, record, retired, unapproved, answer, created", "?, ?, ?, ?, ?, julianday(?)"
+_WITH_TEXTS = "sketches CROSS JOIN texts USING (position) CROSS JOIN trajectories USING (position)"
 _WITH_TASKS = "trajectories JOIN tasks ON tasks.key = task"
 
 
@@ -307,9 +308,9 @@ class SqlPool:
         return clean.success, record, clean.retired, clean.unapproved, answer, clean.created.isoformat()
 
     def _index(self, trajectory_id: str) -> None:
-        self.db.query(
-            "REPLACE INTO texts SELECT position, searchable(record) FROM trajectories WHERE id = ?", trajectory_id
-        )
+        text = "REPLACE INTO texts SELECT position, searchable(record) FROM trajectories WHERE id = ?"
+        position = self.db.value(f"{text} RETURNING position", trajectory_id)
+        self.db.query("REPLACE INTO sketches SELECT position, sketch(text) FROM texts WHERE position = ?", position)
         self.db.query(
             """INSERT OR IGNORE INTO unembedded SELECT task FROM trajectories WHERE id = ? AND success
             AND NOT unapproved
@@ -352,12 +353,13 @@ class SqlPool:
         }
         given = [(clause, [value]) for clause, value in filters.items() if value is not None]
         for term in (terms := search.terms(well_formed(containing or ""))):
-            shared, holds = in_shared_texts and self.shared_texts_holding(term), [search.sieve(term), term]
+            holds, values = f"{sketches.may_hold(term)} AND text GLOB ? AND instr(text, ?)", [search.sieve(term), term]
+            shared = in_shared_texts and self.shared_texts_holding(term)
             given.append(
-                (f"({_HOLDS} OR {_BRIEFED_BY})", [*holds, json.dumps(shared)]) if shared else (_HOLDS, [*holds])
+                (f"({holds} OR {_BRIEFED_BY})", [*values, json.dumps(shared)]) if shared else (holds, [*values])
             )
-        first, where = "texts" if terms else "trajectories", " AND ".join(clause for clause, _ in given) or "1"
-        tables = "texts CROSS JOIN trajectories USING (position)" if terms else "trajectories"
+        first, where = "sketches" if terms else "trajectories", " AND ".join(clause for clause, _ in given) or "1"
+        tables = _WITH_TEXTS if terms else "trajectories"
         tables += " JOIN tasks ON tasks.key = task" * (task_id is not None or not newest_first)
         order = f"ORDER BY {first}.position DESC" if newest_first else _IN_ORDER
         sql = f"SELECT {first}.position FROM {tables} WHERE {where} {order}"

@@ -112,7 +112,13 @@ class SqlVectors:
                 self.reset(embedder)
 
     def read(self, skip: int, limit: int = -1) -> tuple[list[str], Vectors]:
-        rows = self.db.query("SELECT task, vector FROM vectors ORDER BY position LIMIT ? OFFSET ?", limit, skip)
+        """The first row is sought from the end, because most readers lack only the newest few."""
+        rows = self.db.query(
+            """SELECT task, vector FROM vectors WHERE position >= iif(?1, (SELECT min(position) FROM (
+                SELECT position FROM vectors ORDER BY position DESC LIMIT max(0, (SELECT count(*) FROM vectors) - ?1)
+            )), 0) ORDER BY position LIMIT ?2""",
+            *(skip, limit),
+        )
         return [key for key, _ in rows], np.array([np.frombuffer(vector, "<f4") for _, vector in rows])
 
     def ranked(self, query: Vectors) -> Iterator[str]:

@@ -21,6 +21,7 @@ QUERY = "The delivery has not arrived"
 def fill(experience):
     for text in SOLVED:
         experience.record(text, "done", success=True)
+    Path("store/chroma").mkdir(exist_ok=True)  # So few tasks would not start an index.
     return experience
 
 
@@ -47,6 +48,16 @@ def test_the_most_similar_successes_come_through_chroma(experience, server, capl
     assert recalled(experience, k=1) == ["The delivery is not here yet"]
     experience.close()
     assert (indexed(), server.requests, caplog.messages) == ([5], [], [])
+
+
+def test_the_index_starts_when_the_pool_outgrows_one_query(experience):
+    for number in range(64):
+        experience.record(f"Crate {number}", "done", success=True)
+    assert (recalled(experience, "Crate 7")[0], Path("store/chroma").exists()) == ("Crate 7", False)
+    experience.record(QUERY, "done", success=True)
+    assert recalled(experience)[0] == QUERY
+    experience.close()
+    assert indexed() == [65]
 
 
 def test_the_block_puts_stable_parts_first_and_quotes_stored_text(experience):

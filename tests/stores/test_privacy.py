@@ -129,6 +129,7 @@ def test_deleting_leaves_no_trace_and_names_the_insights(experience, server, cli
     secret = [{"instruction": "Zanzibar " * 600, "expected": "True"}]
     experience.gather(secret, agent=lambda task, _: int(task.instruction))
     experience.learn(secret, chunk_size=1)
+    Path("store/chroma").mkdir()  # So few tasks would not start an index.
     assert (len(experience.recall("Zanzibar").examples), bool(traces("Zanzibar"))) == (2, True)
     doomed, spent = [t.id for t in experience.trajectories.select(containing="Zanzibar")], experience.status().usage
     indexes = set(Path("store/chroma").iterdir())

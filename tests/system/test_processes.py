@@ -18,6 +18,7 @@ import multiprocessing, os, signal, sys
 from expel import Experience, Release
 experience = Experience("store")
 experience.record("Where do lamps go?", "north", success=True)
+os.mkdir("store/chroma")  # So few tasks would not start an index.
 
 def status_of_child(work):
     if not (child := os.fork()):
@@ -113,6 +114,7 @@ os.waitpid(child, 0)
 
 def test_sigterm_stops_the_server_cleanly(experience):
     experience.record("Where do lamps go?", "north", success=True)
+    Path("store/chroma").mkdir()
     words = [sys.executable, "-m", "expel", "serve", "--store", "store", "--port", "0"]
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
         try:
