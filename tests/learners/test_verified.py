@@ -250,6 +250,15 @@ def test_a_task_votes_once_for_an_insight_however_often_it_is_edited(learner):
 
 
 @pytest.mark.slow
+def test_a_rejected_edit_is_not_credited_with_what_its_insight_fixed(learner):
+    learner.learn(TICKETS, insight_model=writing(f"ADD: {NARROW}"))
+    cracked = [{"instruction": f"The {good} is cracked.", "expected": "shipping"} for good in GOODS[:2]]
+    learner.learn(TICKETS + cracked, insight_model=writing(f"EDIT 1: {NARROW} Always."))
+    [reason] = {o.rejected for revision in learner.insights.history() for o in revision.operations if o.rejected}
+    assert reason.startswith("it fixed 0 and broke 0")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("judgement", "kept"), [("different", True), ("conflict", False), ("I cannot tell them apart.", False)]
 )

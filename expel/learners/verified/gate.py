@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from expel.core.calling import in_thread
 from expel.core.errors import Stop
-from expel.core.insights import Evidence
+from expel.core.insights import Evidence, Operation
 from expel.core.records import Task, Trajectory
 from expel.insights.state import State
 from expel.learners.verified import luck, moments
@@ -78,6 +78,8 @@ class Gate:
         gain = self._gain(after)
         unseen = sum(task.key not in after for task in successes) * (len(self.runs.workspace.problems) > errors)
         if kept and won and gain > unseen:
+            for one in kept:
+                one.operation = _with_earlier_credit(one.operation, self.state)
             return after
         counts = f"the new list fixed {len(self._moved(after, 1))} and broke {len(self._moved(after, -1))}"
         return self._refuse(kept, counts + ", which could be luck" * (gain > 0), errors)
@@ -163,9 +165,6 @@ class Gate:
             evidence = Evidence(**{name: tuple(self.ids[key] for key in keys) for name, keys in lists.items()})
             old_ones = (self.before[key] for key in after if key in self.before)
             evidence = evidence.replace(mistakes=moments.mistakes(one.operation, one.mistake, old_ones, after.values()))
-            target = self.state.find(one.operation.insight)
-            if target and one.operation.verb == "EDIT" and (old := self.state.evidence(target)):
-                evidence = _merged(evidence, old)
             one.operation = with_votes(one.operation.replace(evidence=evidence), self.state)
             one.broken = [after[key] for key in broken[one]]
 
@@ -192,10 +191,14 @@ def _reached(trials: Iterable[Trajectory], candidates: Sequence[Candidate]) -> l
     return [trial for trial in trials if any(one.reaches(trial) for one in candidates)]
 
 
-def _merged(new: Evidence, old: Evidence) -> Evidence:
+def _with_earlier_credit(operation: Operation, state: State) -> Operation:
     """An edit keeps the credit for what its insight had fixed."""
+    target, new = state.find(operation.insight), operation.evidence
+    if not (operation.verb == "EDIT" and target and new and (old := state.evidence(target))):
+        return operation
     kept = (name for name in old.fixed if name not in (*new.fixed, *new.broken))
-    return new.replace(tried=[*dict.fromkeys([*new.tried, *old.fixed])], fixed=[*kept, *new.fixed])
+    tried = [*dict.fromkeys([*new.tried, *old.fixed])]
+    return operation.replace(evidence=new.replace(tried=tried, fixed=[*kept, *new.fixed]))
 
 
 def _outweighs(harm: float, gain: float) -> bool:
