@@ -18,7 +18,7 @@ import multiprocessing, os, signal, sys
 from expel import Experience, Release
 experience = Experience("store")
 experience.record("Where do lamps go?", "north", success=True)
-os.mkdir("store/chroma")  # So few tasks would not start an index.
+os.makedirs("store/chroma", exist_ok=True)  # So few tasks would not start an index.
 
 def status_of_child(work):
     if not (child := os.fork()):
@@ -140,8 +140,8 @@ def test_the_next_run_removes_what_a_killed_export_or_import_left(experience, wo
 def test_a_store_that_fails_in_the_background_is_logged_and_shown(experience, caplog):
     experience.record("Where do lamps go?", "north", success=True)
     with closing(sqlite3.connect("store/expel.db", isolation_level=None)) as db:
-        db.execute("ALTER TABLE meta RENAME TO gone")
         experience.learn_in_background(5)
+        db.execute("ALTER TABLE meta RENAME TO gone")
         deadline = time.monotonic() + 30
         while "background failed" not in caplog.text and time.monotonic() < deadline:
             time.sleep(0.05)
