@@ -81,7 +81,8 @@ def blend_vectors(experience: Experience) -> None:
 
 
 def processor_time(pid: int) -> float:
-    return sum(int(thread.read_text().split()[0]) for thread in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    """On the clock that C's `clock_getcpuclockid` names, which also counts the threads that have ended."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def childrens_time() -> float:
