@@ -3,6 +3,8 @@
 The filters are stored, so their hash and layout are part of the store's format.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,6 +28,6 @@ def may_hold(term: str) -> str:
     return " AND ".join(tests) or "1"
 
 
-def _hashes(text: str) -> NDArray[np.uint64]:
+def _hashes(text: str) -> NDArray[np.integer[Any]]:
     codes = np.frombuffer(text.encode("utf-32-le"), "<u4").astype(np.uint64)
     return (codes[:-2] << 42 | codes[1:-1] << 21 | codes[2:]) * np.uint64(0x9E3779B97F4A7C15) >> 33
