@@ -289,7 +289,7 @@ def _summary(
         unparsable=unparsable_share(trials),
         solved_by_trial=tuple(curve) if curve[1:] else (),
         solved_on_retry=tuple(rollout.task.id for rollout in rollouts if results.solved_at.get(rollout)),
-        guidance_tokens=sum(estimate_tokens(str(rollout.guidance)) for rollout in rollouts),
+        guidance_tokens=sum(map(_guidance_tokens, rollouts, trials)),
         fixed=sum(new > old for old, new in zip(baseline, means, strict=True)),
         broken=sum(new < old for old, new in zip(baseline, means, strict=True)),
         usage=sum((trial.usage for trial in trials), Usage()),
@@ -321,3 +321,9 @@ def _changed(first: _ByTask, last: _ByTask, before: Sequence[float], after: Sequ
             task = one.task
             changes.append(TaskChange(id=task.id, instruction=task.instruction, before=old, after=new, answers=answers))
     return sorted(changes, key=lambda change: -abs(change.after - change.before))
+
+
+def _guidance_tokens(rollout: Rollout, trial: Trajectory) -> int:
+    """Those of the opening, and of each insight that arrived at a step."""
+    sizes = {insight.id: estimate_tokens(insight.text) for insight in rollout.guidance.triggered}
+    return estimate_tokens(str(rollout.guidance)) + sum(sizes.get(one.insight, 0) for one in trial.attempt.arrivals)

@@ -144,6 +144,7 @@ def test_an_evaluation_tells_triggers_from_no_guidance(experience):
 
     report = experience.evaluate([{"instruction": TASK, "expected": "return"}], agent=agent, arms="none,insights,expel")
     assert ([arm.solved for arm in report.arms.values()], "no guidance" in str(report)) == ([0, 1, 1], False)
+    assert [bool(arm.guidance_tokens) for arm in report.arms.values()] == [False, True, True]
 
 
 def test_our_text_is_never_stored_as_a_tools(experience):
