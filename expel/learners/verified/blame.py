@@ -74,6 +74,14 @@ class Blame:
             owned[one].append(key)
         return owned
 
+    async def repeated(self, one: Candidate, keys: Sequence[str]) -> list[str]:
+        """Those of its broken tasks that it breaks in one more pair of attempts, or that could not be tried."""
+        others = [other for other in self.candidates if other is not one]
+        lists = (with_neutral(list_with(listed, self.state), 1) for listed in (others, self.candidates))
+        without, beside = await self.runs.each([(self._tasks(keys), it) for it in lists], _RECHECK + 1, needed=False)
+        moved = changes(without, beside)
+        return [key for key in keys if key not in without or key not in beside or moved.get(key, 0) < 0]
+
     async def _search(self, keys: Sequence[str], base: Results, most: int, sample: int = 0) -> dict[str, Candidate]:
         found = dict[str, Candidate]()
         ranked = {key: [one for one in self.suspects(key) if one.reaches(base[key])] for key in keys}

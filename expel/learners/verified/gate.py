@@ -124,7 +124,12 @@ class Gate:
         lost = self._moved(after, -1)
         checked = self.rng.sample(lost, min(len(lost), max(_FEWEST_CHECKED, len(self.before) // 6)))
         broken, fixed = await blame.culprits(checked), await blame.credit(self._moved(after, 1))
-        harm = {one: self._size(keys, after) * len(lost) / len(checked) for one, keys in broken.items()}
+        scale = len(lost) / max(1, len(checked))
+        for one, keys in broken.items():  # With an agent that varies, luck alone can lay enough on a good rule.
+            gain, size = self._size(fixed[one], after), self._size(keys, after) * scale
+            if size < gain and _outweighs(size, gain):
+                broken[one] = await blame.repeated(one, keys)
+        harm = {one: self._size(keys, after) * scale for one, keys in broken.items() if keys}
         for key in (key for key in lost if key not in checked and blame.suspects(key)[0] in harm):
             broken[blame.suspects(key)[0]].append(key)
         harmful = [one for one in harm if _outweighs(harm[one], self._size(fixed[one], after))]
