@@ -3,9 +3,9 @@
 import json
 import re
 import runpy
-from pathlib import Path
 
 import pytest
+from support.files import ROOT
 from support.loopback import error, text_of
 
 from expel import Experience, Verdict
@@ -231,6 +231,6 @@ def test_after_a_change_of_model_one_command_says_which_insights_earn_their_toke
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [4, 9, 15])
 def test_a_true_rule_is_not_blamed_for_the_tasks_that_luck_broke(seed):
-    admits = runpy.run_path(str(Path(__file__).parents[2] / "scripts/noise.py"))["admits"]
+    admits = runpy.run_path(str(ROOT / "scripts/noise.py"))["admits"]
     admitted, runs = admits(works=True, noise="fresh", seed=seed, size=60, small=False)
     assert (admitted, runs <= 300) == (True, True)
