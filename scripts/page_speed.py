@@ -111,12 +111,16 @@ def python(store: Path, one: str, count: int) -> None:
         made = customer()
         experience.record(made["task"], made["steps"], success=True)
 
+    def both() -> None:
+        record()
+        recall(ticket())
+
     with Experience(store) as experience:
         row, pool = partial(timed, time.process_time), experience.trajectories
         row("recall", lambda: recall(f"Errand: {words(15)}"), OFTEN)
         row("record", record, OFTEN)
         row("recall, of examples with personal data", lambda: recall(ticket()), OFTEN)
-        row("record, then recall", lambda: (record(), recall(ticket())))
+        row("record, then recall", both)
         row("status", experience.status, 3)
         row("insights list", experience.insights.overview)
         row("insights add", lambda: experience.insights.add(words(20)))

@@ -100,7 +100,7 @@ def test_insights(cli, learned):
     assert "rejected: no insight has this number or text" in " ".join(cli("insights", "history").split())
     assert cli("insights", "list", "--json") == [
         {"id": "i1", "text": LESSON, "count": 5, "pinned": False, "left_out": False, "flags": []}
-        | {"effect": None, "evidence": None, "suspended": False}
+        | {"effect": None, "evidence": None, "suspended": False, "tokens": 10}
     ]
 
 

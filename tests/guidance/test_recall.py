@@ -155,7 +155,7 @@ def test_a_chroma_server_holds_the_index_of_two_processes_and_may_go_away(chroma
         experience.trajectories.delete(bread.id)
         assert served() == []
         assert (recalled(experience, k=1), served()) == (["My parcel never came"], [4])
-        assert (Path("store/chroma").exists(), caplog.messages) == (False, [])
+        assert (list(Path("store/chroma").iterdir()), caplog.messages) == ([], [])
 
         chroma.kill()
         chroma.wait()

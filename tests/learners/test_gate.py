@@ -2,10 +2,8 @@
 
 import json
 import re
-import runpy
 
 import pytest
-from support.files import ROOT
 from support.loopback import error, text_of
 
 from expel import Experience, Verdict
@@ -226,11 +224,3 @@ def test_after_a_change_of_model_one_command_says_which_insights_earn_their_toke
     assert found == {rule("invoice"): (False, 10), rule("parcel"): (True, 10), "Be kind to the customer.": (None, 6)}
     assert "Removed i" in cli(*words, "--prune")
     assert [insight.text for insight in store.insights] == [rule("parcel"), "Be kind to the customer."]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", [4, 9, 15])
-def test_a_true_rule_is_not_blamed_for_the_tasks_that_luck_broke(seed):
-    admits = runpy.run_path(str(ROOT / "scripts/noise.py"))["admits"]
-    admitted, runs = admits(works=True, noise="fresh", seed=seed, size=60, small=False)
-    assert (admitted, runs <= 300) == (True, True)

@@ -527,4 +527,11 @@ def test_a_deleted_task_leaves_no_text_in_the_evidence(learner):
 @pytest.mark.parametrize("case", NOISE["CASES"].values())
 def test_it_learns_a_true_rule_and_nothing_from_noise(case):
     """A few seeds only. scripts/noise.py measures the rates."""
-    assert sum(NOISE["admits"](*case, seed) != case[0] for seed in range(5)) <= 1
+    assert sum(NOISE["admits"](*case, seed, 60, small=True)[0] != case[0] for seed in range(5)) <= 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [4, 9, 15])
+def test_a_true_rule_is_not_blamed_for_the_tasks_that_luck_broke(seed):
+    admitted, runs = NOISE["admits"](True, "fresh", seed, 60, small=False)
+    assert (admitted, runs <= 300) == (True, True)
