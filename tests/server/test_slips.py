@@ -36,8 +36,10 @@ def hold_replies(page):
     page.route("**/*", lambda route: held.append(route) if route.request.method == "POST" else route.continue_())
 
     def release():
-        while not held:
-            page.evaluate("0")
+        for _ in range(500):
+            if not held:
+                page.wait_for_timeout(20)
+        assert held, "The page sent no form."
         for route in held:
             route.continue_()
         page.unroute_all(behavior="wait")
