@@ -4,10 +4,12 @@ The engine is not thread-safe, overwrites `sys.argv`, prints, and never frees an
 itself, which reuses one environment for each game under way.
 """
 
+import gc
 import json
 import os
 import sys
 import tempfile
+from functools import cache, lru_cache
 from typing import Any
 
 
@@ -15,6 +17,8 @@ class Engine:
     def __init__(self) -> None:
         self._playing: dict[int, Any] = {}
         self._idle: list[Any] = []
+        self._planning = False
+        self._spare_repeated_work()
 
     def start(self, episode: int, game: str) -> dict[str, Any]:
         self._playing[episode] = world = self._idle.pop() if self._idle else _new_world()
@@ -34,8 +38,25 @@ class Engine:
         """The planner's solution."""
         if -1 not in self._playing:
             self._playing[-1] = _new_world("walkthrough")
-        self._playing[-1].load(game)
-        return {"commands": self._playing[-1].reset()["extra.walkthrough"]}
+        self._planning = True
+        try:
+            self._playing[-1].load(game)
+            return {"commands": self._playing[-1].reset()["extra.walkthrough"]}
+        finally:
+            self._planning = False
+
+    def _spare_repeated_work(self) -> None:
+        """The engine translates a game four times, parses a template at each use, and copies what it never changes."""
+        import fast_downward
+        from textworld.envs.pddl import textgen
+
+        translate = lru_cache(maxsize=64)(fast_downward.pddl2sas)
+        fast_downward.pddl2sas = lambda *game, verbose, optimize=False: translate(
+            *game, optimize=optimize and self._planning
+        )
+        textgen._PARSER.parse = cache(textgen._PARSER.parse)
+        textgen.Rule.parse_conjunctive_query = cache(textgen.Rule.parse_conjunctive_query)
+        textgen.copy_context = lambda old: old | {name: dict(old[name]) for name in ("variables", "mapping")}
 
 
 def _new_world(*extras: str) -> Any:
@@ -50,6 +71,7 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     os.environ.setdefault("ALFWORLD_DATA", tempfile.gettempdir())  # Importing alfworld would create that folder.
+    gc.set_threshold(100_000)  # A translation makes millions of objects.
     engine = Engine()
     for line in sys.stdin:
         request = json.loads(line)
