@@ -1,4 +1,4 @@
-"""Held-out accuracy of every method on four sets, with one real model, the same labels and one call budget.
+"""Held-out accuracy of every method on each set, with one real model, the same labels and one call budget.
 
     python scripts/scoreboard.py http://127.0.0.1:8080/v1 --data DIR [--sets tickets] [--rows verified] [--seeds 0]
 
@@ -14,16 +14,17 @@ import random
 import shutil
 import tomllib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
+import expressions
 import httpx2
 from contenders.referee import contest, python_of
-from contenders.served import model
+from contenders.served import model, with_writer
 from endpoint import Server
 
 from expel import Attempt, Experience, Task
@@ -32,7 +33,8 @@ from expel.evidence.paired import contrast
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "scripts" / "data" / "scoreboard.jsonl"
-SETS = ("tickets", "banking77", "finer", "formula")
+SETS = ("tickets", "banking77", "finer", "formula", "expressions")
+"""The last has the tasks of Formula, and each answer is an expression that is then computed."""
 TRAIN, TEST, VALIDATION, INTENTS, BUDGET = 60, 100, 20, 10, 900
 
 _VERIFIED: dict = {"learner": "verified"}
@@ -60,6 +62,7 @@ OURS: dict[str, tuple[str, dict | None, dict | None]] = {
 PEERS = {
     "knn": ("DSPy KNNFewShot", "dspy", {"k": 3}),
     "gepa": ("GEPA", "gepa", _GEPA),
+    "larger-gepa": ("GEPA, a larger model's replies", "gepa", _GEPA | {"proposals": 1, "runs": 300, "rewrites": 20}),
     "ace": ("ACE", "ace", {"plain_agent": True}),
 }
 
@@ -71,14 +74,17 @@ class Split:
     settings: dict
 
     def right(self, answer: str | None, label: Any) -> bool:
-        if "tolerance" not in self.settings:
-            return answer == label
-        task = Task(instruction="", expected=label)
-        return number(task, Attempt(answer=str(answer)), tolerance=self.settings["tolerance"]).success
+        task, attempt = Task(instruction="", expected=label), Attempt(answer=str(answer))
+        if "tolerance" in self.settings:
+            return number(task, attempt, tolerance=self.settings["tolerance"]).success
+        return expressions.computed(task, attempt).success if "agent" in self.settings else answer == label
 
 
 def split(name: str, data: Path, seed: int, dev: bool) -> Split:
     """The seed draws the training tasks and their order. The test tasks are the same for every seed."""
+    if name == "expressions":
+        settings = {"instructions": expressions.INSTRUCTIONS, "agent": "write", "evaluator": expressions.computed}
+        return replace(split("formula", data, seed, dev), settings=settings)
     demo = ROOT / "expel" / "tasks" / "demo"
     suite = demo / "demo.toml" if name == "tickets" else ROOT / "tasks" / f"{name}.toml"
     given = tomllib.loads(suite.read_text(encoding="utf-8"))
@@ -128,7 +134,10 @@ def peer(row: str, tasks: Split, served: partial, options: argparse.Namespace) -
     _, name, settings = PEERS[row]
     job: dict = {part: [(t.instruction, t.expected) for t in getattr(tasks, part)] for part in ("train", "test")}
     job |= {"instructions": tasks.settings["instructions"], "choices": tasks.train[0].choices}
-    job |= {"testers": options.concurrency, "validation": VALIDATION, "budget": BUDGET, "options": settings}
+    job |= {"testers": options.concurrency, "validation": VALIDATION, "options": settings}
+    job |= {"writes": "agent" in tasks.settings, "budget": settings.get("runs", BUDGET)}
+    if row.startswith("larger"):
+        served = partial(with_writer, httpx2.Client(base_url=options.writer, timeout=1800, trust_env=False), served)
     most = BUDGET if name == "ace" else float("inf")  # The others keep to a budget themselves.
     result = contest(name, python_of(name, options.work, options.python), job, served, most, tasks.right)
     change = contrast(result.before, result.after)

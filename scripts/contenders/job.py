@@ -16,6 +16,7 @@ URL, REPLY_TOKENS = os.environ["OPENAI_BASE_URL"], 400
 _THINK = """Think it through, then give the answer alone, as briefly as the task allows. Reply in this form:
 Thought: <your reasoning>
 Action: Finish[<the answer>]"""
+_WRITE = "Reply with the finished work alone: no preface, and no remarks on it."
 _opener = build_opener(ProxyHandler({}))
 
 
@@ -31,12 +32,14 @@ class Attempt(NamedTuple):
 
 
 def attempt(instructions: str, text: str, lessons: str = "") -> Attempt:
-    """An agent for those that bring none. It has the prompts, schema and parser of our actors `choose` and `cot`."""
+    """An agent for those that bring none. It has the prompts, schema and parser of our own actors."""
     if not job.choices:
-        system = f"{instructions}\n\n{_THINK}\n\n{lessons}"
+        writes = getattr(job, "writes", False)
+        system = f"{instructions}\n\n{_WRITE if writes else _THINK}\n\n{lessons}"
         messages = [{"role": "system", "content": system.strip()}, {"role": "user", "content": text}]
         reply = post("chat/completions", model="actor", messages=messages, max_tokens=REPLY_TOKENS)
-        return Attempt(**post("parse", choice=reply["choices"][0]))
+        [choice] = reply["choices"]
+        return Attempt(choice["message"]["content"]) if writes else Attempt(**post("parse", choice=choice))
     listed = "".join(f"- {choice}\n" for choice in job.choices)
     system = f'{instructions}\n\nChoices:\n{listed}\nReply with JSON: {{"answer": "<one of the choices>"}}\n\n{lessons}'
     answer = {"type": "string", "enum": job.choices}

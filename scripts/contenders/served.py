@@ -7,6 +7,7 @@ A small model cannot be relied on to call tools, so a call is asked for under a 
 import json
 import re
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from threading import Lock
 
@@ -49,6 +50,14 @@ def model(client: httpx2.Client, kept: Path, sampled: Counter[str], request: dic
         call = json.loads(reply["choices"][0]["message"]["content"], strict=False)
         return calling((call["tool"], call["arguments"]) if tools[1:] else (tools[0]["name"], call))
     return 200, reply
+
+
+def with_writer(writer: httpx2.Client, others: Callable[[dict], Response], request: dict) -> Response:
+    """A larger model answers in the teacher's place."""
+    if request.get("model") != "teacher":
+        return others(request)
+    response = writer.post("chat/completions", json=request | {"model": "larger"})
+    return response.status_code, response.json()
 
 
 def _as_a_schema(messages: list[dict], tools: list[dict]) -> dict:

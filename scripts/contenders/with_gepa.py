@@ -27,6 +27,7 @@ def agent(instructions):
 def learn():
     sampling = IndependentSampling(job.options["proposals"])
     engine = EngineConfig(max_metric_calls=job.budget, max_workers=job.options["workers"], sampling_strategy=sampling)
+    engine.max_candidate_proposals = job.options.get("rewrites")
     reflection = ReflectionConfig(reflection_lm="openai/teacher")
     objective = "Instructions under which a model gives each message its right answer."
     if job.options.get("paper_prompt"):

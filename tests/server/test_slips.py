@@ -32,17 +32,17 @@ def press_twice(page, control, counts=(1, 1)):
 
 def hold_replies(page):
     """Keeps every form on its way until the returned function is called."""
-    held = []
-    page.route("**/*", lambda route: held.append(route) if route.request.method == "POST" else route.continue_())
+    page.evaluate("""() => {
+        const [send, gate] = [fetch, Promise.withResolvers()];
+        window.release = gate.resolve;
+        window.fetch = async (url, options) => {
+            if (options?.method === "POST") await ((window.held = true), gate.promise);
+            return send(url, options);
+        };
+    }""")  # In the page itself, because the browser's interception starts a moment after it is asked for.
 
     def release():
-        for _ in range(500):
-            if not held:
-                page.wait_for_timeout(20)
-        assert held, "The page sent no form."
-        for route in held:
-            route.continue_()
-        page.unroute_all(behavior="wait")
+        assert page.evaluate("release(), window.held"), "The page sent no form."
         settle(page)
 
     return release

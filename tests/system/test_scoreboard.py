@@ -12,7 +12,7 @@ import pytest
 from support.files import ROOT
 from support.loopback import error
 
-from expel import Experience, Task
+from expel import Attempt, Experience, Task
 
 QUESTION = {"model": "actor", "messages": [{"role": "user", "content": "Where is my parcel?"}]}
 
@@ -45,6 +45,24 @@ def test_a_seed_changes_the_training_tasks_and_never_the_test(script, data, name
     assert first.train != second.train
     assert first.test == second.test
     assert not {task.instruction for task in first.train} & {task.instruction for task in first.test}
+
+
+@pytest.mark.parametrize(
+    ("reply", "right"),
+    [
+        ("12000 / 1.035 ** 15", True),
+        ("```python\npv = $12,000 / (1 + 0.035)^15 = 7000\n```", True),
+        ("12000 * math.exp(-15 * log(1.035))", True),
+        ("12000 / 1.035 ** 14", False),
+        ("9 ** 9 ** 9 ** 9", False),
+        ("target / rate", False),
+        ("print(7162.69)", False),
+    ],
+)
+def test_an_expression_is_graded_by_its_value(script, reply, right):
+    assert (
+        script("expressions").computed(Task(instruction="", expected="7162.69"), Attempt(answer=reply)).success is right
+    )
 
 
 def test_a_reply_is_paid_for_once_and_an_error_is_not_kept(served, server):
