@@ -42,12 +42,14 @@ class ToolCalling:
                 answer = find_choice(answer, task.choices) or answer
                 return Attempt(answer=answer if answer and reply.finished else None, steps=tuple(steps))
             messages.append(Message(role="assistant", content=thought, tool_calls=calls, reasoning=reply.reasoning))
-            for call in calls:
+            for place, call in enumerate(calls):
                 name, arguments = call.function.name, call.function.arguments
                 tool = self.tools.get(name.lower())
                 result = await tool(arguments) if tool else f"Error: there is no tool {name}."
                 messages.append(Message(role="tool", content=result, tool_call_id=call.id))
-                steps.append(Step(thought=thought, action=f"{name}[{arguments}]", observation=result))
+                steps.append(
+                    Step(thought=thought, action=f"{name}[{arguments}]", observation=result, parallel=place > 0)
+                )
                 thought = ""
             if number + 1 < self.max_steps and (note := guidance.for_step(messages[2:])):
                 messages[-1] = messages[-1].replace(content=with_note(result, note))

@@ -131,6 +131,8 @@ class Step(Record):
     """In a `chat` step the action is said to the user, and the observation is the user's. A `call` is to a tool."""
     part: Text = only_if_given("")
     """The stage of a pipeline that took it."""
+    parallel: bool = only_if_given(False)
+    """Whether it was called in the same reply as the step before, so that nothing could be said between them."""
     outcome: Outcome | None = only_if_given(None)
     """From a coding agent's transcript: whether the call failed, or the user stopped it."""
 

@@ -73,6 +73,7 @@ class Analyst:
             "choices": list(dict.fromkeys(choice for one in read for choice in one.task.choices))[:200],
             "listed": listed,
             "steps": self.triggers and any(step.action and step.observation for one in read for step in one.steps),
+            "parallel": any(step.parallel for one in read for step in one.steps),
             "parts": list(dict.fromkeys(step.part for one in read for step in one.steps if step.part)),
             "rejected": [(text, why, cases(broke, self.solutions, _FEWEST_TOKENS)[0]) for text, why, broke in rejected],
         }
@@ -97,6 +98,7 @@ def _with_notes(trial: Trajectory, listed: Sequence[Insight]) -> Trajectory:
     for place, step in enumerate(trial.steps):
         shown = [f"\n[The agent was then shown insight {n}.]" for n, places in fired if place in places][:2]
         action = f"[{step.part}] {step.action}" if step.part and not step.finishes else step.action
+        action += " [in the same reply as the call before]" * step.parallel
         steps.append(step.replace(action=action, observation=step.observation + "".join(shown)))
     return trial.replace(attempt=trial.attempt.replace(steps=steps))
 

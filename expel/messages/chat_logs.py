@@ -40,7 +40,7 @@ def attempt_of(conversation: Sequence[Event]) -> Attempt:
     steps: list[dict[str, Any]] = []
     by_call: dict[str, dict[str, Any]] = {}
     thoughts: list[str] = []
-    answer = None
+    answer, calling = None, False
     spoken = [event for event in conversation if event.kind != "system"]
     for event, following in pairwise([*spoken, Event("system", "")]):
         if event.kind == "thought" or (event.kind == "assistant" and following.kind in ("call", "thought")):
@@ -50,9 +50,11 @@ def attempt_of(conversation: Sequence[Event]) -> Attempt:
             answer, action = (event.text, event.text) if says else (None, f"{event.tool}[{event.text}]")
             kind = "chat" if event.kind == "assistant" else None if says else "call"
             steps.append({"thought": "\n".join(filter(None, thoughts)), "action": action, "kind": kind})
+            steps[-1]["parallel"] = calling and not says
             by_call[event.call_id] = {} if says else steps[-1]
-            thoughts = []
+            thoughts, calling = [], not says
         elif steps:
+            calling = False
             step = _answered_by(event, steps, by_call)
             step["observation"] = f"{step.get('observation', '')}\n{without_guidance(event.text)}".strip()
     steps += [{"thought": "\n".join(thoughts)}] if thoughts else []

@@ -105,6 +105,7 @@ def _from_steps(items: Sequence[Mapping[str, Any]]) -> Attempt:
             **{name: without_guidance(text_of(item.get(name))) for name in _STEP_TEXTS},
             kind=item["kind"] if item.get("kind") in ("chat", "call") else None,
             part=text_of(item.get("part")),
+            parallel=item.get("parallel") is True,
             outcome=item["outcome"] if item.get("outcome") in get_args(Outcome) else None,
         )
         for item in items

@@ -81,6 +81,16 @@ def test_tasks_sorted_by_label_get_all_their_rules_within_five_runs_each(store, 
     assert writer is small or report.usage.calls == 1
 
 
+@pytest.mark.slow
+def test_well_formed_causes_that_explain_nothing_show_a_small_writer(store):
+    def writer(messages):
+        causes = [{"failures": [*range(n, 50, 2)], "fix": rule(TEAMS[TOPICS[n]], "billing")} for n in (1, 2)]
+        return json.dumps({"causes": causes}) if failures_in(messages) else small(messages)
+
+    report = store.learn(tickets(TOPICS, 5), insight_model=writer, k=0, rounds=1)
+    assert (report.verify.small_batches, fixed(store)) == (True, dict.fromkeys(map(rule, TOPICS[:5]), 5))
+
+
 def test_the_writer_reads_all_failures_beside_successes_and_knows_what_the_agent_was_told(store, server):
     def look_up(order: str) -> str:
         """Finds an order."""

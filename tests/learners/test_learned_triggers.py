@@ -79,6 +79,31 @@ def test_a_trigger_that_the_list_does_not_need_is_dropped(store):
     assert [insight.text for insight in store.insights] == [FIX]
 
 
+def test_a_few_runs_go_to_further_rounds_and_a_clear_gain_needs_no_test_for_luck(store):
+    def writer(messages):
+        kind = re.search(r"Task: Cancel order (S[AB])", messages[-1]["content"])[1]
+        fix = {"fix": FIX, "trigger": SHIPPED | {"task": [f"order {kind}"]}}
+        return json.dumps({"causes": [{"failures": [*range(1, 25)]} | fix]})
+
+    tasks = [f"Cancel order S{kind}{n}." for kind in "AB" for n in range(8)]
+    options = {"evaluator": lambda task, attempt: attempt.answer == "Done.", "max_trials": 1, "k": 0}
+    report = store.learn(tasks, learner="verified", insight_model=writer, max_runs=64, **options).verify
+    assert (report.admitted, report.unsolved, report.runs) == (2, 0, 16 + 8 + 8 + 12)
+
+
+def test_the_writer_sees_which_calls_were_made_in_one_reply(store):
+    def hasty(task, guidance):
+        calls = [{"id": name, "function": {"name": name, "arguments": "{}"}} for name in ("look", "cancel", "undo")]
+        results = [{"role": "tool", "tool_call_id": call["id"], "content": "Refused."} for call in calls]
+        turns = [{"role": "assistant", "tool_calls": made} for made in (calls[:2], calls[2:])]
+        return [turns[0], *results[:2], turns[1], results[2]]
+
+    [read] = learn(store, agent=hasty)
+    assert [step.parallel for step in store.trajectories.select()[0].steps] == [False, True, False]
+    assert "cancel[{}] [in the same reply as the call before]" in read
+    assert "Nothing can be shown between calls" in read
+
+
 def test_a_fix_goes_to_the_part_that_the_writer_names(store):
     def pipeline(task, guidance):
         routed = "Done." if "returns desk" in str(guidance.for_part("router")) or " N" in task.instruction else "Lost."

@@ -32,6 +32,13 @@ class Blame:
     """With all of them on the list."""
     neighbours: Neighbours
     runs: Runs
+    reserve: int
+    """Runs that it leaves for later rounds."""
+
+    @property
+    def spare(self) -> int:
+        """What one search may use."""
+        return max(0, self.runs.left - self.reserve) // 2
 
     def suspects(self, key: str) -> list[Candidate]:
         """The likeliest first."""
@@ -55,12 +62,12 @@ class Blame:
         if not self.candidates[1:]:
             return owned
         checks = [(max(keys, key=partial(self._signs, one)), one) for one, keys in owned.items()]
-        for (_, one), needed in (await self._needed(checks[: self.runs.left // 2], self.after)).items():
+        for (_, one), needed in (await self._needed(checks[: self.spare], self.after)).items():
             if not needed:
                 del owned[one]
         taken = {key for keys in owned.values() for key in keys}
         rest = sorted((key for key in fixed if key not in taken), key=lambda key: self.suspects(key)[0] in owned)
-        for key, one in (await self._search(rest, self.after, self.runs.left // 2)).items():
+        for key, one in (await self._search(rest, self.after, self.spare)).items():
             owned[one].append(key)
         return owned
 
@@ -70,7 +77,7 @@ class Blame:
         [again] = await self.runs.each([(self._tasks(broken), listed)], _RECHECK, needed=False)
         lasting = [key for key, trial in again.items() if not trial.success or trial.score <= self.after[key].score]
         owned: Owned = defaultdict(list)
-        for key, one in (await self._search(lasting, again, self.runs.left // 2, _RECHECK)).items():
+        for key, one in (await self._search(lasting, again, self.spare, _RECHECK)).items():
             owned[one].append(key)
         return owned
 

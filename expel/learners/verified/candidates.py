@@ -62,8 +62,8 @@ def with_votes(operation: Operation, state: State) -> Operation:
 def list_with(candidates: Sequence[Candidate], state: State) -> list[Insight]:
     """The list is logged in this order too, so that what is verified is what is served.
 
-    A new insight stands where it would if it fixed all its failures. Those with a trigger keep their writer's order,
-    since that decides which are shown when several fire.
+    A new insight stands where it would if it fixed all its failures. The order of those with a trigger decides which
+    are shown when several fire. New ones come first, in their writer's order, since they are for what the old missed.
     """
     new_ids = state.new_ids()
     operations = [one.operation.replace(insight=one.operation.insight or next(new_ids)) for one in candidates]
@@ -71,7 +71,8 @@ def list_with(candidates: Sequence[Candidate], state: State) -> list[Insight]:
     listed = fold(state.insights, Revision(source="model", operations=tuple(operations), order=tuple(order)))
     counts = {insight.id: insight.count for insight in state.insights}
     hoped = {o.insight: NEW_COUNT + len(one.failures) for o, one in zip(operations, candidates, strict=True)}
-    return sorted(listed, key=lambda i: (not i.pinned, 0 if i.trigger else -counts.get(i.id, hoped.get(i.id, 0))))
+    places = {i.id: i.id in counts if i.trigger else -counts.get(i.id, hoped.get(i.id, 0)) for i in listed}
+    return sorted(listed, key=lambda insight: (not insight.pinned, places[insight.id]))
 
 
 def texts(insights: Sequence[Insight]) -> tuple[str, ...]:

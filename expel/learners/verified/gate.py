@@ -22,6 +22,8 @@ from expel.learners.verified.runs import Runs
 from expel.learners.workspace import Results
 
 _BLOCK, _FIRST_GUARDS, _NEAREST = 16, 8, 5
+_AT_ONCE = 32
+"""So few tasks are all tried together, which often makes the test for luck needless."""
 _UNCLAIMED = 48
 """A list is given up once it has fixed none of the failures that it was written for, nor of so many others."""
 _FEWEST_STORED, _FEWEST_CHECKED, _HEAVIEST = 20, 10, 3
@@ -42,6 +44,7 @@ class Gate:
     """By a task's key, the id that it has in evidence."""
     number: int
     rng: random.Random
+    later_rounds: int
     verified: Sequence[Candidate] = ()
     """What may be admitted if the run is stopped now."""
     _weights: dict[str, float] = field(default_factory=dict)
@@ -51,14 +54,19 @@ class Gate:
         new, after, errors = list_with(candidates, self.state), Results(), len(self.runs.workspace.problems)
         failures, successes = self._concerned(candidates)
         claimed = sum(len(one.failures) for one in candidates if one.claims)
+        if len(self.before) <= _AT_ONCE:
+            after = await self.runs([*failures, *successes], new)
         for start in range(0, min(len(failures), claimed + _UNCLAIMED), _BLOCK):
             after |= await self.runs(failures[start : start + _BLOCK], new)
             if len(self._moved(after, 1)) >= luck.PAIRS:
                 break
-        won = await self._winners(candidates, after, 0)
+        fixed_so_far, unknown = self._moved(after, 1), [key for key in self.before if key not in after]
+        at_risk = len(self._moved(after, -1)) + sum(self.before[key].score > 0 for key in unknown)
+        obvious = luck.beyond_luck(len(fixed_so_far), at_risk)
+        won = {*fixed_so_far} if obvious else await self._winners(candidates, after, 0)
         texts = [one.operation.text for one in candidates]
         vectors = await in_thread(self.runs.workspace.services.index.embed, texts)
-        blame = Blame(candidates, vectors, self.state, after, self.neighbours, self.runs)
+        blame = Blame(candidates, vectors, self.state, after, self.neighbours, self.runs, self._reserve(candidates))
         if not won:
             self._record(candidates, after, blame.guess(self._moved(after, 1)), defaultdict(list))
             why = "what the list fixed could be luck" if self._moved(after, 1) else ""
@@ -95,6 +103,11 @@ class Gate:
         successes = [trial.task for trial in trials if trial.success]
         return failures, self.neighbours.nearest([*own.values()] or failures, successes, len(successes))
 
+    def _reserve(self, candidates: Sequence[Candidate]) -> int:
+        """Where a trigger fired already shows what it could have done, so later rounds have the first claim on runs."""
+        triggered = 2 * sum(bool(one.operation.trigger) for one in candidates) > len(candidates)
+        return triggered * self.later_rounds * (len(self.before) + 2 * luck.PAIRS)
+
     async def _winners(self, candidates: Sequence[Candidate], after: Results, draw: int) -> set[str]:
         improved, new = [after[key].task for key in self._moved(after, 1)], list_with(candidates, self.state)
         return await luck.winners(improved, self.state.insights, new, self.runs, 2 * self.number + draw)
@@ -121,26 +134,16 @@ class Gate:
     async def _pruned(self, blame: Blame) -> tuple[list[Candidate], Results, Owned]:
         """The candidates that are left, the attempts under them, and what each fixed."""
         candidates, after = blame.candidates, blame.after
-        lost = self._moved(after, -1)
-        checked = self.rng.sample(lost, min(len(lost), max(_FEWEST_CHECKED, len(self.before) // 6)))
-        broken, fixed = await blame.culprits(checked), await blame.credit(self._moved(after, 1))
-        scale = len(lost) / max(1, len(checked))
-        for one, keys in broken.items():  # With an agent that varies, luck alone can lay enough on a good rule.
-            gain, size = self._size(fixed[one], after), self._size(keys, after) * scale
-            if size < gain and _outweighs(size, gain):
-                broken[one] = await blame.repeated(one, keys)
-        harm = {one: self._size(keys, after) * scale for one, keys in broken.items() if keys}
-        for key in (key for key in lost if key not in checked and blame.suspects(key)[0] in harm):
-            broken[blame.suspects(key)[0]].append(key)
-        harmful = [one for one in harm if _outweighs(harm[one], self._size(fixed[one], after))]
+        fixed, broken, harmful = await self._judged(blame)
         idle = [one for one in candidates if not (fixed[one] or one in harmful)]
         if len(self._touched([*idle, *harmful], after)) > self.runs.left:  # The list without them could not be tried.
             idle = [one for one in idle if not self._touched([one], after)]
         pruned, theirs = await self._without([*idle, *harmful], blame), {key for one in harmful for key in fixed[one]}
         worse = {key: change for key, change in changes(after, pruned).items() if key not in theirs}
         if sum(worse.values()) < 0:  # Of two rules that do the same work, each seems idle.
-            for key in (key for key, change in worse.items() if change < 0 and key not in lost):
-                for one in [one for one in blame.suspects(key) if one in idle and one.reaches(after[key])][:1]:
+            for key in (key for key in self._moved(after, 1) if worse.get(key, 0) < 0):
+                suspects = [one for one in blame.suspects(key) if one in idle and one.reaches(after[key])]
+                for one in (one for one in suspects if one is suspects[0] or one.operation.trigger):
                     fixed[one].append(key)
             idle = [one for one in idle if not fixed[one]]
             pruned = await self._without([*idle, *harmful], blame)
@@ -148,6 +151,25 @@ class Gate:
         for one in (*idle, *harmful):
             one.reject(f"it {one.operation.evidence}")
         return [one for one in candidates if one.open], pruned, fixed
+
+    async def _judged(self, blame: Blame) -> tuple[Owned, Owned, list[Candidate]]:
+        """What each candidate fixed and broke, and those that break too much."""
+        after, lost = blame.after, self._moved(blame.after, -1)
+        most = min(len(lost), max(_FEWEST_CHECKED, len(self.before) // 6), blame.spare if blame.reserve else len(lost))
+        checked = self.rng.sample(lost, most)
+        broken = await blame.culprits(checked) if checked else blame.guess(lost)
+        fixed = await blame.credit(self._moved(after, 1))
+        gains = {one: self._size(fixed[one], after) for one in blame.candidates}
+        if not checked:
+            return fixed, broken, [one for one, gain in gains.items() if self._size(broken[one], after) > gain]
+        scale = len(lost) / len(checked)
+        for one, keys in broken.items():  # With an agent that varies, luck alone can lay enough on a good rule.
+            if (size := self._size(keys, after) * scale) < gains[one] and _outweighs(size, gains[one]):
+                broken[one] = await blame.repeated(one, keys)
+        harm = {one: self._size(keys, after) * scale for one, keys in broken.items() if keys}
+        for key in (key for key in lost if key not in checked and blame.suspects(key)[0] in harm):
+            broken[blame.suspects(key)[0]].append(key)
+        return fixed, broken, [one for one in harm if _outweighs(harm[one], gains[one])]
 
     async def _without(self, dropped: Sequence[Candidate], blame: Blame) -> Results:
         if not (kept := [one for one in blame.candidates if one not in dropped]):

@@ -139,18 +139,20 @@ class _Learning:
         self.proposer = Proposer(
             workspace, self.runs, analyst, writer, neighbours, self.ids, small, not self.options.skip_gate
         )
-        for _ in range(rounds):
-            if self.runs.left < _SHORTEST_ROUND and not self.options.skip_gate:
+        for later in reversed(range(rounds)):
+            if self.runs.left < min(_SHORTEST_ROUND, len(self.before)) and not self.options.skip_gate:
                 self.advice = "The agent's runs are used up. Run the command again, or raise --max-runs."
                 return
-            candidates = await self._round(self.proposer, stored, neighbours)
+            candidates = await self._round(self.proposer, stored, neighbours, later)
             fruitless = 0 if any(one.open for one in candidates) else fruitless + 1
             self.advice = admission.advice([*self.proposer.earlier, *candidates])
             done = all(trial.success for trial in self.before.values())
             if done or not candidates or fruitless == 2 or workspace.services.voting.review:
                 return
 
-    async def _round(self, proposer: Proposer, stored: Sequence[Trajectory], neighbours: Neighbours) -> list[Candidate]:
+    async def _round(
+        self, proposer: Proposer, stored: Sequence[Trajectory], neighbours: Neighbours, later: int
+    ) -> list[Candidate]:
         self.number += 1
         workspace, state = self.workspace, self.workspace.state
         rng = random.Random(f"{workspace.services.seed} {self.number}")
@@ -159,7 +161,10 @@ class _Learning:
             raise Stop(_NO_USABLE_REPLY)
         if workspace.problems and not candidates:
             return []
-        gate, after = Gate(self.runs, state, self.before, stored, neighbours, self.ids, self.number, rng), Results()
+        gate, after = (
+            Gate(self.runs, state, self.before, stored, neighbours, self.ids, self.number, rng, later),
+            Results(),
+        )
         try:
             if not self.options.skip_gate and (tested := [one for one in candidates if one.open]):
                 after = await gate.test(tested)

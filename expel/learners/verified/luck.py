@@ -6,6 +6,7 @@ yet any change to its prompt flips some answers. So each retest adds another neu
 
 from collections import Counter
 from collections.abc import Sequence
+from math import comb
 
 from expel.core.insights import Insight
 from expel.core.records import Task
@@ -22,13 +23,18 @@ _NEUTRAL = (
     "Give the task your full attention.",
     "Do the whole task.",
 )
-PAIRS = 6
+PAIRS, _OBVIOUS = 6, 100
 _WIN, _LOSS, _SURE, _HOPELESS = 1.7, 0.3, 24, 0.05
 """Wald's sequential test of "the new list wins 85 in 100" against "1 in 2". Luck reaches 24 in 1 test of 24 at most."""
 
 
 def with_neutral(listed: Sequence[Insight], number: int) -> list[Insight]:
     return [*listed, Insight(id="neutral", text=_NEUTRAL[number % len(_NEUTRAL)], count=1)]
+
+
+def beyond_luck(fixed: int, broken: int) -> bool:
+    """A sign test, which needs no more runs. It holds only if each solved task that was not tried counts as broken."""
+    return bool(_OBVIOUS * sum(comb(fixed + broken, n) for n in range(broken + 1)) <= 2 ** (fixed + broken))
 
 
 async def winners(

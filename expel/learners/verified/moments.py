@@ -50,7 +50,10 @@ def mistakes(
                 {step for sign in signs for step in firings(sign, trial)},
                 firings(trigger, trial, lesson.part),
             )
-            made, fired = made + sum(step + 1 in wrong for step in steps), fired + len(steps)
+            made, fired = (
+                made + sum(step + 1 in wrong and not trial.steps[step + 1].parallel for step in steps),
+                fired + len(steps),
+            )
         return made, fired
 
     return Mistakes(without=count(before), given=count(after))

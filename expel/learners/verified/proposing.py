@@ -52,14 +52,17 @@ class Proposer:
     probes: bool
     earlier: list[Candidate] = field(default_factory=list)
     """This run's rejected ones."""
+    _believed: bool = False
 
     async def propose(self, state: State, before: Results, rng: random.Random) -> list[Candidate]:
         """At most one open candidate changes each insight."""
         trials = rng.sample(list(before.values()), len(before))
         failures = [trial for trial in trials if not (trial.success or is_error(trial))]
         found = [] if self.small else await self._from_causes(failures, [one for one in trials if one.success], state)
-        if not self.small and found and not any(one.claims for one in found):
+        if found and not any(one.claims for one in found):
             found, failures = await self._probed(found, failures, state, before)
+        elif found and self.probes and not self._believed:
+            found, failures = await self._claims_checked(self._distinct(found), failures, state, before)
         if self.small:
             found += await self._from_groups(failures, state, before)
         candidates = self._distinct(found)
@@ -111,6 +114,26 @@ class Proposer:
         self.small = True
         kept = [replace(one, failures=[before[key] for key in sorted(fixed)], claims=True) for one in usable if fixed]
         return kept, [trial for trial in failures if trial.task.key not in fixed]
+
+    async def _claims_checked(
+        self, found: list[Candidate], failures: list[Trajectory], state: State, before: Results
+    ) -> tuple[list[Candidate], list[Trajectory]]:
+        """A small model can write well-formed causes that explain nothing. The gate would make these reruns anyway."""
+        usable, self._believed = [one for one in found if one.open], True
+        claimed = {task.key for one in usable for task in one.tasks}
+        sample = [trial.task for trial in failures if trial.task.key in claimed][: 2 * _PROBE]
+        if len(sample) < _PROBE or any(one.operation.trigger for one in usable):  # Its trigger has passed a check.
+            return found, failures
+        after = await self.runs(sample, list_with(usable, state))
+        fixed = {key for key, change in changes(before, after).items() if change > 0}
+        if 4 * len(fixed) > len(after) or len(after) < _PROBE:
+            return found, failures
+        self.small = True
+        for one in usable:
+            tried = after.keys() & {task.key for task in one.tasks}
+            if 2 * len(tried & fixed) < len(tried) or not tried:
+                one.reject("it did not fix the failures that it was written for")
+        return found, [trial for trial in failures if trial.task.key not in fixed]
 
     async def _from_groups(self, failures: list[Trajectory], state: State, before: Results) -> list[Candidate]:
         """Each class gets a group before any gets a second, however the tasks are sorted."""
