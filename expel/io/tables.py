@@ -64,7 +64,7 @@ def spreadsheet_rows(path: Path, known_columns: KnownColumns, split: str | None)
     data, row_numbers = without_gaps(read_bytes(path), path)
 
     def lines(sheet: str, at_most: int | None = None) -> list[list[str]]:
-        grid = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False, nrows=at_most)
+        grid = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False, nrows=at_most)
         return [list(map(_cell, row)) if row.count("") < len(row) else [] for row in grid]
 
     try:
