@@ -82,6 +82,28 @@ def test_samples_follow_the_models_probabilities_and_their_seeds():
     assert texts[300:] == texts[:20]
 
 
+@pytest.mark.slow
+def test_a_large_model_on_a_processor_runs_in_8_bits_with_nearly_the_same_logits(monkeypatch, caplog):
+    import torch
+
+    from expel.models.local import processor
+    from expel.models.local.decoding import Decoder
+
+    wide = {"hidden_size": 128, "intermediate_size": 256, "initializer_range": 0.02, "attention_bias": True}
+    monkeypatch.setitem(ARCHITECTURES, "llama", HEADS | wide)
+    monkeypatch.setattr(processor, "_LARGE", 1000)
+    if not processor.needs_8_bits(10**6):
+        pytest.skip("The model would not run on an x86 processor")
+    model, _ = save_tiny("llama", torch.float32)
+    ids, decoder = torch.arange(3, 43).view(2, 20), Decoder("tiny")
+    with torch.inference_mode():
+        exact, near = model(ids).logits, decoder._model(ids).logits
+    assert 0.002 < (exact - near).norm() / exact.norm() < 0.05
+    assert "8-bit weights" in caplog.text
+    list(decoder.generate([job := Job(ask("Be brief.", "Why?", tokens=4))]))
+    assert job.result.usage.completion_tokens == 4
+
+
 def test_a_gpu_runs_the_model_in_the_precision_that_it_was_saved_in(tmp_path):
     import torch
 

@@ -27,7 +27,7 @@ from expel.core.errors import TooLong
 from expel.core.records import Usage
 from expel.models.local.job import Job
 from expel.models.local.prefixes import PrefixCache, States, shared_length
-from expel.models.local.processor import fast_attention, load, pack_weights
+from expel.models.local.processor import fast_attention, load, needs_8_bits, pack_weights, quantize
 
 log = logging.getLogger(__name__)
 
@@ -51,10 +51,18 @@ class Decoder:
         self._tokenizer, config = AutoTokenizer.from_pretrained(name), AutoConfig.from_pretrained(name)
         if not (self._tokenizer.chat_template or config.is_encoder_decoder):
             log.warning("%s has no chat template, so it may not follow instructions.", name)
-        self._model = load(AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM, name, dtype)
-        self._shares_prefixes = _has_plain_attention(self._model)
-        if self._shares_prefixes:  # Other architectures may read a layer's weights directly.
-            pack_weights(self._model)
+        kind: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+        with torch.device("meta"):
+            outline = kind.from_config(config)
+        self._shares_prefixes = _has_plain_attention(outline)  # Other kinds may read a layer's weights directly.
+        if self._shares_prefixes and not dtype and needs_8_bits(outline.num_parameters()):
+            log.warning("%s is large for a processor, so it runs with 8-bit weights.", name)
+            self._model = load(kind, name, torch.bfloat16)
+            quantize(self._model)
+        else:
+            self._model = load(kind, name, dtype)
+            if self._shares_prefixes:
+                pack_weights(self._model)
         self._window: int = getattr(self._model.config, "max_position_embeddings", 2**31)
         ends = self._model.generation_config.eos_token_id
         self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}

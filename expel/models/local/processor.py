@@ -1,12 +1,15 @@
 """Fits a model to the processor that it runs on."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-_TYPICAL_ROWS = 64
+from expel.models.local.quantized import BLOCK, TYPICAL_ROWS, QuantizedLinear
+
+_LARGE = 10**9
 
 
 def load(kind: Any, name: str, dtype: torch.dtype | None = None) -> Any:
@@ -34,19 +37,35 @@ def pack_weights(model: torch.nn.Module) -> None:
     The operators are those that `torch.compile` uses, without its need for a compiler. They are not public, so
     where they are missing or refuse a layer, the rest stays as it is.
     """
-    if next(model.parameters()).device.type != "cpu" or torch.cpu.get_capabilities().get("architecture") != "x86_64":
-        return
-    with suppress(AttributeError, RuntimeError):
-        for parent in list(model.modules()):
-            for name, layer in list(parent.named_children()):
-                if type(layer) is torch.nn.Linear:
-                    setattr(parent, name, _PackedLinear(layer))
+    if _runs_on_x86():
+        with suppress(AttributeError, RuntimeError):
+            _replace_linear(model, _PackedLinear)
+
+
+def needs_8_bits(parameters: int) -> bool:
+    return parameters > _LARGE and _runs_on_x86()
+
+
+def quantize(model: torch.nn.Module) -> None:
+    _replace_linear(model, lambda layer: layer if layer.in_features % BLOCK else QuantizedLinear(layer))
+    model.float()
+
+
+def _runs_on_x86() -> bool:
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    return not accelerator and torch.cpu.get_capabilities().get("architecture") == "x86_64"
+
+
+def _replace_linear(model: torch.nn.Module, make: Callable[[torch.nn.Linear], torch.nn.Module]) -> None:
+    """One at a time, so that each old layer is freed before the next is copied."""
+    for name in [name for name, layer in model.named_modules() if type(layer) is torch.nn.Linear]:
+        model.set_submodule(name, make(cast(torch.nn.Linear, model.get_submodule(name))))
 
 
 class _PackedLinear(torch.nn.Module):
     def __init__(self, layer: torch.nn.Linear) -> None:
         super().__init__()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), _TYPICAL_ROWS)
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), TYPICAL_ROWS)
         self.bias = layer.bias
         self(layer.weight.new_zeros(1, layer.in_features))  # Fails now, if it is going to.
 
