@@ -79,6 +79,20 @@ def test_a_trigger_that_the_list_does_not_need_is_dropped(store):
     assert [insight.text for insight in store.insights] == [FIX]
 
 
+def test_a_trigger_for_a_moment_that_only_another_fix_leads_to_is_tested_with_it(store):
+    def agent(task, guidance):
+        steps = [Step(action="cancel", observation=f"Order {task.instruction[13:-1]} has shipped.")]
+        for result in ("A return needs a label.", "Done."):
+            if actions := re.findall(r"run: (\S+)", guidance.for_step(steps)):
+                steps.append(Step(action=actions[0], observation=result))
+        return Attempt(answer=steps[-1].observation, steps=steps)
+
+    later = {"fix": "Next, run: print_label", "trigger": {"result": ["needs a label"]}}
+    never = {"fix": "Next, run: unlock", "trigger": {"result": ["is locked"]}}
+    learn(store, {"trigger": SHIPPED}, later, never, agent=agent)
+    assert [insight.text for insight in store.insights] == [FIX, later["fix"]]
+
+
 def test_a_few_runs_go_to_further_rounds_and_a_clear_gain_needs_no_test_for_luck(store):
     def writer(messages):
         kind = re.search(r"Task: Cancel order (S[AB])", messages[-1]["content"])[1]

@@ -46,13 +46,17 @@ class Blame:
         return sorted(self.candidates, key=lambda one: (-self._signs(one, key), -round(float(cosines[one]), 4)))
 
     def guess(self, keys: Sequence[str]) -> Owned:
-        """A task goes to each candidate whose trigger fired in it, and to one that it points to more than to others."""
+        """A task goes to each candidate whose trigger fired in it, and to one that it points to more than to others.
+
+        Beside triggers, a rule of the opening is rarely that one, so it gets the tasks that point to it at all.
+        """
         owned: Owned = defaultdict(list)
         for key in keys:
             first, *others = ranked = self.suspects(key)
             clear = not others or self._signs(first, key) > self._signs(others[0], key)
             for one in ranked:
-                if one.reaches(self.after[key]) and (one.operation.trigger or (clear and one is first)):
+                likely = one.operation.trigger or (clear and one is first) or (self.reserve and self._signs(one, key))
+                if likely and one.reaches(self.after[key]):
                     owned[one].append(key)
         return owned
 

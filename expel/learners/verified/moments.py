@@ -20,19 +20,16 @@ def reaches(lesson: Lesson, trial: Trajectory) -> bool:
     return on_task(trigger.task, Passage(trial.task.instruction)) is not None
 
 
-def flaw(lesson: Lesson, failures: Sequence[Trajectory], successes: Sequence[Trajectory]) -> str | None:
+def flaw(lesson: Lesson, successes: Sequence[Trajectory]) -> str | None:
     """Why a model's trigger is not worth a test."""
     if not (trigger := lesson.trigger):
         return None
     counts, steps = [len(phrases) for _, phrases in trigger], sum(len(trial.steps) for trial in successes)
-    flaws = {
-        "its trigger has too many phrases to read at a glance": max(counts) > _PHRASES_PER_KEY
-        or sum(counts) > _PHRASES,
-        "its trigger fires in none of the failures that it is for": not any(reaches(lesson, one) for one in failures),
-        "its trigger fires at most steps of the solved tasks": steps >= _FEWEST_STEPS
-        and 2 * sum(len(firings(trigger, trial, lesson.part)) for trial in successes) > steps,
-    }
-    return next((reason for reason, holds in flaws.items() if holds), None)
+    if max(counts) > _PHRASES_PER_KEY or sum(counts) > _PHRASES:
+        return "its trigger has too many phrases to read at a glance"
+    if steps >= _FEWEST_STEPS and 2 * sum(len(firings(trigger, trial, lesson.part)) for trial in successes) > steps:
+        return "its trigger fires at most steps of the solved tasks"
+    return None
 
 
 def mistakes(

@@ -93,10 +93,11 @@ class Proposer:
                 own = list(cause.failures or analysis.read)
                 found.append(new := await self._candidate(cause.fix, own, state, claims=bool(cause.failures)))
                 new.mistake = cause.mistake
-                if new.open and (flaw := moments.flaw(new.operation, own, successes)):
+                if new.open and (flaw := moments.flaw(new.operation, successes)):
                     new.reject(flaw)
             if not (failures := failures[len(analysis.read) :]):
                 break
+        _reject_silent_triggers([one for one in found if one.open])
         return found
 
     async def _probed(
@@ -230,6 +231,15 @@ class Proposer:
     def _failed_on(self, old: Operation, failures: Sequence[Trajectory]) -> bool:
         tried = old.evidence.tried if old.evidence and old.rejected else ()
         return all(self.ids[trial.task.key] in tried for trial in failures)
+
+
+def _reject_silent_triggers(candidates: Sequence[Candidate]) -> None:
+    """One for a later moment stays if another trigger may lead its failures there. That costs no run."""
+    fire = [one for one in candidates if any(moments.reaches(one.operation, trial) for trial in one.failures)]
+    leading = [one.operation for one in fire if one.operation.trigger]
+    for one in (one for one in candidates if one not in fire):
+        if not any(moments.reaches(other, trial) for other in leading for trial in one.failures):
+            one.reject("its trigger fires in none of the failures that it is for")
 
 
 def _same_change(one: Operation, other: Operation) -> bool:
