@@ -23,7 +23,7 @@ _OPERATORS |= {ast.Div: operator.truediv, ast.Pow: math.pow, ast.USub: operator.
 
 def computed(task: Task, attempt: Attempt) -> Verdict:
     text = re.sub(r"```\w*|[`$]|math\.|(?<=\d),(?=\d{3}\b)", "", str(attempt)).replace("^", "**").strip()
-    sides = text.partition("\n")[0].split("=")  # As in "ratio = 6 / 3 = 2".
+    sides = re.sub(r"([\d.]+)%", r"(\1 / 100)", text).partition("\n")[0].split("=")  # As in "ratio = 6 / 3 = 2".
     for side in sides:
         try:
             value = f"{_value(ast.parse(side.strip(), mode='eval').body):.2f}"
@@ -37,6 +37,8 @@ def _value(node: ast.expr) -> float:
     match node:
         case ast.Constant(int() | float() as value):
             return float(value)
+        case ast.Name("e"):
+            return math.e
         case ast.BinOp(left, sign, right):
             return _OPERATORS[type(sign)](_value(left), _value(right))
         case ast.UnaryOp(sign, operand):

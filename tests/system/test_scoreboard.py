@@ -53,6 +53,7 @@ def test_a_seed_changes_the_training_tasks_and_never_the_test(script, data, name
         ("12000 / 1.035 ** 15", True),
         ("```python\npv = $12,000 / (1 + 0.035)^15 = 7000\n```", True),
         ("12000 * math.exp(-15 * log(1.035))", True),
+        ("12000 / e ** (15 * ln(1 + 3.5%))", True),
         ("12000 / 1.035 ** 14", False),
         ("9 ** 9 ** 9 ** 9", False),
         ("target / rate", False),
