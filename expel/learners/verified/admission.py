@@ -76,4 +76,6 @@ def _fate(operation: Operation) -> str:
         return f"rejected, because {operation.rejected}: {text}"
     if operation.held:
         return f"held for review, because {operation.held}: {text}"
+    if operation.evidence and operation.verb == "ADD" and not operation.evidence.fixed:
+        return f"admitted with its list, since no runs were left to try that without it: {text}"
     return f"admitted ({operation.evidence}): {text}" if operation.evidence else f"admitted: {text}"
