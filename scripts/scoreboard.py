@@ -59,7 +59,7 @@ OURS: dict[str, tuple[str, dict | None, dict | None]] = {
     ),
 }
 """A title, the options of `learn` (None stores the labels instead), and the options of `evaluate`."""
-PEERS = {
+PEERS: dict[str, tuple[str, str, dict]] = {
     "knn": ("DSPy KNNFewShot", "dspy", {"k": 3}),
     "gepa": ("GEPA", "gepa", _GEPA),
     "larger-gepa": ("GEPA, a larger model's replies", "gepa", _GEPA | {"proposals": 1, "runs": 300, "rewrites": 20}),

@@ -24,14 +24,14 @@ class QuantizedLinear(torch.nn.Module):
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         rows, steps = _rounded(inputs.flatten(0, -2), 127)
         quantized = (rows + _ZERO).to(torch.uint8), 1.0, _ZERO, self._packed, self._steps, self._zeros
-        plain_floats = None, 1.0, 0, torch.float32, "none", [], ""
+        plain_floats: tuple[object, ...] = None, 1.0, 0, torch.float32, "none", [], ""
         outputs: torch.Tensor = torch.ops.onednn.qlinear_pointwise(*quantized, *plain_floats) * steps
-        outputs = outputs.unflatten(0, inputs.shape[:-1])
+        outputs = outputs.view(*inputs.shape[:-1], -1)
         return outputs if self.bias is None else outputs + self.bias
 
 
 def _rounded(rows: torch.Tensor, largest: int) -> tuple[torch.Tensor, torch.Tensor]:
     """Whole numbers, and for each row the size of a step."""
-    turned = (rows.unflatten(1, (-1, BLOCK)) @ _HADAMARD).flatten(1)
+    turned = (rows.reshape(-1, BLOCK) @ _HADAMARD).view(rows.shape)
     steps = turned.abs().amax(1, keepdim=True).clamp(min=1e-12) / largest
     return turned.div_(steps).round_(), steps
