@@ -159,6 +159,7 @@ def test_an_error_of_the_agent_closes_the_environment_and_a_finished_attempt_is_
     assert (door.log.count("reset"), door.log.count("close")) == (3, 3)
 
 
+@pytest.mark.slow
 def test_after_a_timeout_the_agents_thread_reaches_nothing(experience, door):
     ended, errors = threading.Event(), []
 

@@ -71,6 +71,7 @@ def test_no_verdict_stands_that_errors_without_guidance_could_overturn(risky):
         assert result.interval[0] < 0 < result.interval[1]
 
 
+@pytest.mark.slow
 def test_a_verdict_stands_if_the_errors_could_not_overturn_it(risky):
     result = risky.evaluate(ERRANDS, agent=agent_that(lambda n: n >= 30 if n else None, lambda n: True))
     assert (result.tasks, result.verdict) == (59, "helps")

@@ -137,6 +137,7 @@ def test_an_own_arm_needs_a_name_of_its_own(store, names):
         shown(store, NEW, arms=[Arm(name=name, k=k) for k, name in enumerate(names)])
 
 
+@pytest.mark.slow
 def test_the_example_measures_and_releases_its_retriever(capsys):
     runpy.run_path(str(ROOT / "examples/own_retriever.py"))
     output = capsys.readouterr().out

@@ -50,6 +50,7 @@ def test_the_most_similar_successes_come_through_chroma(experience, server, capl
     assert (indexed(), server.requests, caplog.messages) == ([5], [], [])
 
 
+@pytest.mark.slow
 def test_the_index_starts_when_the_pool_outgrows_one_query(experience):
     for number in range(64):
         experience.record(f"Crate {number}", "done", success=True)
@@ -100,6 +101,7 @@ def test_a_second_reader_searches_exactly_and_agrees(experience):
         assert recalled(second) == recalled(experience) != held
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "harm", [shutil.rmtree, lambda folder: (folder / "chroma.sqlite3").write_bytes(b"rubbish" * 999)]
 )

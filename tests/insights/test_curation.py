@@ -136,6 +136,7 @@ def test_undoing_an_answer_puts_the_change_back_in_the_queue(experience, server,
     assert texts(experience) == ["Good."]
 
 
+@pytest.mark.slow
 def test_diff_and_rollback_from_the_command_line(cli):
     for words in (["add", "One."], ["add", "Two."], ["edit", "i1", "Uno."], ["remove", "i2"], ["add", "Three."]):
         cli("insights", *words)

@@ -134,6 +134,7 @@ def test_a_store_moves_whole(learned, cli, name):
     assert "--force" in cli("export", name, "--store", "store", status=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -168,6 +169,7 @@ def test_a_store_of_format_1_opens_whole(cli):
         assert len(old.recall("Where do maps go?").examples) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "field"), [("stores/demo.jsonl.gz", "evidence"), ("tests/fixtures/format_2.jsonl.gz", "effect")]
 )

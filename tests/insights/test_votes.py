@@ -44,6 +44,7 @@ def test_decoration_does_not_change_an_operation(proposal, marker, bold, lower):
     assert parse(f"{marker}{bold.format(head.lower() if lower else head)} {proposal.text}") == [proposal]
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from([*VERBS, "\n", ":", "*", " ", "9" * 30, "<think>", "ed\u0131t"]) | st.text()))
 def test_no_reply_crashes_the_parser(pieces):
     assert {proposal.verb for proposal in parse("".join(pieces))} <= set(VERBS)

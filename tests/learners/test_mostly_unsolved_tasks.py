@@ -27,6 +27,7 @@ def failures_read(server):
     )
 
 
+@pytest.mark.slow
 def test_one_failure_of_each_unsolved_task_is_read_once_and_in_chunks(experience, server):
     server.script = depot
     experience.gather(tasks(36), agent=solving(6), max_trials=2)

@@ -50,12 +50,14 @@ def test_a_stopped_learner_is_replayed_without_paying_or_voting_twice(store):
     assert (len(asked), [insight.count for insight in store.insights], reports[-1].extract.applied) == (6, [7], 6)
 
 
+@pytest.mark.slow
 def test_its_changes_wait_for_review_and_its_run_has_a_page(store, serve):
     assert (store.learn(TASKS, review=True).extract.held, len(store.insights)) == (3, 0)
     page = httpx2.get(f"{serve()}/runs/{store.runs()[0].id}", trust_env=False)
     assert (page.status_code, "3 held for review" in page.text) == (200, True)
 
 
+@pytest.mark.slow
 def test_cross_validation_uses_it(store):
     result = store.evaluate(
         EXAMPLE["tickets"]("is wrong", "is late", "is gone", "is odd"), folds=4, arms="none,insights"

@@ -195,6 +195,7 @@ def test_edits_in_the_block_are_the_persons_decisions(listed, sync, writer):
     assert sync()["operations"][0]["rejected"] == "the insight is pinned"
 
 
+@pytest.mark.slow
 def test_an_older_block_or_none_is_no_decision_and_a_colleagues_is_taken_in(listed, sync, experience):
     sync()
     older = FILE.read_text()
@@ -247,6 +248,7 @@ def test_a_persons_line_stays_as_it_was_typed(listed, sync):
     assert {typed, "sort the imports with `ruff`."} < {*lessons()}
 
 
+@pytest.mark.slow
 def test_a_lesson_that_an_output_fills_in_or_a_removal_waits_for_a_person(listed, writer, sync):
     recovered().save()
     recovered().save()

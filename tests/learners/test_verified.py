@@ -397,6 +397,7 @@ def test_the_mix_is_chosen_stored_served_and_measured(learner, caplog):
     assert (arms["retrieval"].solved, arms["expel"].solved) == (0, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("with_examples", "examples", "said"),
     [

@@ -9,6 +9,7 @@ from support.scripted import depot, parcels
 from expel import InputError
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", TRANSIENT)
 def test_a_passing_fault_is_retried_and_not_counted(experience, server, fault):
     server.play(TRANSIENT[fault], "fine")
@@ -16,6 +17,7 @@ def test_a_passing_fault_is_retried_and_not_counted(experience, server, fault):
     assert (report.answer, report.calls, len(server.requests)) == ("fine", 1, 2)
 
 
+@pytest.mark.slow
 def test_a_hang_times_out_and_is_retried(experience, server):
     retried = threading.Event()
     server.script = lambda _: (retried.wait(20) and "late") if len(server.requests) == 1 else "fine"

@@ -147,6 +147,7 @@ def test_the_callers_value_stays_however_it_is_written_but_a_part_of_it_unmasks_
     assert masked(text, "joann@example.com.au 555-2671") == "[EMAIL], [EMAIL], [PHONE]"
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from([*"0149 -.+()@XZ\n\u0663\u00b2é", "DE89", "4111", "phone ", "a.com"])).map("".join))
 def test_any_text_is_whole_for_its_own_writer(text):
     assert masked(text, keep=text) == text

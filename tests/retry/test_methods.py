@@ -140,6 +140,7 @@ def test_self_refines_ablations_ask_for_no_feedback(experience, cast, variant, t
     assert (list(prompts), len(prompts["actor"]), "Feedback:" in prompts["actor"][1]) == (["actor"], 3, told)
 
 
+@pytest.mark.slow
 def test_an_own_agent_revises_itself_and_the_rounds_feed_extraction(experience, cast):
     feedback = ["Think of a larger river.\nVerdict: revise", "Verdict: done"]
     prompts = cast(feedback=feedback, writer=["ADD: Prefer large rivers."])

@@ -99,6 +99,7 @@ def test_tests_that_cannot_fail_are_not_taken_for_tests(tests):
     assert not rust.can_fail(tests)
 
 
+@pytest.mark.slow
 @needs_rustc
 @pytest.mark.parametrize(
     "checks",
@@ -113,6 +114,7 @@ def test_statements_and_test_functions_are_run(checks):
     assert run("3 * x", checks).error.startswith("panic: assertion")
 
 
+@pytest.mark.slow
 @needs_rustc
 def test_an_answer_may_use_or_repeat_what_the_stub_gives(verdict):
     stub = (
@@ -130,6 +132,7 @@ def test_an_answer_may_use_or_repeat_what_the_stub_gives(verdict):
     assert verdict(answer, Task(id="tally", instruction=stub, expected=tests)).success
 
 
+@pytest.mark.slow
 @needs_rustc
 @pytest.mark.parametrize(
     ("body", "error"),
@@ -162,6 +165,7 @@ def test_feedback_has_the_compilers_errors_and_nothing_of_a_hidden_test(verdict,
     assert not any(secret in told for secret in ("4321", "8642", "candidate"))
 
 
+@pytest.mark.slow
 @needs_rustc
 @needs_walls
 def test_the_compiler_sees_no_file_or_variable_of_the_user(monkeypatch):
@@ -172,6 +176,7 @@ def test_the_compiler_sees_no_file_or_variable_of_the_user(monkeypatch):
     assert [word in error for error in (walled, plain) for word in ("lilac", "violet")] == [False, False, False, True]
 
 
+@pytest.mark.slow
 @needs_rustc
 def test_own_tests_and_compiler_errors_lead_to_a_right_answer(experience, cast):
     prompts = cast(

@@ -104,6 +104,7 @@ def test_no_variable_of_the_user_is_seen(isolated, monkeypatch):
     assert "lilac" not in run("import os; answer = dict(os.environ)", isolated=isolated).result
 
 
+@pytest.mark.slow
 @needs_walls
 def test_the_walls_hide_files_and_the_network(server):
     Path("diary").write_text("lilac")

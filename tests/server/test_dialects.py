@@ -47,6 +47,7 @@ def responding(server, *outputs):
     server.script = script
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_agents_sdk_on_its_default_settings(url, server, experience, monkeypatch, stream):
     from agents import Agent, RunConfig, Runner, function_tool
@@ -77,6 +78,7 @@ def test_the_agents_sdk_on_its_default_settings(url, server, experience, monkeyp
     assert (stored.answer, stored.attempt.system, "stock" in stored.attempt.tools) == ("Nine.", "Be brief.", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept_as", ["previous_response_id", "conversation"])
 def test_a_history_that_the_provider_keeps_is_still_one_trajectory(url, server, experience, kept_as):
     experience.record("How many lamps and rugs are left?", "Twelve", success=True)
@@ -132,6 +134,7 @@ def messaging(request):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", [False, True])
 def test_anthropics_client_with_a_tool_and_our_token_as_its_key(serve, server, experience, stream):
     experience.insights.add(LESSON)
@@ -161,6 +164,7 @@ def test_anthropics_client_with_a_tool_and_our_token_as_its_key(serve, server, e
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["responses", "messages"])
 def test_a_stream_that_ends_in_an_error_is_passed_on_and_not_recorded(url, server, experience, path):
     server.script = lambda request: streamed(
@@ -171,6 +175,7 @@ def test_a_stream_that_ends_in_an_error_is_passed_on_and_not_recorded(url, serve
     assert list(experience.trajectories) == []
 
 
+@pytest.mark.slow
 def test_our_token_in_x_api_key_gives_way_to_the_servers_key(serve, server):
     url = serve("--base-url", server.url, EXPEL_TOKEN="our-long-token", OPENAI_API_KEY="the-servers-key")
     server.script, body = messaging, {"messages": [{"role": "user", "content": "How many lamps?"}]}

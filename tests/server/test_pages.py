@@ -189,6 +189,7 @@ def test_stored_text_stays_text_in_every_page_and_report(page, experience, serve
     expect(page.locator(".whisker circle")).to_have_count(2)
 
 
+@pytest.mark.slow
 def test_other_sites_and_names_are_refused(serve, experience):
     url, form = serve(), {"text": "Planted.", "seen": 0}
     assert ask(url, "/", Host="elsewhere.example")[0] == ask(url, "/", Host="localhost.example")[0] == 403

@@ -42,6 +42,7 @@ def event(delta, finish_reason=None):
     return f"data: {json.dumps({'id': 'c', 'choices': [choice]}, ensure_ascii=False)}\r\n\r\n".encode()
 
 
+@pytest.mark.slow
 def test_a_conversation_is_one_trajectory_with_one_guidance(client, url, server, experience):
     server.play(calling(("find", {"good": "lamps"})), "north")
     first, messages = say(client, [{"role": "system", "content": "Be brief."}, *HELLO])
@@ -64,6 +65,7 @@ def test_a_conversation_is_one_trajectory_with_one_guidance(client, url, server,
     assert "Changed meanwhile." in server.requests[-1]["messages"][0]["content"]
 
 
+@pytest.mark.slow
 def test_conversations_that_open_alike_stay_apart(client, server, experience):
     server.script = lambda request: f"Heard {request['messages'][-1]['content']}"
 
@@ -78,6 +80,7 @@ def test_conversations_that_open_alike_stay_apart(client, server, experience):
     assert [experience.trajectories.get(second).answer for _, second in ids] == [f"Heard number {n}" for n in range(6)]
 
 
+@pytest.mark.slow
 def test_fields_headers_and_errors_pass_untouched_and_no_key_is_stored(client, server, experience):
     reply = completion(f"Your key is {KEY[:3]}", novel={"a": [1.5, None]})
     reply.headers = {"X-Request-Id": "r7"}
@@ -97,6 +100,7 @@ def test_fields_headers_and_errors_pass_untouched_and_no_key_is_stored(client, s
     assert not any(KEY.encode() in path.read_bytes() for path in Path("store").rglob("*") if path.is_file())
 
 
+@pytest.mark.slow
 def test_a_stream_is_relayed_as_it_comes_and_recorded_whole(client, server, experience):
     seen = threading.Event()
     call = {"index": 0, "id": "c1", "type": "function", "function": {"name": "find", "arguments": '{"good"'}}
@@ -116,6 +120,7 @@ def test_a_stream_is_relayed_as_it_comes_and_recorded_whole(client, server, expe
     assert (len(chunks), step.thought, step.action) == (5, "Look 看", 'find[{"good": 1}]')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", [b"", b'data: {"error": {"message": "Overloaded"}}\n\ndata: [DONE]\n\n'])
 def test_a_broken_stream_is_no_trajectory(url, server, experience, end):
     sent = event({"content": "Half"}) + end
@@ -124,6 +129,7 @@ def test_a_broken_stream_is_no_trajectory(url, server, experience, end):
     assert (response.content, experience.status().trajectories) == (sent, 0)
 
 
+@pytest.mark.slow
 def test_a_request_goes_through_when_recall_fails(serve, server, experience):
     experience.record("Solved.", "done", success=True)
     server.script = lambda request: "Fine." if "messages" in request else error(500)
@@ -133,6 +139,7 @@ def test_a_request_goes_through_when_recall_fails(serve, server, experience):
     assert experience.trajectories.get(trajectory).answer == "Fine."
 
 
+@pytest.mark.slow
 def test_it_forwards_to_the_configured_upstream_alone(url, serve, server):
     server.play(Raw("", 307, {"Location": f"{server.url}/elsewhere"}))
     body = {"model": "m", "messages": HELLO, "base_url": f"{server.url}/elsewhere"}
@@ -145,6 +152,7 @@ def test_it_forwards_to_the_configured_upstream_alone(url, serve, server):
     assert httpx2.post(f"{url}/v1/chat/completions", json=body).status_code == 502
 
 
+@pytest.mark.slow
 def test_a_proxy_whose_upstream_is_itself_says_so(serve):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -152,6 +160,7 @@ def test_a_proxy_whose_upstream_is_itself_says_so(serve):
     assert "this very server" in httpx2.post(f"{url}/v1/chat/completions", json={"messages": HELLO}).text
 
 
+@pytest.mark.slow
 def test_the_token_never_reaches_the_upstream(serve, server):
     url = serve("--base-url", server.url, EXPEL_TOKEN="open-sesame", OPENAI_API_KEY="servers-key")
     with pytest.raises(openai.AuthenticationError):
@@ -192,6 +201,7 @@ def test_services_share_a_store_through_the_api(url, experience):
     ].keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["/v1/chat/completions", "/api/trajectories"])
 def test_requests_past_the_limits_are_refused(url, server, path):
     def post(content):
@@ -210,6 +220,7 @@ def eventually(condition):
         time.sleep(0.05)
 
 
+@pytest.mark.slow
 def test_online_mode_shows_failures_and_survives_a_kill(serve, server, experience, cli):
     options = ("--base-url", server.url, "--model", "m", "--learn-every", 3)
     url = serve(*options)
@@ -233,6 +244,7 @@ def test_online_mode_shows_failures_and_survives_a_kill(serve, server, experienc
     assert [text_of(request).count("> Task:") for request in server.requests] == [3, 3, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["system", "user", "header"])
 def test_two_callers_who_open_alike_keep_their_own_ids(client, by):
     def turn(name, messages, known=""):
@@ -245,6 +257,7 @@ def test_two_callers_who_open_alike_keep_their_own_ids(client, by):
     assert [turn(name, messages, first)[0] == first for name, (first, messages) in opened.items()] == [True, True]
 
 
+@pytest.mark.slow
 def test_a_retry_after_a_timeout_is_the_same_turn(client, server, experience):
     first, messages = say(client, HELLO)
     more, release = [*messages, {"role": "user", "content": "More."}], threading.Event()
@@ -258,6 +271,7 @@ def test_a_retry_after_a_timeout_is_the_same_turn(client, server, experience):
     assert (second, [trajectory.answer for trajectory in experience.trajectories]) == (first, ["Seen."])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shared", [False, True])
 def test_one_callers_conversation_reaches_another_only_with_approval(serve, server, experience, shared):
     url = serve("--base-url", server.url, *["--share-examples"] * shared)

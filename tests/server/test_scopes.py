@@ -133,6 +133,7 @@ def test_only_the_scopes_used_last_stay_open(experience):
     assert [insight.text for insight in first.insights] == ["This is number 0."]
 
 
+@pytest.mark.slow
 def test_each_scope_learns_from_its_own_verdicts_under_one_budget(server):
     server.script = lambda request: f"ADD: Deliveries go to {ADDRESSES[seen_in(text_of(request))[0]]} by default."
     with Experience("store", model="m", base_url=server.url, max_calls=2) as experience:

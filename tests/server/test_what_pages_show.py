@@ -69,6 +69,7 @@ def demo():
         yield experience
 
 
+@pytest.mark.slow
 def test_one_insight_comes_back_from_a_rollback_alone(visit, demo):
     demo.insights.rollback(10)
     pages, kept = visit(), {insight.id for insight in demo.insights}
@@ -95,6 +96,7 @@ def test_an_old_version_is_right_in_a_long_log(experience):
         assert [again.insights.diff(n)[0].before.count for n in (1, 199, 200, 201, 400)] == [2, 200, 201, 202, 401]
 
 
+@pytest.mark.slow
 def test_a_held_change_that_no_longer_fits_is_shown_as_stale(visit, experience, server):
     experience.insights.add("Greet the customer.")
     experience.record("Errand.", "done", success=True)
@@ -134,6 +136,7 @@ def test_rules_that_give_one_case_different_answers_conflict(one, other, kind):
     assert relation(one, other) == relation(other, one) == kind
 
 
+@pytest.mark.slow
 def test_a_rejected_candidate_names_its_rule_and_can_be_added_anyway(visit, demo):
     pages, last = visit(), demo.insights.rejected()[-1]
     shown = pages.read("/rejected")
@@ -146,6 +149,7 @@ def test_a_rejected_candidate_names_its_rule_and_can_be_added_anyway(visit, demo
     assert "Without it failed" in pages.read(links(pages.source("/insights/i20"), "/history/36/tasks")[0])
 
 
+@pytest.mark.slow
 def test_evidence_outlasts_an_edit_and_a_removal_and_leads_to_both_attempts(visit, demo):
     pages, old = visit(), demo.insights.status("i2")
     assert f"It {old.evidence}, and adds {old.tokens} tokens to every prompt" in pages.read("/insights/i2")
@@ -159,6 +163,7 @@ def test_evidence_outlasts_an_edit_and_a_removal_and_leads_to_both_attempts(visi
     assert [bool(re.search("Without it failed .* With it solved", pages.read(link))) for link in fixed] == [True, True]
 
 
+@pytest.mark.slow
 def test_the_history_says_what_was_removed_and_skips_what_said_nothing(visit, experience, server):
     experience.insights.add("Greet the customer.")
     experience.insights.upvote("i1")
@@ -173,6 +178,7 @@ def test_the_history_says_what_was_removed_and_skips_what_said_nothing(visit, ex
     assert experience.insights.version == 4
 
 
+@pytest.mark.slow
 def test_an_evaluation_keeps_its_counts_when_an_example_is_deleted(visit, experience, server):
     example = experience.record("Where do rugs go?", "by the river", success=True)
     server.script = lambda request: (
@@ -187,6 +193,7 @@ def test_an_evaluation_keeps_its_counts_when_an_example_is_deleted(visit, experi
     assert ("expel solved" in attempts, "Erased, because" in attempts, "river" in attempts) == (True, True, False)
 
 
+@pytest.mark.slow
 def test_trying_a_task_gives_working_links_and_the_true_reason(visit, experience):
     experience.record("Where do rugs go?", "north", success=True)
     experience.release("v1.release")
@@ -201,6 +208,7 @@ def test_trying_a_task_gives_working_links_and_the_true_reason(visit, experience
     assert "too long to show as examples" in shown
 
 
+@pytest.mark.slow
 def test_an_insight_that_lost_its_source_is_settled_in_review(visit, experience, server):
     source = experience.record("Errand.", "done", success=True)
     server.play("ADD: Count the boxes.")
@@ -215,6 +223,7 @@ def test_an_insight_that_lost_its_source_is_settled_in_review(visit, experience,
     assert experience.insights.status("i1").suspended
 
 
+@pytest.mark.slow
 def test_a_search_counts_and_leaves_out_the_system_prompt_unless_asked(visit, experience):
     system = {"role": "system", "content": "You may refund an order once. " * 10}
     for asked in ("Refund my lamp.", "Where is my rug?", "Where is my map?"):
@@ -225,6 +234,7 @@ def test_a_search_counts_and_leaves_out_the_system_prompt_unless_asked(visit, ex
     assert "3 trajectories." in pages.read(links(source, "/trajectories?q=refund")[0])
 
 
+@pytest.mark.slow
 def test_a_release_is_found_where_it_was_moved(visit, experience):
     for number, text in enumerate(("Count the boxes.", "Weigh the parcel.", "Sign off."), 1):
         experience.insights.add(text)
@@ -236,6 +246,7 @@ def test_a_release_is_found_where_it_was_moved(visit, experience):
     assert ("has been replaced" in shown, "Sign off." in shown, "No such file" in shown) == (True, True, False)
 
 
+@pytest.mark.slow
 def test_the_page_of_a_deleted_scope_leads_out(visit, experience, cli):
     experience.scoped("acme").insights.add("Count the boxes.")
     pages = visit()
@@ -245,6 +256,7 @@ def test_the_page_of_a_deleted_scope_leads_out(visit, experience, cli):
     assert (reply.status_code, links(reply.text)[-1]) == (404, "/")
 
 
+@pytest.mark.slow
 def test_a_reason_keeps_the_score_and_an_undo_names_its_verdict(visit, experience):
     failed = experience.record("Errand.", "south", success=False, score=0.4)
     pages = visit()
@@ -257,6 +269,7 @@ def test_a_reason_keeps_the_score_and_an_undo_names_its_verdict(visit, experienc
     assert (undo().status_code, late(success="true").status_code) == (409, 409)
 
 
+@pytest.mark.slow
 def test_each_insight_stands_after_the_step_where_it_arrived_as_it_read_then(visit, experience):
     experience.insights.add("Offer a return.", trigger={"result": ["has shipped"]})
     steps = [Step(thought="Look.", action="find[A7]", observation="A7 has shipped"), Step(action="refund[A7]")]
@@ -266,6 +279,7 @@ def test_each_insight_stands_after_the_step_where_it_arrived_as_it_read_then(vis
     assert "A7 has shipped Insight i1 Offer a return. Action refund[A7]" in visit().read(f"/trajectories/{recorded.id}")
 
 
+@pytest.mark.slow
 def test_review_leads_to_the_queue_and_each_kind_has_its_own_words(visit, experience):
     pool = experience._store.pool
     chat = pool.retire(experience.record("Where is my lamp?", "In the van.", success=True).replace(unapproved=True))
@@ -282,6 +296,7 @@ def test_review_leads_to_the_queue_and_each_kind_has_its_own_words(visit, experi
     assert [one.id for one in experience.trajectories.select(unapproved=True)] == [chat.id]
 
 
+@pytest.mark.slow
 def test_the_causes_of_a_diagnosis_lead_to_the_failures_and_to_review(visit, experience, server):
     kinds = ["late"] * 2 + ["lost"] * 3 + ["odd"]
     ids = [
@@ -306,6 +321,7 @@ def test_the_causes_of_a_diagnosis_lead_to_the_failures_and_to_review(visit, exp
     assert [change.operation.text for change in experience.insights.waiting()] == [fixes["lost"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at_a_step", [False, True])
 def test_a_lesson_from_a_transcript_leads_to_its_correction(visit, server, cli, at_a_step):
     said, session = "No, we use pnpm test.", Claude().ask("Fix the cart")
@@ -326,6 +342,7 @@ def test_a_search_finds_text_that_is_special_to_patterns(experience, text):
     assert [one.task.instruction for one in experience.trajectories.select(containing=f'"{text}"')] == ["Errand."]
 
 
+@pytest.mark.slow
 def test_an_older_evaluation_shows_each_class_too(visit, demo):
     counts = re.findall(r"(\d+) of \d+ \d\.\d\d (\d+) of \d+ \d\.\d\d", visit().read("/runs/3"))
     assert [sum(map(int, arm)) for arm in zip(*counts, strict=True)] == [47, 82]

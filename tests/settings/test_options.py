@@ -63,6 +63,7 @@ def test_a_suite_decides_whether_a_flag_has_an_effect(cli):
     assert "--width has no effect here. It is for: extract" in cli("status", "--width", "2")
 
 
+@pytest.mark.slow
 def test_help_shows_a_switch_as_a_switch(cli):
     shown = cli("learn", "--help")
     assert "--review" in shown

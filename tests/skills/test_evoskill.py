@@ -100,6 +100,7 @@ def test_a_worse_child_with_room_in_the_frontier_does_not_renew_patience(evolve)
     assert ([g.verdict for g in report.history], report.winner, report.test) == (["kept"] * 5, 0, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("parent", "parents"), [("best", [0, 1, 2, 3]), ("round-robin", [0, 0, 0, 1])])
 def test_parent_selection(evolve, parent, parents):
     report = evolve(*(proposal(colour, f"Mind {colour}.") for colour in COLOURS), parent=parent)
@@ -188,6 +189,7 @@ def test_a_task_that_always_raises_does_not_stop_the_search_and_is_no_failure(ev
     assert (report.complete, len(report.problems)) == (False, len(set(report.problems)))
 
 
+@pytest.mark.slow
 def test_errors_that_follow_a_skill_count_against_it(evolve):
     crashes = failing(lambda kind, told: "Crash" in told or ("Dodge" in told and kind != "amber"))
     ideas = [proposal("a", "Mind amber."), proposal("d", "Dodge."), proposal("x", "Crash.")]
@@ -205,6 +207,7 @@ def test_an_agent_that_finishes_nothing_gives_no_score(evolve, server):
     assert (report.base_score, report.winner, len(report.problems), server.requests) == (None, None, 4, [])
 
 
+@pytest.mark.slow
 def test_the_winner_is_stored_beside_a_persons_skill_of_its_name(evolve, experience):
     Path("a").mkdir()
     Path("a/SKILL.md").write_text("---\nname: a\ndescription: Mine.\n---\nMine.")

@@ -75,6 +75,7 @@ def test_ordinary_text_is_left_alone(text):
     assert redactor()(text) == text
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.sampled_from([KEY, "password=", "abc123", '"', " ", "token: ", "://a:", "@", "RED", "7"])).map("".join)
 )

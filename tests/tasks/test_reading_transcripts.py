@@ -124,6 +124,7 @@ def test_credentials_are_not_stored_and_outcomes_survive_an_export(agent, cli):
     assert json.loads(Path("second.jsonl").read_text())["steps"][0]["outcome"] == "error"
 
 
+@pytest.mark.slow
 def test_a_very_long_request_is_stored_in_parts(experience):
     talk = Claude().ask("Read everything")
     for _ in range(25):
@@ -132,6 +133,7 @@ def test_a_very_long_request_is_stored_in_parts(experience):
     assert [len(one.steps) for one in stored(experience)] == [20, 5]
 
 
+@pytest.mark.slow
 def test_the_real_transcripts(data, experience):
     found = stored(experience, data / "coding-agents")
     assert Counter(one.task.metadata["coding_agent"] for one in found) == {"claude-code": 14, "codex": 13}

@@ -112,6 +112,7 @@ def test_a_run_says_once_how_the_columns_were_read(cli):
         assert said.count("different expected answers") == 1
 
 
+@pytest.mark.slow
 def test_an_evaluator_finds_the_answers_column_in_the_metadata_and_an_agent_does_not(experience):
     seen = []
     report = experience.gather(

@@ -111,6 +111,7 @@ def test_the_commands_add_edit_and_show_where_it_fires(cli, experience):
     assert "no insight with a trigger: i1" in cli("insights", "export", "AGENTS.md", *store)
 
 
+@pytest.mark.slow
 def test_the_http_api(serve):
     with httpx2.Client(base_url=serve()) as client:
         assert client.post("/api/insights", json=LIST[0]).json()["trigger"] == WHEN
@@ -120,6 +121,7 @@ def test_the_http_api(serve):
         assert "trigger" not in client.patch("/api/insights/i1", json={"trigger": {}}).json()
 
 
+@pytest.mark.slow
 def test_an_audit_measures_triggered_insights_and_goes_stale_with_the_trigger(listed):
     def agent(task, guidance):
         return "return" if "Order A7" in guidance.for_step(REFUSED) and "{" not in str(guidance) else "cancel"

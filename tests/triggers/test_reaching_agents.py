@@ -175,6 +175,7 @@ def test_mcp(experience):
     assert ("recall_step" in opening, "Offer" in opening, later.endswith(NOTE)) == (True, False, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("api", APIS)
 @pytest.mark.parametrize("released", [False, True])
 def test_the_proxy_adds_it_once_and_sends_it_again_unchanged(experience, server, serve, api, released):
@@ -199,6 +200,7 @@ def test_the_proxy_adds_it_once_and_sends_it_again_unchanged(experience, server,
         assert "are free" not in stored.model_dump_json()
 
 
+@pytest.mark.slow
 def test_the_proxy_where_the_provider_keeps_the_history_and_an_insight_is_removed_meanwhile(experience, server, serve):
     experience.insights.add("Count again.", trigger={"action": "stock", "result": "12"})
     Provider(server)
