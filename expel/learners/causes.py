@@ -73,6 +73,7 @@ class Analyst:
             "choices": list(dict.fromkeys(choice for one in read for choice in one.task.choices))[:200],
             "listed": listed,
             "steps": self.triggers and any(step.action and step.observation for one in read for step in one.steps),
+            "triggers": self.triggers,
             "parallel": any(step.parallel for one in read for step in one.steps),
             "parts": list(dict.fromkeys(step.part for one in read for step in one.steps if step.part)),
             "rejected": [(text, why, cases(broke, self.solutions, _FEWEST_TOKENS)[0]) for text, why, broke in rejected],
