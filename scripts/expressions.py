@@ -14,14 +14,13 @@ INSTRUCTIONS = (
     "problem's numbers, such as (120 - 45) / 1.5 ** 2. Write no names, units or words. It will be computed, and "
     "rounded to two decimal places."
 )
-_TOLERANCE = 0.001
 _FUNCTIONS: dict[str, Callable[..., float]] = {"exp": math.exp, "log": math.log, "ln": math.log, "sqrt": math.sqrt}
 _FUNCTIONS |= {"abs": abs, "min": min, "max": max, "round": lambda value, places=0: round(value, int(places))}
 _OPERATORS: dict[type, Callable[..., float]] = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _OPERATORS |= {ast.Div: operator.truediv, ast.Pow: math.pow, ast.USub: operator.neg, ast.UAdd: operator.pos}
 
 
-def computed(task: Task, attempt: Attempt) -> Verdict:
+def computed(task: Task, attempt: Attempt, tolerance: float) -> Verdict:
     text = re.sub(r"```\w*|[`$]|math\.|(?<=\d),(?=\d{3}\b)", "", str(attempt)).replace("^", "**").strip()
     sides = re.sub(r"([\d.]+)%", r"(\1 / 100)", text).partition("\n")[0].split("=")  # As in "ratio = 6 / 3 = 2".
     for side in sides:
@@ -29,7 +28,7 @@ def computed(task: Task, attempt: Attempt) -> Verdict:
             value = f"{_value(ast.parse(side.strip(), mode='eval').body):.2f}"
         except (SyntaxError, ValueError, ArithmeticError, TypeError, KeyError):
             continue
-        return number(task, Attempt(answer=value), tolerance=_TOLERANCE).replace(feedback=f"It came to {value}.")
+        return number(task, Attempt(answer=value), tolerance=tolerance).replace(feedback=f"It came to {value}.")
     return Verdict(success=False, feedback="It is not an expression of numbers alone.")
 
 

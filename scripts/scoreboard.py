@@ -27,7 +27,7 @@ from contenders.referee import contest, python_of
 from contenders.served import model, with_writer
 from endpoint import Server
 
-from expel import Attempt, Experience, Task
+from expel import Attempt, Experience, Task, Verdict
 from expel.evaluators.number import number
 from expel.evidence.paired import contrast
 
@@ -72,19 +72,21 @@ class Split:
     train: list[Task]
     test: list[Task]
     settings: dict
+    grade: partial[Verdict] | None = None
+    """For the peers' answers. Without it, an answer must be the label."""
 
     def right(self, answer: str | None, label: Any) -> bool:
         task, attempt = Task(instruction="", expected=label), Attempt(answer=str(answer))
-        if "tolerance" in self.settings:
-            return number(task, attempt, tolerance=self.settings["tolerance"]).success
-        return expressions.computed(task, attempt).success if "agent" in self.settings else answer == label
+        return self.grade(task, attempt).success if self.grade else answer == label
 
 
 def split(name: str, data: Path, seed: int, dev: bool) -> Split:
     """The seed draws the training tasks and their order. The test tasks are the same for every seed."""
     if name == "expressions":
-        settings = {"instructions": expressions.INSTRUCTIONS, "agent": "write", "evaluator": expressions.computed}
-        return replace(split("formula", data, seed, dev), settings=settings)
+        formula = split("formula", data, seed, dev)
+        grade = partial(expressions.computed, tolerance=formula.settings["tolerance"])
+        settings = {"instructions": expressions.INSTRUCTIONS, "agent": "write", "evaluator": grade}
+        return replace(formula, settings=settings, grade=grade)
     demo = ROOT / "expel" / "tasks" / "demo"
     suite = demo / "demo.toml" if name == "tickets" else ROOT / "tasks" / f"{name}.toml"
     given = tomllib.loads(suite.read_text(encoding="utf-8"))
@@ -100,7 +102,8 @@ def split(name: str, data: Path, seed: int, dev: bool) -> Split:
     train = random.Random(seed).sample(train, len(train))
     test = train[TRAIN:] if dev and name == "banking77" else test
     settings = {key: given[key] for key in ("instructions", "evaluator", "tolerance") if key in given}
-    return Split(train[:TRAIN], random.Random(0).sample(test, min(TEST, len(test))), settings)
+    numeric = partial(number, tolerance=given["tolerance"]) if "tolerance" in given else None
+    return Split(train[:TRAIN], random.Random(0).sample(test, min(TEST, len(test))), settings, numeric)
 
 
 def ours(row: str, tasks: Split, connection: dict, store: Path) -> dict:
@@ -121,7 +124,7 @@ def ours(row: str, tasks: Split, connection: dict, store: Path) -> dict:
         found = {"solved": [*result.arms.values()][-1].solved, "interval": result.interval, "verdict": result.verdict}
         if not learned:
             return found
-        insights = [insight.text for insight in experience.insights]
+        insights = [insight.described for insight in experience.insights]
         return (
             found
             | {"calls": learned.usage.calls, "mix": experience.status().mix, "insights": insights}
@@ -135,7 +138,7 @@ def peer(row: str, tasks: Split, served: partial, options: argparse.Namespace) -
     job: dict = {part: [(t.instruction, t.expected) for t in getattr(tasks, part)] for part in ("train", "test")}
     job |= {"instructions": tasks.settings["instructions"], "choices": tasks.train[0].choices}
     job |= {"testers": options.concurrency, "validation": VALIDATION, "options": settings}
-    job |= {"writes": "agent" in tasks.settings, "budget": settings.get("runs", BUDGET)}
+    job |= {"writes": tasks.settings.get("agent") == "write", "budget": settings.get("runs", BUDGET)}
     if row.startswith("larger"):
         served = partial(with_writer, httpx2.Client(base_url=options.writer, timeout=1800, trust_env=False), served)
     most = BUDGET if name == "ace" else float("inf")  # The others keep to a budget themselves.

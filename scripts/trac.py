@@ -33,8 +33,9 @@ GOAL = (
 def installed(folder: Path) -> Path:
     programs = folder / ("Scripts" if sys.platform == "win32" else "bin")
     if not list(programs.glob("tracd*")):
-        venv.create(folder, with_pip=True)
-        subprocess.run([programs / "pip", "install", "--quiet", "trac==1.6", "setuptools<80"], check=True)
+        venv.create(folder)
+        pip: list[str | Path] = [sys.executable, "-m", "pip", "--python", folder, "--quiet"]
+        subprocess.run([*pip, "install", "--no-compile", "trac==1.6", "setuptools<80"], check=True)
     return programs
 
 

@@ -72,12 +72,12 @@ def main() -> None:
     os.dup2(2, 1)
     os.environ.setdefault("ALFWORLD_DATA", tempfile.gettempdir())  # Importing alfworld would create that folder.
     gc.set_threshold(100_000)  # A translation makes millions of objects.
-    engine = Engine()
+    engine = cache(Engine)  # If it cannot be loaded, each reply says why.
     for line in sys.stdin:
         request = json.loads(line)
-        engine.end(request.pop("ended"))
         try:
-            reply = getattr(engine, request.pop("do"))(**request)
+            engine().end(request.pop("ended"))
+            reply = getattr(engine(), request.pop("do"))(**request)
         except Exception as error:
             reply = {"error": f"{type(error).__name__}: {error}"}
         replies.write(json.dumps(reply) + "\n")

@@ -86,6 +86,7 @@ def _copies(text: str, trajectory: Trajectory, answer: str) -> bool:
         return False
     named = [item for item in particulars(task.instruction) if _mentions(text, item) and not _mentions(answer, item)]
     if task.choices or answer.lower() in ("yes", "no"):
+        named = [item for item in named if item in text or not item.isalpha()]  # Contracts capitalise common words.
         return len(named) > 1 or any(map(_SERIAL.match, named))
     asked = content_words(task.instruction)
     repeated = len(asked & content_words(text)) >= max(4, 0.6 * len(asked))

@@ -104,6 +104,8 @@ def test_any_texts_can_be_compared_and_a_negation_is_never_lost(one, other):
         ("What is a share of 3 in 12?", "0.25", (), "Write a quarter as 0.25, and never as a fraction.", False),
         ("What is the tax on nothing?", "0.00", (), "When there is no income, answer 0.00.", False),
         ("Which rate applies to books?", "0.05", ("0.05", "0.2"), "For printed matter, answer 0.05.", False),
+        ("We redeem the Notes at 100 %.", "price", ("price", "rate"), "For notes at about 100, answer price.", False),
+        ("We redeem for Acme at 100 %.", "price", ("price", "rate"), "For Acme at about 100, answer price.", True),
     ],
 )
 def test_copied_answers(instruction, answer, choices, insight, copies):

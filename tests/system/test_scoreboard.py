@@ -61,9 +61,8 @@ def test_a_seed_changes_the_training_tasks_and_never_the_test(script, data, name
     ],
 )
 def test_an_expression_is_graded_by_its_value(script, reply, right):
-    assert (
-        script("expressions").computed(Task(instruction="", expected="7162.69"), Attempt(answer=reply)).success is right
-    )
+    task = Task(instruction="", expected="7162.69")
+    assert script("expressions").computed(task, Attempt(answer=reply), tolerance=0.001).success is right
 
 
 def test_a_reply_is_paid_for_once_and_an_error_is_not_kept(served, server):

@@ -6,10 +6,10 @@ yet any change to its prompt flips some answers. So each retest adds another neu
 
 from collections import Counter
 from collections.abc import Sequence
-from math import comb
 
 from expel.core.insights import Insight
 from expel.core.records import Task
+from expel.evidence.paired import p_value
 from expel.learners.verified.candidates import changes
 from expel.learners.verified.runs import Runs
 
@@ -23,7 +23,7 @@ _NEUTRAL = (
     "Give the task your full attention.",
     "Do the whole task.",
 )
-PAIRS, _OBVIOUS = 6, 100
+PAIRS, _OBVIOUS = 6, 0.01
 _WIN, _LOSS, _SURE, _HOPELESS = 1.7, 0.3, 24, 0.05
 """Wald's sequential test of "the new list wins 85 in 100" against "1 in 2". Luck reaches 24 in 1 test of 24 at most."""
 
@@ -34,7 +34,7 @@ def with_neutral(listed: Sequence[Insight], number: int) -> list[Insight]:
 
 def beyond_luck(fixed: int, broken: int) -> bool:
     """A sign test, which needs no more runs. It holds only if each solved task that was not tried counts as broken."""
-    return bool(_OBVIOUS * sum(comb(fixed + broken, n) for n in range(broken + 1)) <= 2 ** (fixed + broken))
+    return fixed > broken and p_value(fixed, broken) / 2 <= _OBVIOUS
 
 
 async def winners(

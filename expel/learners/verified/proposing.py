@@ -10,7 +10,7 @@ from expel.core.calling import in_thread
 from expel.core.guidance import within_budget
 from expel.core.insights import WORDING, Operation
 from expel.core.metrics import is_error
-from expel.core.records import Trajectory
+from expel.core.records import Task, Trajectory
 from expel.insights.answer_leaks import labels_of, leaked_task, without_copied_examples
 from expel.insights.proposals import Proposal
 from expel.insights.state import State
@@ -108,8 +108,7 @@ class Proposer:
         Gives the candidates to keep, and the failures that still need some.
         """
         usable, sample = [one for one in found if one.open], [trial.task for trial in failures[:_PROBE]]
-        after = await self.runs(sample, list_with(usable, state)) if usable and self.probes else {}
-        fixed = {key for key, change in changes(before, after).items() if change > 0}
+        _, fixed = await self._tried(usable, sample if usable and self.probes else [], state, before)
         if usable[1:] if not self.probes else fixed and (usable[1:] or 4 * len(fixed) > 3 * len(sample)):
             return found, failures
         self.small = True
@@ -125,16 +124,22 @@ class Proposer:
         sample = [trial.task for trial in failures if trial.task.key in claimed][: 2 * _PROBE]
         if len(sample) < _PROBE or any(one.operation.trigger for one in usable):  # Its trigger has passed a check.
             return found, failures
-        after = await self.runs(sample, list_with(usable, state))
-        fixed = {key for key, change in changes(before, after).items() if change > 0}
-        if 4 * len(fixed) > len(after) or len(after) < _PROBE:
+        rerun, fixed = await self._tried(usable, sample, state, before)
+        if 4 * len(fixed) > len(rerun) or len(rerun) < _PROBE:
             return found, failures
         self.small = True
         for one in usable:
-            tried = after.keys() & {task.key for task in one.tasks}
+            tried = rerun & {task.key for task in one.tasks}
             if 2 * len(tried & fixed) < len(tried) or not tried:
                 one.reject("it did not fix the failures that it was written for")
         return found, [trial for trial in failures if trial.task.key not in fixed]
+
+    async def _tried(
+        self, usable: Sequence[Candidate], sample: Sequence[Task], state: State, before: Results
+    ) -> tuple[set[str], set[str]]:
+        """The keys of the tasks that could be rerun with the candidates, and of those that were fixed."""
+        after = await self.runs(sample, list_with(usable, state))
+        return {*after}, {key for key, change in changes(before, after).items() if change > 0}
 
     async def _from_groups(self, failures: list[Trajectory], state: State, before: Results) -> list[Candidate]:
         """Each class gets a group before any gets a second, however the tasks are sorted."""
