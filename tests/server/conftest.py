@@ -2,6 +2,14 @@ import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
+from support.scripted import TEXTS
+
+
+@pytest.fixture
+def insights(experience):
+    for text in TEXTS:
+        experience.insights.add(text)
+    return experience.insights
 
 
 @pytest.fixture(scope="module")

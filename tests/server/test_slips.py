@@ -2,15 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
-
-TEXTS = ["Greet the customer.", "Check the units.", "Quote the order number.", "Offer a refund last.", "Sign off."]
-
-
-@pytest.fixture
-def insights(experience):
-    for text in TEXTS:
-        experience.insights.add(text)
-    return experience.insights
+from support.scripted import TEXTS
 
 
 def settle(page):

@@ -12,11 +12,10 @@ import pytest
 from playwright.sync_api import expect
 from support.files import ROOT
 from support.loopback import text_of
-from support.scripted import LESSON, depot, parcels
+from support.scripted import LESSON, TEXTS, depot, parcels
 
 from expel import Experience, Task
 
-TEXTS = ["Greet the customer.", "Check the units.", "Quote the order number.", "Offer a refund last.", "Sign off."]
 CONFLICTS = "ADD: Send dates as DD/MM.\nADD: Never send dates as DD/MM.\nADD: Use metres.\nADD: Never use metres."
 CHAT = [
     {"role": "system", "content": "Follow the refund policy."},
@@ -28,13 +27,6 @@ CHAT = [
     {"role": "assistant", "content": "It left today."},
     {"role": "user", "content": "That is too late."},
 ]
-
-
-@pytest.fixture
-def insights(experience):
-    for text in TEXTS:
-        experience.insights.add(text)
-    return experience.insights
 
 
 def settle(page):

@@ -4,6 +4,7 @@ import re
 
 from support.loopback import text_of
 
+TEXTS = ["Greet the customer.", "Check the units.", "Quote the order number.", "Offer a refund last.", "Sign off."]
 LESSON = "Every parcel goes to the north depot."
 NOTE = "I should try the north depot."
 GOODS = ["books", "lamps", "cheese", "tyres", "violins", "paint", "seeds", "boots", "maps", "tea", "rope", "clocks"]
