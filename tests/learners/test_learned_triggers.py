@@ -105,6 +105,35 @@ def test_a_few_runs_go_to_further_rounds_and_a_clear_gain_needs_no_test_for_luck
     assert (report.admitted, report.unsolved, report.runs) == (2, 0, 16 + 8 + 8 + 12)
 
 
+@pytest.mark.parametrize("skipped", [False, True])
+def test_a_small_writer_is_given_the_moment_at_which_the_failures_stick(store, skipped):
+    read = []
+
+    def writer(messages):
+        if "Each record stops at a step" not in messages[0]["content"]:
+            return "NONE"
+        read.append(messages[-1]["content"])
+        return json.dumps({"operation": "ADD", "when": "an order has left", "then": "run: offer_return now"})
+
+    options = {"evaluator": lambda task, attempt: attempt.answer == "Done.", "max_trials": 1, "k": 0}
+    store.learn(TASKS, learner="verified", insight_model=writer, small_batches=True, skip_triggers=skipped, **options)
+    learned = [(str(one.trigger), one.evidence.fixed) for one in store.insights.overview()]
+    assert learned == [("action: 'cancel'; result: 'has shipped'", 8)] * (not skipped)
+    assert [prompt.count("has shipped") for prompt in read] == [4] * (not skipped)
+
+
+def test_a_trigger_on_the_task_keeps_a_rule_from_the_tasks_that_it_would_break(store):
+    def agent(task, guidance):
+        shown.append((task.instruction[13], "desk" in str(guidance)))
+        return "Done." if shown[-1] in (("S", True), ("N", False)) else "Lost."
+
+    shown = []
+    [read] = learn(store, {"fix": "Send it to the returns desk.", "trigger": {"task": ["order S{n}"]}}, agent=agent)
+    [insight] = store.insights.overview()
+    assert (insight.evidence.fixed, insight.evidence.broken, ("N", True) in shown) == (8, 0, False)
+    assert ('"task" is a list' in read, '"action"' in read) == (True, False)
+
+
 def test_the_writer_sees_which_calls_were_made_in_one_reply(store):
     def hasty(task, guidance):
         calls = [{"id": name, "function": {"name": name, "arguments": "{}"}} for name in ("look", "cancel", "undo")]

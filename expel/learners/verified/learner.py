@@ -11,7 +11,7 @@ from expel.core.records import Task, Trajectory
 from expel.core.text import digest, wording
 from expel.learners.causes import CASE_TOKENS, Analyst
 from expel.learners.estimates import Planner, Share, of_budget
-from expel.learners.verified import admission, mix
+from expel.learners.verified import admission, mix, moments
 from expel.learners.verified.candidates import Candidate, changes, list_with, removal, texts
 from expel.learners.verified.gate import Gate
 from expel.learners.verified.grouping import GROUP_SIZE, Neighbours
@@ -59,7 +59,7 @@ class VerifiedLearner:
         many = min(of_budget(2 * CASE_TOKENS), 3 * sum(map(plan.record, tasks)))
         yield plan.writing(rounds * most_batches(count) + _HALVINGS, many)
         groups, group = (
-            rounds * min(count, most_groups(count)),
+            rounds * (min(count, most_groups(count)) + moments.SNAGS),
             4 * GROUP_SIZE * max(map(plan.record, tasks), default=0),
         )
         yield from (plan.writing(groups, group), plan.writing(4 * groups, 0))
@@ -135,7 +135,7 @@ class _Learning:
         analyst = Analyst(
             workspace.reply, prompts, workspace.briefing, solutions, triggers=not self.options.skip_triggers
         )
-        writer, small = RuleWriter(workspace.reply, prompts, solutions), self.options.small_batches
+        writer, small = RuleWriter(workspace.reply, prompts, solutions, workspace.briefing), self.options.small_batches
         self.proposer = Proposer(
             workspace, self.runs, analyst, writer, neighbours, self.ids, small, not self.options.skip_gate
         )

@@ -1,14 +1,18 @@
 """What the stored trajectories say of a trigger. That takes no run of the agent."""
 
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from expel.core.insights import Lesson, Mistakes, Trigger
-from expel.core.records import Trajectory
+from expel.core.records import Attempt, Trajectory
 from expel.messages.steps import firings
 from expel.triggers.matcher import on_task
 from expel.triggers.phrases import Passage
 
 _PHRASES_PER_KEY, _PHRASES, _FEWEST_STEPS = 4, 8, 10
+SNAGS, _LEAD_UP = 4, 4
+_TOOL, _OPENING = re.compile(r"\w+"), re.compile(r"\b[^\W\d_]+(?: [^\W\d_]+){1,2}\b")
 
 
 def reaches(lesson: Lesson, trial: Trajectory) -> bool:
@@ -30,6 +34,33 @@ def flaw(lesson: Lesson, successes: Sequence[Trajectory]) -> str | None:
     if steps >= _FEWEST_STEPS and 2 * sum(len(firings(trigger, trial, lesson.part)) for trial in successes) > steps:
         return "its trigger fires at most steps of the solved tasks"
     return None
+
+
+def snags(failures: Sequence[Trajectory], successes: Sequence[Trajectory]) -> dict[Trigger, list[Trajectory]]:
+    """The few moments that are far commoner in failures than in successes, each with its failures.
+
+    A small model cannot write a trigger that works, so it is given one.
+    """
+    found, usual = defaultdict[Trigger, list[Trajectory]](list), Counter(t for one in successes for t in _moments(one))
+    for trial in failures:
+        for trigger in _moments(trial):
+            found[trigger].append(trial)
+    excess = {t: len(own) / len(failures) - 2 * usual[t] / max(1, len(successes)) for t, own in found.items()}
+    telling = sorted((t for t in found if found[t][1:] and excess[t] > 0), key=lambda t: -excess[t])
+    return {trigger: found[trigger] for trigger in telling[:SNAGS]}
+
+
+def up_to(trigger: Trigger, trial: Trajectory) -> Trajectory:
+    """With only the steps that led to the trigger's first firing."""
+    end = firings(trigger, trial)[0] + 1
+    return trial.replace(attempt=Attempt(steps=trial.steps[:end][-_LEAD_UP:]))
+
+
+def _moments(trial: Trajectory) -> list[Trigger]:
+    """Each is a tool or command, and the first words of its result."""
+    pairs = ((_TOOL.match(step.action), _OPENING.search(step.observation)) for step in trial.steps)
+    distinct = dict.fromkeys((tool[0], words[0]) for tool, words in pairs if tool and words)
+    return [t for tool, words in distinct if firings(t := Trigger(action=(tool,), result=(words,)), trial)]
 
 
 def mistakes(

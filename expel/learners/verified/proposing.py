@@ -8,7 +8,7 @@ from functools import partial
 
 from expel.core.calling import in_thread
 from expel.core.guidance import within_budget
-from expel.core.insights import WORDING, Operation
+from expel.core.insights import WORDING, Operation, Trigger
 from expel.core.metrics import is_error
 from expel.core.records import Task, Trajectory
 from expel.insights.answer_leaks import labels_of, leaked_task, without_copied_examples
@@ -18,7 +18,7 @@ from expel.insights.votes import DUPLICATE, VETOED, Voting, alike, judge, target
 from expel.learners.causes import Analyst
 from expel.learners.verified import moments
 from expel.learners.verified.candidates import Candidate, changes, list_with, removal
-from expel.learners.verified.grouping import Neighbours
+from expel.learners.verified.grouping import GROUP_SIZE, Neighbours
 from expel.learners.verified.rule_writer import RuleWriter
 from expel.learners.verified.runs import Runs
 from expel.learners.workspace import Results, Workspace
@@ -58,12 +58,14 @@ class Proposer:
         """At most one open candidate changes each insight."""
         trials = rng.sample(list(before.values()), len(before))
         failures = [trial for trial in trials if not (trial.success or is_error(trial))]
-        found = [] if self.small else await self._from_causes(failures, [one for one in trials if one.success], state)
+        successes = [trial for trial in trials if trial.success]
+        found = [] if self.small else await self._from_causes(failures, successes, state)
         if found and not any(one.claims for one in found):
             found, failures = await self._probed(found, failures, state, before)
         elif found and self.probes and not self._believed:
             found, failures = await self._claims_checked(self._distinct(found), failures, state, before)
         if self.small:
+            found += await self._from_snags(failures, successes, state) if self.analyst.triggers else []
             found += await self._from_groups(failures, state, before)
         candidates = self._distinct(found)
         await self.workspace.each([one for one in candidates if one.open], partial(self._check_meaning, state))
@@ -140,6 +142,21 @@ class Proposer:
         """The keys of the tasks that could be rerun with the candidates, and of those that were fixed."""
         after = await self.runs(sample, list_with(usable, state))
         return {*after}, {key for key, change in changes(before, after).items() if change > 0}
+
+    async def _from_snags(
+        self, failures: list[Trajectory], successes: list[Trajectory], state: State
+    ) -> list[Candidate]:
+        snags, written = moments.snags(failures, successes), dict[Trigger, Candidate]()
+
+        async def write(trigger: Trigger) -> None:
+            past = [o for o in (*state.verified, *(one.operation for one in self.earlier)) if o.trigger == trigger]
+            rejected = [(o.text, o.rejected) for o in past if o.rejected][-1:]
+            if proposals := await self.writer.next_step(trigger, snags[trigger][:GROUP_SIZE], rejected):
+                written[trigger] = await self._candidate(proposals[0], snags[trigger], state, claims=True)
+
+        if snags:
+            await self.workspace.each(list(snags), write)
+        return [written[trigger] for trigger in snags if trigger in written]
 
     async def _from_groups(self, failures: list[Trajectory], state: State, before: Results) -> list[Candidate]:
         """Each class gets a group before any gets a second, however the tasks are sorted."""
