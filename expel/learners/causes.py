@@ -123,7 +123,13 @@ def _cause(written: Mapping[str, Any], read: Sequence[Trajectory]) -> Cause:
     text, edits, removes = one_line(written.get("fix") or ""), written.get("replaces"), written.get("removes")
     given = written.get("trigger")
     trigger = None if given is None else Trigger(**{key: given[key] for key in Trigger.model_fields if given.get(key)})
+    trigger = trigger and trigger.replace(task=[*map(_whole_if_abbreviated, trigger.task)])
     fix = Proposal("EDIT" if edits else "ADD", int(edits or 0), text, trigger, written.get("part"))
     explained, mistake = [read[n - 1] for n in numbers if 0 < n <= len(read)], Trigger(action=written.get("mistake"))
     fix = Proposal("DOWNVOTE", int(removes)) if removes else fix
     return Cause(one_line(written.get("cause") or ""), fix, explained, mistake.action)
+
+
+def _whole_if_abbreviated(phrase: str) -> str:
+    """Phrases ignore letter case, so "EAR" would be found in "year". Between gaps, it must be a word of its own."""
+    return f"... {phrase} ..." if re.fullmatch("[A-Z]{2,5}", phrase) else phrase

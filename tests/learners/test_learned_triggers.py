@@ -134,6 +134,22 @@ def test_a_trigger_on_the_task_keeps_a_rule_from_the_tasks_that_it_would_break(s
     assert ('"task" is a list' in read, '"action"' in read) == (True, False)
 
 
+def test_an_edit_is_credited_only_where_its_old_or_new_trigger_fires(store):
+    def agent(task, guidance):
+        return "Done." if f"desk {task.instruction[13]}" in str(guidance) else "Lost."
+
+    store.insights.add("Send it to some desk.", trigger={"task": ["order N"]})
+    edit = {"fix": "Send it to desk N.", "replaces": 1, "failures": [*range(1, 17)]}
+    learn(store, edit, {"fix": "Use desk S for what has left.", "trigger": {"task": ["order S"]}}, agent=agent)
+    assert [one.evidence.fixed for one in store.insights.overview()] == [8, 8]
+
+
+def test_a_writers_abbreviation_is_not_found_inside_a_word(store):
+    learn(store, {"fix": "Use the desk.", "trigger": {"task": ["DER", "order S"]}}, skip_gate=True)
+    tasks = ("Cancel order N1.", "Ask about (DER).", "Ask der Mann.")
+    assert [len(store.recall(task).insights) for task in tasks] == [0, 1, 1]
+
+
 def test_the_writer_sees_which_calls_were_made_in_one_reply(store):
     def hasty(task, guidance):
         calls = [{"id": name, "function": {"name": name, "arguments": "{}"}} for name in ("look", "cancel", "undo")]

@@ -20,6 +20,8 @@ class Candidate:
     """False if the writer did not say which of the `failures` it is for."""
     mistake: Sequence[str] = ()
     """Phrases of the step that should no longer follow its trigger."""
+    replaces: Insight | None = None
+    """The insight that it edits or removes."""
     broken: list[Trajectory] = field(default_factory=list)
 
     @property
@@ -32,7 +34,7 @@ class Candidate:
 
     def reaches(self, trial: Trajectory) -> bool:
         """Whether it could have changed this attempt."""
-        return self.operation.verb != "ADD" or moments.reaches(self.operation, trial)
+        return any(moments.reaches(lesson, trial) for lesson in (self.operation, self.replaces) if lesson)
 
     def reject(self, reason: str) -> None:
         self.operation = self.operation.replace(rejected=reason, delta=0)

@@ -203,7 +203,7 @@ class Proposer:
         )
         if any(self._failed_on(old, failures) or (old.evidence and old.evidence.gain < 0) for old in past):
             operation = operation.replace(rejected="it was tried and rejected before", delta=0)
-        return Candidate(operation, failures, claims)
+        return Candidate(operation, failures, claims, replaces=target)
 
     async def _edits_an_unrelated_insight(self, fix: Proposal) -> bool:
         """A small model writes "EDIT 1" for a new rule. The training tasks may not show what that would overwrite."""
