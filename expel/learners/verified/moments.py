@@ -58,7 +58,8 @@ def up_to(trigger: Trigger, trial: Trajectory) -> Trajectory:
 
 def _moments(trial: Trajectory) -> list[Trigger]:
     """Each is a tool or command, and the first words of its result."""
-    pairs = ((_TOOL.match(step.action), _OPENING.search(step.observation)) for step in trial.steps)
+    calls = (step for step in trial.steps if step.kind != "chat")
+    pairs = ((_TOOL.match(step.action), _OPENING.search(step.observation)) for step in calls)
     distinct = dict.fromkeys((tool[0], words[0]) for tool, words in pairs if tool and words)
     return [t for tool, words in distinct if firings(t := Trigger(action=(tool,), result=(words,)), trial)]
 

@@ -41,7 +41,7 @@ class RuleWriter:
         """
         texts, cut = cases([*failures, *broken], self.solutions)
         request = ask(
-            self.prompts("rule_system", insights=listed, choosing=bool(failures[0].task.choices), moment=False),
+            self.prompts("rule_system", insights=listed, choosing=bool(failures[0].task.choices)),
             self.prompts("rule", rejected=rejected, failures=texts[: len(failures)], broken=texts[len(failures) :]),
             tokens=_RULE_TOKENS,
         ).replace(cut=cut)
@@ -55,7 +55,7 @@ class RuleWriter:
         """What the agent must do where the trigger fires. None if the reply is unusable."""
         texts, cut = cases([up_to(trigger, trial) for trial in failures], {})
         request = ask(
-            self.prompts("rule_system", insights=(), moment=True, briefing=self.briefing),
+            self.prompts("next_step_system", briefing=self.briefing),
             self.prompts("rule", rejected=rejected, failures=texts, broken=()),
             tokens=_RULE_TOKENS,
         ).replace(cut=cut, reply_schema=operation_schema(WRITES, 0))
