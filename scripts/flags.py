@@ -45,7 +45,7 @@ def is_held(row: dict) -> bool:
 
 async def judged(pairs: list[dict], model: str, url: str | None) -> list[str | None]:
     connection = Connection(url, os.environ.get("OPENAI_API_KEY", ""), "OPENAI_API_KEY", 1800, 3, {})
-    writer = RuleWriter((endpoint := Endpoint(model, connection, temperature=0)).reply, load_prompts(None, ""), {})
+    writer = RuleWriter((endpoint := Endpoint(model, connection, temperature=0)).reply, load_prompts(None, ""), {}, "")
     try:
         return await asyncio.gather(*(writer.relation(pair["a"], pair["b"]) for pair in pairs))
     finally:
