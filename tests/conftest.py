@@ -4,9 +4,11 @@ import json
 import os
 import re
 import signal
+import ssl
 import sys
 from collections import defaultdict
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -26,6 +28,7 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and so would its children.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # The other cores are taken, and torch's threads would spin.
+ssl.create_default_context = cache(ssl.create_default_context)  # Or each HTTP client would read all certificates.
 
 FOLDERS = {
     name: Path(os.environ[name]).absolute() for name in ("EXPEL_DATA", "EXPEL_CONFORMANCE") if os.environ.get(name)
@@ -48,6 +51,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection would walk through every library that a test imports.
+    gc.set_threshold(50_000)
 
 
 def _folder(variable):

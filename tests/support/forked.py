@@ -8,7 +8,15 @@ from contextlib import contextmanager, redirect_stderr
 
 from expel.cli import main
 
-_LAZY_IMPORTS = ["chromadb", "httpcore2", "openai", "uvicorn.protocols.websockets.auto"]
+_LAZY_IMPORTS = [
+    "anyio._backends._asyncio",
+    "chromadb",
+    "httpcore2",
+    "huggingface_hub.file_download",
+    "openai",
+    "uvloop",
+]
+_LAZY_IMPORTS += ["tokenizers", "uvicorn.protocols.http.auto", "uvicorn.protocols.websockets.auto"]
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["expel.cli.serving", "expel.server.app", "expel.models.endpoint", *_LAZY_IMPORTS])
 
