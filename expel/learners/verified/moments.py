@@ -39,7 +39,7 @@ def flaw(lesson: Lesson, successes: Sequence[Trajectory]) -> str | None:
 def snags(failures: Sequence[Trajectory], successes: Sequence[Trajectory]) -> dict[Trigger, list[Trajectory]]:
     """The few moments that are far commoner in failures than in successes, each with its failures.
 
-    A small model cannot write a trigger that works, so it is given one.
+    A small model is given these as its triggers, and writes only the advice.
     """
     found, usual = defaultdict[Trigger, list[Trajectory]](list), Counter(t for one in successes for t in _moments(one))
     for trial in failures:
