@@ -194,7 +194,7 @@ def _overruling(operation: Operation, state: State) -> str | None:
 def _doubt(operation: Operation, state: State, leaked_task: Callable[[str], str | None]) -> str | None:
     if operation.verb not in WORDING:
         return None
-    if task := leaked_task(operation.text):
+    if task := leaked_task(operation.described):
         return f"task-specific: it copies the answer or the user's words from task {task}"
     edited = state.find(operation.insight)
     for veto in state.active_vetoes:

@@ -150,6 +150,14 @@ def test_a_writers_abbreviation_is_not_found_inside_a_word(store):
     assert [len(store.recall(task).insights) for task in tasks] == [0, 1, 1]
 
 
+def test_a_trigger_that_ties_an_answer_to_one_task_is_held(store):
+    cause = {"failures": [1], "fix": "For such a parcel, answer north.", "trigger": {"task": ["order 88213"]}}
+    task = {"question": "Where does order 88213 go?", "answer": "north", "choices": ["north", "south"]}
+    parts = {"agent": lambda task, guidance: "south", "insight_model": lambda _: json.dumps({"causes": [cause]})}
+    report = store.learn([task], learner="verified", skip_gate=True, k=0, **parts).verify
+    assert (report.admitted, report.held) == (0, 1)
+
+
 def test_the_writer_sees_which_calls_were_made_in_one_reply(store):
     def hasty(task, guidance):
         calls = [{"id": name, "function": {"name": name, "arguments": "{}"}} for name in ("look", "cancel", "undo")]
