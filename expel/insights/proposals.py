@@ -53,8 +53,8 @@ _NO_CHANGE = re.compile(
     re.IGNORECASE,
 )
 _PHRASE = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
-_KEY = rf"({'|'.join(Trigger.model_fields)}): ({_PHRASE}(?: or {_PHRASE})*+)"
-_OCCASION = re.compile(rf" \[(?!\])(?:{_KEY}(?:; )?)*+(?:part: (?P<part>[^\[\]]+))?\]$")
+_KEY = rf"({'|'.join(Trigger.model_fields)}): ({_PHRASE}(?>(?: or {_PHRASE})*))"
+_OCCASION = re.compile(rf" \[(?!\])(?>(?:{_KEY}(?:; )?)*)(?:part: (?P<part>[^\[\]]+))?\]$")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ _PLACE = re.compile(rb"""(<(?:\w+:)?(?:c|row)\s(?:[^<>]*?\s)?r=["'])([A-Z]{0,3})
 """Of a cell or a row, in Excel's XML."""
 _EMPTY_ROWS = re.compile(
     rb"""(<table:table-row\s[^<>]*?rows-repeated=")\d{4,}(?="[^<>]*+>\s*+
-    (?:<table:table-cell(?:\s++table:[\w-]++="[^"]*+")*+\s*+/>\s*+)*+</table:table-row>)""",
+    (?>(?:<table:table-cell(?>(?:\s++table:[\w-]++="[^"]*+")*)\s*+/>\s*+)*)</table:table-row>)""",
     re.VERBOSE,
 )
 """A thousand or more in a run, in OpenDocument's XML."""

@@ -14,7 +14,7 @@ _QUOTED = r"""(?:")(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+(?:')"""
 
 def listed_texts(text: str) -> list[str]:
     """The items of a list of texts, as JSON, Python or NumPy writes one. Empty for anything else."""
-    if not re.fullmatch(rf"\s*\[(?:\s*(?:{_QUOTED})\s*,?)++\s*\]\s*", text):
+    if not re.fullmatch(rf"\s*\[(?>(?:\s*(?:{_QUOTED})\s*,?)+)\s*\]\s*", text):
         return []
     with suppress(ValueError, SyntaxError):
         return [json.loads(one) if one[0] == '"' else ast.literal_eval(one) for one in re.findall(_QUOTED, text)]

@@ -37,7 +37,8 @@ _QUOTED = (
     r"""|"(?P<b>(?:[^"\\\n]|\\.){1,999}+)(?=")|(?P<q>['`])(?P<c>[^\n]{1,999}?)(?=(?P=q)))"""
 )
 _COLOUR = r"(?:\x1b|\\u001b)\[[\d;]{0,20}m"
-_BARE = rf"""(?:{_COLOUR}){{0,4}}+(?P<d>(?:(?!\\[nr]|&&|&\w+=|;[\w ]+=|</|{_COLOUR})[^\s"'`]){{1,999}}+)"""
+_BARE = rf"""(?>(?:{_COLOUR}){{0,4}})(?P<d>(?>(?:(?!\\[nr]|&&|&\w+=|;[\w ]+=|</|{_COLOUR})[^\s"'`]){{1,999}}))"""
+"""Its groups are atomic, since Python before 3.11.5 overruns a possessive group whose last round fails midway."""
 _VALUE = rf"(?:{_QUOTED}|{_BARE})"
 _IS = (
     r"""(?:\\?["'`]|\*\*|\])?(?:: ?&?(?:str|string)(?= =))?[ \t]{0,20}"""

@@ -82,7 +82,7 @@ _SPELLING = str.maketrans(
     "  ---+-()@" + "0123456789" * 4,
 )
 _OTHER_SPELLING = re.compile(f"[{''.join(map(chr, _SPELLING))}]")
-_DIGITS = re.compile(r"[0-9](?:[ .()/-]{0,3}+[0-9]){6,}+")
+_DIGITS = re.compile(r"[0-9](?>(?:[ .()/-]{0,3}+[0-9]){6,})")
 _START = r"(?: (?<![A-Za-z\d_]) (?<![A-Za-z\d][-./]) (?<!\d[,:]) | (?<=\\[nt]) | (?<=\d{4}[,/]) | (?<=[Tt]el\.) )"
 _END = r"(?= x\d | (?! [A-Za-z\d_] | [-.:]\d | -[A-Za-z] | ,\d{3}(?!\d) ) )"
 _DATE_OR_DECIMAL = r"""(?:19|20)\d\d (?: [-./] [01]?\d [-./] [0-3]?\d | [-/] (?:19|20)\d\d )

@@ -10,7 +10,7 @@ _COMMENT_OR_LITERAL = re.compile(
 )
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _HEAD = re.compile(
-    r"""\s*+(?P<attributes>(?:\#\[[^\]]*\]\s*)*+)(?:pub\b\s*(?:\([^)]*\)\s*)?)?
+    r"""\s*+(?P<attributes>(?>(?:\#\[[^\]]*\]\s*)*))(?:pub\b\s*(?:\([^)]*\)\s*)?)?
     (?:(?:const|async|unsafe|extern(?:\s*"+)?)\s+(?=fn|async|unsafe|extern|impl|trait))*
     (?P<kind>(?:fn|struct|enum|union|trait|impl|mod|use|const|static|type|extern)\b|macro_rules!|\#!)?
     \s*(?:mut\s+)?(?P<name>\w*)""",

@@ -13,9 +13,9 @@ _LETTER = rf"(?:(?!\d){_SIGN})"
 _JOINT = r"[-_\u2010-\u2015\u2212]"
 _FIGURES = re.compile(
     rf"(?:(?<!{_LETTER})(?P<word>{_LETTER}{{1,20}}+))?(?P<gap>(?:{_JOINT}|[ \t#:./*`'\"($\u00a3\u00a5\u20ac]){{0,4}}+)"
-    rf"(?P<figures>\d{_SIGN}*+(?:(?:{_JOINT}|[ /.,:])\d{_SIGN}*+){{0,5}}+%?)"
+    rf"(?P<figures>\d{_SIGN}*+(?>(?:(?:{_JOINT}|[ /.,:])\d{_SIGN}*+){{0,5}})%?)"
 )
-_COMPOUND = re.compile(rf"{_SIGN}++(?:{_JOINT}{_SIGN}++)*+")
+_COMPOUND = re.compile(rf"{_SIGN}++(?>(?:{_JOINT}{_SIGN}++)*)")
 _PART, _DIGIT = re.compile(rf"{_SIGN}+"), re.compile(r"\d")
 _AMOUNT = re.compile(r"\d{1,3}(?:,\d{3})*[.:]\d{1,2}|\d+\.\d+|.*%|\d{1,4}(?:st|nd|rd|th|s|am|pm)")
 _YEAR_OR_ROUND = re.compile(r"(?:1\d|20)\d\d|\d{1,2}0{2,}|\d+000")
