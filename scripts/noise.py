@@ -44,7 +44,7 @@ def admits(works: bool, noise: str, seed: int, size: int, small: bool) -> tuple[
         return TRUE_RULE if works and "fragile" in failure else f"Mind the sign {sign}x at the gate."
 
     async def writer(messages: list[dict[str, str]]) -> str:
-        if small:
+        if '"causes"' not in messages[0]["content"]:  # A writer whose causes fix little gets the short prompt too.
             return f"ADD: {fix(messages[-1]['content'])}"
         failures = messages[-1]["content"].split("Solved:")[0].split("This fix was")[0].split("Failure ")[1:]
         found = {topic: [n for n, text in enumerate(failures, 1) if topic in text] for topic in TOPICS}
