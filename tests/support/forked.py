@@ -15,8 +15,10 @@ _LAZY_IMPORTS = [
     "huggingface_hub.file_download",
     "openai",
     "uvloop",
+    "tokenizers",
+    "uvicorn.protocols.http.auto",
+    "uvicorn.protocols.websockets.auto",
 ]
-_LAZY_IMPORTS += ["tokenizers", "uvicorn.protocols.http.auto", "uvicorn.protocols.websockets.auto"]
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["expel.cli.serving", "expel.server.app", "expel.models.endpoint", *_LAZY_IMPORTS])
 
