@@ -82,9 +82,11 @@ def test_tasks_sorted_by_label_get_all_their_rules_within_five_runs_each(store, 
 
 
 @pytest.mark.slow
-def test_well_formed_causes_that_explain_nothing_show_a_small_writer(store):
+@pytest.mark.parametrize("trigger", [None, {"task": ["My"]}])
+def test_well_formed_causes_that_explain_nothing_show_a_small_writer(store, trigger):
     def writer(messages):
-        causes = [{"failures": [*range(n, 50, 2)], "fix": rule(TEAMS[TOPICS[n]], "billing")} for n in (1, 2)]
+        fixes = {n: {"fix": rule(TEAMS[TOPICS[n]], "billing"), "trigger": trigger} for n in (1, 2)}
+        causes = [{"failures": [*range(n, 50, 2)]} | fix for n, fix in fixes.items()]
         return json.dumps({"causes": causes}) if failures_in(messages) else small(messages)
 
     report = store.learn(tickets(TOPICS, 5), insight_model=writer, k=0, rounds=1)
@@ -179,6 +181,22 @@ def test_a_stopped_run_leaves_a_verified_list_and_then_finishes_without_paying_t
     assert (len(store.insights), len(agent.runs) <= 300) == (5, True)
     bare = [run for run in agent.runs if "Tasks that were solved" not in run[1]]
     assert len(bare) == len({*bare})
+
+
+@pytest.mark.slow
+def test_too_few_runs_for_all_tasks_go_to_a_sample_and_the_next_command_takes_other_tasks(store):
+    agents, tasks = (Follower(), Follower()), tickets(TOPICS[:2], 30)
+    first, _ = (store.learn(tasks, agent=agent, max_runs=48, k=0) for agent in agents)
+    assert (len(store.insights), first.verify.left_out, "no room for 48 of the tasks" in str(first)) == (2, 48, True)
+    assert len(agents[0].runs) == first.verify.runs <= 48
+    earlier, later = ({task for task, _ in agent.runs} for agent in agents)
+    assert (len(earlier), len(later), earlier & later) == (12, 12, set())
+
+
+@pytest.mark.parametrize(("limit", "options"), [(1, {}), (9, {}), (9, {"skip_gate": True})])
+def test_the_first_attempts_keep_to_max_runs(store, limit, options):
+    store.learn(tickets(TOPICS, 3), agent=(agent := Follower()), max_runs=limit, k=0, **options)
+    assert 0 < len(agent.runs) <= limit
 
 
 @pytest.mark.slow

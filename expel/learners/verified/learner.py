@@ -30,7 +30,7 @@ _NO_USABLE_REPLY = (
     'No reply of the insight model was usable. Each must be the JSON asked for, or "ADD: " and a rule. The same '
     "command would reuse those replies, so give a stronger --insight-model, or a new --seed to ask again."
 )
-_SHORTEST_ROUND, _STORED, _HALVINGS = 40, 500, 5
+_SHORTEST_ROUND, _RUNS_IN_A_SAMPLE, _STORED, _HALVINGS = 40, 4, 500, 5
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,7 @@ class _Learning:
     number: int = 0
     choice: mix.MixChoice | None = None
     advice: str = ""
+    left_out: int = 0
 
     async def run(self) -> None:
         workspace, rng = self.workspace, random.Random(self.workspace.services.seed)
@@ -87,9 +88,11 @@ class _Learning:
         reserve = 2 * mix.TASKS * bool(workspace.services.recall().k)
         reserve = min(reserve, self.runs.limit // 5)
         self.runs.limit -= reserve
-        if early := workspace.remembered("early tasks", self._early_tasks()):
-            await self._rounds(rng.sample(workspace.tasks, early), 1)
-        await self._rounds(workspace.tasks, 1 if self.options.skip_gate else self.options.rounds)
+        given = self._affordable()
+        self.left_out = len(workspace.tasks) - len(given)
+        if early := workspace.remembered("early tasks", self._early_tasks(len(given))):
+            await self._rounds(rng.sample(given, early), 1)
+        await self._rounds(given, 1 if self.options.skip_gate else self.options.rounds)
         self.runs.limit += reserve
         tasks = [trial.task for trial in rng.sample(list(self.before.values()), len(self.before))]
         state, review = workspace.state, workspace.services.voting.review
@@ -110,13 +113,25 @@ class _Learning:
             tested=not self.options.skip_gate,
             runs=self.runs.spent,
             unsolved=left,
+            left_out=self.left_out,
             advice=self.advice * bool(left),
             small_batches=bool(self.proposer and self.proposer.small),
         )
 
-    def _early_tasks(self) -> int:
+    def _affordable(self) -> Sequence[Task]:
+        """All the tasks, unless their first attempts would leave no runs for a round. A sample has new tasks first."""
+        workspace, count = self.workspace, len(self.workspace.tasks)
+        if self.runs.limit >= count + min(count, _SHORTEST_ROUND) * (not self.options.skip_gate):
+            return workspace.tasks
+        order = random.Random(workspace.services.seed).sample(range(count), count)
+        new = (n for n in range(count) if not workspace.services.pool.trials(workspace.tasks[order[n]].key))
+        start = workspace.remembered("first new task", next(new, 0))
+        size = self.runs.limit if self.options.skip_gate else max(1, self.runs.limit // _RUNS_IN_A_SAMPLE)
+        return [workspace.tasks[n] for n in sorted((order[start:] + order[:start])[:size])]
+
+    def _early_tasks(self, count: int) -> int:
         """A limit that the first attempts would use up gets a round on a sample first, so that it leaves a list."""
-        limit, count = self.workspace.services.max_calls or 0, len(self.workspace.tasks)
+        limit = self.workspace.services.max_calls or 0
         return limit // 4 if _SHORTEST_ROUND <= limit < 1.25 * count + 45 and limit // 4 < count // 2 else 0
 
     async def _rounds(self, given: Sequence[Task], rounds: int) -> None:

@@ -124,7 +124,8 @@ class Proposer:
         usable, self._believed = [one for one in found if one.open], True
         claimed = {task.key for one in usable for task in one.tasks}
         sample = [trial.task for trial in failures if trial.task.key in claimed][: 2 * _PROBE]
-        if len(sample) < _PROBE or any(one.operation.trigger for one in usable):  # Its trigger has passed a check.
+        at_a_step = any(one.operation.trigger and one.operation.trigger.at_a_step for one in usable)
+        if len(sample) < _PROBE or at_a_step:  # Such a trigger was found in the failures, so the writer has read them.
             return found, failures
         rerun, fixed = await self._tried(usable, sample, state, before)
         if 4 * len(fixed) > len(rerun) or len(rerun) < _PROBE:

@@ -29,6 +29,8 @@ class VerifyReport(Report):
     """The training tasks that still fail with the list."""
     advice: str = ""
     """How to go on with those."""
+    left_out: int = 0
+    """The training tasks for which `max_runs` had no room."""
     small_batches: bool = False
     """Whether the insight model was shown only a few failures at a time."""
 
@@ -60,9 +62,11 @@ class VerifyReport(Report):
     def __str__(self) -> str:
         caveat = "The training tasks chose these insights, so their counts are no test result. `expel eval` gives one."
         left = f"{plural(self.unsolved, 'training task still fails', 'training tasks still fail')}. {self.advice}"
+        sampled = f"--max-runs had no room for {self.left_out:,} of the tasks. The same command goes on with those."
         lines = [
             f"{self.conclusion()} {self.usage}.",
             *[left] * bool(self.advice and self.tested),
+            *[sampled] * bool(self.left_out),
             *([str(self.mix)] if self.mix else []),
             *[caveat] * bool(self.admitted and self.tested),
         ]
