@@ -5,10 +5,13 @@ import re
 import runpy
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support.files import ROOT
 from support.loopback import calling, text_of
 
-from expel import Attempt, Experience, Step
+from expel import Attempt, Experience, Step, Task, Trajectory
+from expel.learners.verified.moments import snags, up_to
 
 SHIPPED = {"action": ["cancel"], "result": ["order {order} has shipped"]}
 FIX = "Next, run: offer_return[{order}]"
@@ -120,6 +123,13 @@ def test_a_small_writer_is_given_the_moment_at_which_the_failures_stick(store, s
     learned = [(str(one.trigger), one.evidence.fixed) for one in store.insights.overview()]
     assert learned == [("action: 'cancel'; result: 'has shipped'", 8)] * (not skipped)
     assert [prompt.count("has shipped") for prompt in read] == [4] * (not skipped)
+
+
+@given(st.text(min_size=1), st.text(), st.sampled_from(["Straße zu", "İki üç", "ǅ ﬁt", "not found"]))
+def test_a_moment_fires_in_the_failures_that_it_was_found_in(action, before, words):
+    step = Step(action=action, observation=f"{before} {words}")
+    failure = Trajectory(id="t", task=Task(instruction="Do it."), attempt=Attempt(steps=[step]), verdict=None)
+    assert all(up_to(trigger, failure).steps == (step,) for trigger in snags([failure] * 2, []))
 
 
 def test_a_trigger_on_the_task_keeps_a_rule_from_the_tasks_that_it_would_break(store):

@@ -61,7 +61,7 @@ def _moments(trial: Trajectory) -> list[Trigger]:
     calls = (step for step in trial.steps if step.kind != "chat")
     pairs = ((_TOOL.match(step.action), _OPENING.search(step.observation)) for step in calls)
     distinct = dict.fromkeys((tool[0], words[0]) for tool, words in pairs if tool and words)
-    return [t for tool, words in distinct if firings(t := Trigger(action=(tool,), result=(words,)), trial)]
+    return [Trigger(action=(tool,), result=(words,)) for tool, words in distinct]
 
 
 def mistakes(
