@@ -72,7 +72,7 @@ class Analyst:
             "briefing": self.briefing,
             "choices": list(dict.fromkeys(choice for one in read for choice in one.task.choices))[:200],
             "listed": listed,
-            "steps": self.triggers and any(step.action and step.observation for one in read for step in one.steps),
+            "steps": self.triggers and take_steps(read),
             "triggers": self.triggers,
             "parallel": any(step.parallel for one in read for step in one.steps),
             "parts": list(dict.fromkeys(step.part for one in read for step in one.steps if step.part)),
@@ -90,6 +90,11 @@ class Analyst:
         except CutOff:
             return Analysis(read, None)
         return Analysis(read, _causes(reply.text, read) if reply.finished else None, declines(reply.text))
+
+
+def take_steps(trials: Sequence[Trajectory]) -> bool:
+    """Whether the agent acts and sees results, rather than answer at once."""
+    return any(step.action and step.observation for trial in trials for step in trial.steps)
 
 
 def _with_notes(trial: Trajectory, listed: Sequence[Insight]) -> Trajectory:

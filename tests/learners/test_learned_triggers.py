@@ -125,6 +125,15 @@ def test_a_small_writer_is_given_the_moment_at_which_the_failures_stick(store, s
     assert [prompt.count("has shipped") for prompt in read] == [4] * (not skipped)
 
 
+def test_a_writer_is_not_taken_for_small_because_few_episodes_heed_its_list(store):
+    def agent(task, guidance):
+        heeds = "return" in str(guidance) and task.instruction.endswith("0.")
+        return Attempt(answer="Done." if heeds else "No.", steps=[Step(action="cancel", observation="It has shipped.")])
+
+    read = learn(store, {"fix": "Offer a return."}, agent=agent, skip_triggers=True, rounds=1)
+    assert (len(read), [one.evidence.fixed for one in store.insights.overview()]) == (1, [2])
+
+
 @given(st.text(min_size=1), st.text(), st.sampled_from(["Straße zu", "İki üç", "ǅ ﬁt", "not found"]))
 def test_a_moment_fires_in_the_failures_that_it_was_found_in(action, before, words):
     step = Step(action=action, observation=f"{before} {words}")

@@ -15,7 +15,7 @@ from expel.insights.answer_leaks import labels_of, leaked_task, without_copied_e
 from expel.insights.proposals import Proposal
 from expel.insights.state import State
 from expel.insights.votes import DUPLICATE, VETOED, Voting, alike, judge, target_of
-from expel.learners.causes import Analyst
+from expel.learners.causes import Analyst, take_steps
 from expel.learners.verified import moments
 from expel.learners.verified.candidates import Candidate, changes, list_with, removal
 from expel.learners.verified.grouping import GROUP_SIZE, Neighbours
@@ -124,8 +124,7 @@ class Proposer:
         usable, self._believed = [one for one in found if one.open], True
         claimed = {task.key for one in usable for task in one.tasks}
         sample = [trial.task for trial in failures if trial.task.key in claimed][: 2 * _PROBE]
-        at_a_step = any(one.operation.trigger and one.operation.trigger.at_a_step for one in usable)
-        if len(sample) < _PROBE or at_a_step:  # Such a trigger was found in the failures, so the writer has read them.
+        if len(sample) < _PROBE or take_steps(failures):  # An episode has many ways to fail, so good fixes mend few.
             return found, failures
         rerun, fixed = await self._tried(usable, sample, state, before)
         if 4 * len(fixed) > len(rerun) or len(rerun) < _PROBE:
