@@ -61,12 +61,16 @@ class Analyst:
         successes: Sequence[Trajectory] = (),
         listed: Sequence[tuple[Insight, Evidence | None]] = (),
         rejected: Sequence[tuple[str, str, Sequence[Trajectory]]] = (),
+        in_vain: Sequence[Trajectory] = (),
     ) -> Analysis:
-        """Reads as many of the failures as fit. `rejected` has earlier fixes, each with why and the tasks it broke."""
+        """Reads as many of the failures as fit.
+
+        `rejected` has earlier fixes, each with why and the tasks it broke. `in_vain` has attempts that got such fixes.
+        """
         read = _fitting(failures, self.tokens)
         shown = _fitting(successes[:SUCCESSES], self.tokens // _SUCCESS_SHARE)
         texts, cut = cases(
-            [_with_notes(one, [i for i, _ in listed]) for one in (*read, *shown)], self.solutions, self.tokens
+            [with_notes(one, [i for i, _ in listed]) for one in (*read, *shown)], self.solutions, self.tokens
         )
         about = {
             "briefing": self.briefing,
@@ -74,6 +78,7 @@ class Analyst:
             "listed": listed,
             "steps": self.triggers and take_steps(read),
             "triggers": self.triggers,
+            "in_vain": cases(_fitting(in_vain, self.tokens // 3), {}, self.tokens // 3)[0] if in_vain else [],
             "parallel": any(step.parallel for one in read for step in one.steps),
             "parts": list(dict.fromkeys(step.part for one in read for step in one.steps if step.part)),
             "rejected": [(text, why, cases(broke, self.solutions, _FEWEST_TOKENS)[0]) for text, why, broke in rejected],
@@ -86,7 +91,7 @@ class Analyst:
             if self.tokens <= _FEWEST_TOKENS:
                 return Analysis(read, None)
             self.tokens = min(self.tokens, request.estimated_tokens) // 2
-            return await self.analyse(failures, successes, listed, rejected)
+            return await self.analyse(failures, successes, listed, rejected, in_vain)
         except CutOff:
             return Analysis(read, None)
         return Analysis(read, _causes(reply.text, read) if reply.finished else None, declines(reply.text))
@@ -97,12 +102,13 @@ def take_steps(trials: Sequence[Trajectory]) -> bool:
     return any(step.action and step.observation for trial in trials for step in trial.steps)
 
 
-def _with_notes(trial: Trajectory, listed: Sequence[Insight]) -> Trajectory:
-    """Each step names its part, and the insights that it called for."""
-    fired = [(n, firings(i.trigger, trial, i.part)) for n, i in enumerate(listed, 1) if i.trigger]
+def with_notes(trial: Trajectory, listed: Sequence[Insight], *, quoted: bool = False) -> Trajectory:
+    """Each step names its part, and the insights that it called for: by their numbers, or else `quoted`."""
+    names = (f'"{insight.text}"' if quoted else f"insight {n}" for n, insight in enumerate(listed, 1))
+    fired = [(name, firings(i.trigger, trial, i.part)) for name, i in zip(names, listed, strict=True) if i.trigger]
     steps = []
     for place, step in enumerate(trial.steps):
-        shown = [f"\n[The agent was then shown insight {n}.]" for n, places in fired if place in places][:2]
+        shown = [f"\n[The agent was then shown {name}.]" for name, places in fired if place in places][:2]
         action = f"[{step.part}] {step.action}" if step.part and not step.finishes else step.action
         action += " [in the same reply as the call before]" * step.parallel
         steps.append(step.replace(action=action, observation=step.observation + "".join(shown)))

@@ -120,6 +120,11 @@ def test_the_batch_shrinks_until_the_writers_context_takes_it(store, server):
     assert (report.complete, report.verify.small_batches, len(store.insights)) == (True, False, 5)
 
 
+def test_a_list_that_only_breaks_tasks_is_not_said_to_have_broken_none(store):
+    store.learn(tickets(["invoice", "newsletter"], 3), insight_model=lines(rule("My", "sales"), rule("is", "sales")))
+    assert {one.reason for one in store.insights.rejected()} == {"the new list fixed 0 and broke 3"}
+
+
 def test_two_edits_of_one_insight_in_a_round_do_not_collide(store):
     store.insights.add(rule("invoice", "sales"))
     edits = [{"failures": [n], "fix": f"{rule('invoice')} {'Truly.' * n}", "replaces": 1} for n in (1, 2)]

@@ -125,6 +125,12 @@ def test_a_small_writer_is_given_the_moment_at_which_the_failures_stick(store, s
     assert [prompt.count("has shipped") for prompt in read] == [4] * (not skipped)
 
 
+def test_the_writer_reads_what_the_agent_did_after_the_triggers_of_a_refused_list(store):
+    first, second = learn(store, {"fix": "Next, run: cancel[S1]", "trigger": SHIPPED})
+    assert (first.count("with the rejected fixes"), second.count("with the rejected fixes")) == (0, 8)
+    assert 'has shipped.\n> [The agent was then shown "Next, run: cancel[S1]".]\n> Action: cancel[S1]' in second
+
+
 def test_a_writer_is_not_taken_for_small_because_few_episodes_heed_its_list(store):
     def agent(task, guidance):
         heeds = "return" in str(guidance) and task.instruction.endswith("0.")

@@ -47,15 +47,17 @@ class Gate:
     later_rounds: int
     verified: Sequence[Candidate] = ()
     """What may be admitted if the run is stopped now."""
+    attempts: Results = field(default_factory=dict)
+    """Those with all the candidates on the list."""
     _weights: dict[str, float] = field(default_factory=dict)
 
     async def test(self, candidates: Sequence[Candidate]) -> Results:
         """Gives each candidate its evidence, and rejects those that fail. Returns the attempts under what is left."""
-        new, after, errors = list_with(candidates, self.state), Results(), len(self.runs.workspace.problems)
+        new, after, errors = list_with(candidates, self.state), self.attempts, len(self.runs.workspace.problems)
         failures, successes = self._concerned(candidates)
         claimed = sum(len(one.failures) for one in candidates if one.claims)
         if len(self.before) <= _AT_ONCE:
-            after = await self.runs([*failures, *successes], new)
+            after |= await self.runs([*failures, *successes], new)
         for start in range(0, min(len(failures), claimed + _UNCLAIMED), _BLOCK):
             after |= await self.runs(failures[start : start + _BLOCK], new)
             if len(self._moved(after, 1)) >= luck.PAIRS:
@@ -69,8 +71,8 @@ class Gate:
         blame = Blame(candidates, vectors, self.state, after, self.neighbours, self.runs, self._reserve(candidates))
         if not won:
             self._record(candidates, after, blame.guess(self._moved(after, 1)), defaultdict(list))
-            why = "what the list fixed could be luck" if self._moved(after, 1) else ""
-            return self._refuse(candidates, why, errors)
+            why = self._counts(after) if self._moved(after, -1) else ""
+            return self._refuse(candidates, "what the list fixed could be luck" if fixed_so_far else why, errors)
 
         after |= await self._guarded(candidates, successes[:_FIRST_GUARDS])
         self._note_if_safe(blame)
@@ -89,8 +91,7 @@ class Gate:
             for one in kept:
                 one.operation = _with_earlier_credit(one.operation, self.state)
             return after
-        counts = f"the new list fixed {len(self._moved(after, 1))} and broke {len(self._moved(after, -1))}"
-        return self._refuse(kept, counts + ", which could be luck" * (gain > 0), errors)
+        return self._refuse(kept, self._counts(after) + ", which could be luck" * (gain > 0), errors)
 
     def _concerned(self, candidates: Sequence[Candidate]) -> tuple[list[Task], list[Task]]:
         """The failures, those that the candidates were written for first, and the successes, the nearest first.
@@ -202,6 +203,9 @@ class Gate:
         for one in candidates:
             one.reject(reason or f"it {one.operation.evidence}")
         return {}
+
+    def _counts(self, after: Results) -> str:
+        return f"the new list fixed {len(self._moved(after, 1))} and broke {len(self._moved(after, -1))}"
 
     def _moved(self, after: Results, sign: int) -> list[str]:
         return [key for key, change in changes(self.before, after).items() if change * sign > 0]

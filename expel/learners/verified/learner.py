@@ -9,7 +9,7 @@ from expel.core.calling import in_thread
 from expel.core.errors import ModelError, Stop
 from expel.core.records import Task, Trajectory
 from expel.core.text import digest, wording
-from expel.learners.causes import CASE_TOKENS, Analyst
+from expel.learners.causes import CASE_TOKENS, Analyst, with_notes
 from expel.learners.estimates import Planner, Share, of_budget
 from expel.learners.verified import admission, mix, moments
 from expel.learners.verified.candidates import Candidate, changes, list_with, removal, texts
@@ -180,8 +180,10 @@ class _Learning:
             Gate(self.runs, state, self.before, stored, neighbours, self.ids, self.number, rng, later),
             Results(),
         )
+        tested = [one for one in candidates if one.open]
+        proposed = list_with(tested, state)
         try:
-            if not self.options.skip_gate and (tested := [one for one in candidates if one.open]):
+            if tested and not self.options.skip_gate:
                 after = await gate.test(tested)
         except BaseException:  # A limit, an outage or Ctrl-C.
             admission.admit_for_now(gate.verified, workspace, self.ids)
@@ -190,6 +192,8 @@ class _Learning:
         verified = texts(list_with(admitted, state) if admitted else state.insights)
         admission.admit(candidates, f"round {self.number}", workspace, self.ids, tested=not self.options.skip_gate)
         proposer.earlier += [one for one in candidates if one.operation.rejected]
+        failed = (trial for trial in gate.attempts.values() if not (admitted or trial.success))
+        proposer.in_vain = [with_notes(trial, proposed, quoted=True) for trial in failed if trial.attempt.arrivals]
         self._keep_as_examples([after[key] for key in changes(self.before, after) if after[key].success])
         if texts(workspace.state.insights) != verified and not workspace.services.voting.review:
             after = await self.runs([trial.task for trial in self.before.values()], workspace.state.insights)

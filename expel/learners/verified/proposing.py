@@ -52,6 +52,8 @@ class Proposer:
     probes: bool
     earlier: list[Candidate] = field(default_factory=list)
     """This run's rejected ones."""
+    in_vain: Sequence[Trajectory] = ()
+    """If the last round's list was refused, the failures in which its triggers fired."""
     _believed: bool = False
 
     async def propose(self, state: State, before: Results, rng: random.Random) -> list[Candidate]:
@@ -87,7 +89,7 @@ class Proposer:
         found = list[Candidate]()
         self.workspace.services.progress.start("propose")
         for _ in range(most_batches(len(self.workspace.tasks))):
-            analysis = await self.analyst.analyse(failures, successes, listed, rejected)
+            analysis = await self.analyst.analyse(failures, successes, listed, rejected, self.in_vain)
             if analysis.causes is None:
                 self.small = not found
                 break
