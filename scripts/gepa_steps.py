@@ -45,7 +45,7 @@ class Adapter:
                 experience.learn(new, learner=self)
             made |= self.latest
         trials = [made[task.key] for task in batch]
-        scores = [float(trial.success) for trial in trials]
+        scores = [trial.score for trial in trials]
         return EvaluationBatch(trials, scores, trials if capture_traces else None, num_metric_calls=len(new))
 
     def make_reflective_dataset(self, candidate: dict[str, str], batch: EvaluationBatch, components: list[str]) -> dict:
@@ -75,7 +75,7 @@ def main() -> None:
 
     def write(prompt: str) -> str:
         reply = client.chat.completions.create(model="larger", messages=[{"role": "user", "content": prompt}])
-        return reply.choices[0].message.content
+        return reply.choices[0].message.content or ""
 
     experience = partial(Experience, config=options.suite, model=options.model, base_url=options.url, timeout=3600)
     tasks = Experience().read_tasks(options.suite, split=options.split, limit=options.limit)
