@@ -70,7 +70,7 @@ class Gate:
         vectors = await in_thread(self.runs.workspace.services.index.embed, texts)
         blame = Blame(candidates, vectors, self.state, after, self.neighbours, self.runs, self._reserve(candidates))
         if not won:
-            self._record(candidates, after, blame.guess(self._moved(after, 1)), defaultdict(list))
+            self._record(candidates, after, blame.guess(fixed_so_far), defaultdict(list))
             why = self._counts(after) if self._moved(after, -1) else ""
             return self._refuse(candidates, "what the list fixed could be luck" if fixed_so_far else why, errors)
 
