@@ -34,6 +34,12 @@ def settle(page):
     expect(page.locator("html")).not_to_have_attribute("aria-busy", "true")
 
 
+def leave_by(page, key):
+    """A page takes no keys until it has arrived whole, but its text can be found before that."""
+    with page.expect_event("load"):
+        page.keyboard.press(key)
+
+
 def double_click(page, button, gap):
     """The second press lands where the first did, whatever has moved there since."""
     button.hover()
@@ -168,7 +174,7 @@ def test_labelling_by_keyboard_with_a_reason_a_skip_and_an_undo(page, experience
     page.keyboard.press("b")
     expect(page.locator("#left")).to_contain_text("2 attempts")
     expect(page.get_by_label("Feedback")).to_have_value("")
-    page.keyboard.press("s")
+    leave_by(page, "s")
     expect(page.locator(".transcript")).to_contain_text("Errand 2.")
     page.keyboard.press("g")
     expect(page.locator(".empty")).to_contain_text("You skipped 1")
@@ -258,7 +264,7 @@ def test_the_way_back_leads_to_the_same_place(page, experience):
     for number in range(70):
         experience.record(f"Errand {number}.", "done", success=number > 4)
     page.goto("/trajectories?q=errand&result=solved")
-    page.keyboard.press("]")
+    leave_by(page, "]")
     expect(page.locator(".pager")).to_contain_text("Page 2")
     page.keyboard.type("j" * 12)
     for back in (
@@ -266,10 +272,10 @@ def test_the_way_back_leads_to_the_same_place(page, experience):
         *(lambda key=key: page.keyboard.press(key) for key in "h4"),
         page.go_back,
     ):
-        page.keyboard.press("o")
+        leave_by(page, "o")
         expect(page.locator(".transcript")).to_contain_text("Errand 8.")
-        page.wait_for_load_state()
-        back()
+        with page.expect_event("load"):
+            back()
         expect(page.locator("tr:focus")).to_contain_text("Errand 8.")
         expect(page.locator("tr:focus")).to_be_in_viewport()
         expect(page.get_by_label("Search")).to_have_value("errand")
@@ -326,7 +332,7 @@ def test_no_link_or_form_leads_out_of_a_scope(page, experience, server):
     fill(experience.scoped("acme/../x"), server)
     experience.insights.add("Only outside any scope.")
     page.goto("/")
-    page.keyboard.press("0")
+    leave_by(page, "0")
     page.get_by_role("link", name="acme/../x").click()
     button(page.locator("#i1"), "Pin").click()
     says(page, "Pinned i1")
