@@ -30,6 +30,8 @@ def recall(
     Example: `expel recall "My card has not arrived" -k 2`
     """
     guidance = call.experience().recall(text)
+    if part and part not in (parts := sorted({one.part for one in guidance.all_insights} - {""})) and parts:
+        log.warning("No insight has the part %s. The parts are: %s.", part, ", ".join(parts))
     guidance = guidance if part is None else guidance.for_part(part)
     if not guidance.key:
         log.warning("There is no guidance to give.")

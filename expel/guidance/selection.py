@@ -9,7 +9,8 @@ from expel.core.protocols import Index, Pool
 from expel.core.records import Task
 from expel.insights.state import State
 from expel.triggers.matcher import on_task
-from expel.triggers.phrases import Passage, filled
+from expel.triggers.passage import Passage
+from expel.triggers.phrases import filled
 
 
 @dataclass(frozen=True)

@@ -188,9 +188,14 @@ class Insights:
         return flags(self._log.state())
 
     def merge(self, keep_id: str, other_id: str) -> Insight:
-        """The kept insight gains the other's count, pin and history."""
+        """The kept insight gains the other's count, pin and history. Both must have the same trigger and part."""
         with self._log.stored.transaction():
             other = self._other(keep_id, other_id)
+            if not other.is_due_like(self.get(keep_id)):
+                raise InputError(
+                    f"{keep_id} and {other_id} have different triggers or parts, so one cannot stand for the other. "
+                    f"Edit them until they agree, or remove {other_id}."
+                )
             operations = [
                 Operation(verb="MERGE", insight=keep_id, other=other_id, delta=other.count),
                 Operation(verb="DELETE", insight=other_id, delta=-other.count),
@@ -257,7 +262,9 @@ def _lesson(text: str, trigger: TriggerLike, part: str | None, old: Insight | No
     if not canonical(text):
         raise InputError("An insight needs some text.")
     lesson = lesson_of(Proposal("EDIT", None, one_line(text), as_trigger(trigger, "The trigger"), part), old)
-    if reason := unworkable(lesson):
+    if isinstance(trigger, Mapping) and trigger and not (old or lesson.trigger):
+        raise InputError("Nothing was changed, because the trigger has no phrase.")
+    if reason := unworkable(lesson, old):
         raise InputError(f"Nothing was changed, because {reason}.")
     return lesson
 

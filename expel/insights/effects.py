@@ -29,7 +29,7 @@ class Effect(Record):
 
     def __str__(self) -> str:
         size = f"{metrics.signed(self.effect, self.metric)} {metrics.unit(self.metric)}"
-        stale = "stale, measured on an earlier text: " if self.stale else ""
+        stale = "stale, measured on an earlier text or trigger: " if self.stale else ""
         return f"{stale}{self.verdict}, {size} ({metrics.bounds(self.interval, self.metric)})"
 
 

@@ -7,7 +7,7 @@ from expel.core.records import Record, Step, Trajectory
 from expel.core.text import plural
 from expel.messages.steps import firings
 from expel.triggers.matcher import on_task
-from expel.triggers.phrases import Passage
+from expel.triggers.passage import Passage
 
 _SHOWN = 20
 

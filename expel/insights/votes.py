@@ -1,5 +1,6 @@
 """ExpeL's arithmetic, as a pure function: `judge` makes operations of proposals."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from expel.insights.proposals import Proposal, asks_for_no_choice, is_fragment, 
 from expel.insights.similarity import relation, same
 from expel.insights.state import State
 from expel.triggers import matcher
+from expel.triggers.phrases import NAME
 
 NEW_COUNT = 2
 MAX_OPERATIONS = 4
@@ -20,6 +22,7 @@ DUPLICATE = "the list already says this"
 VETOED = "a person removed or rejected this text"
 CHANGED = "the insight changed meanwhile"
 UNTESTED = "the insight is verified, and this vote was not tested"
+_UNREAD_OCCASION = re.compile(rf"[.!?] (\[(?:{'|'.join(matcher.KEYS)}|part)s?:.*\])$")
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def judge(
         operation = Operation(verb=verb, insight=target.id if target else None, **dict(lesson))
         fault = _malformed(operation, target, accepted, voting.at_most, labels)
         fault = fault or (NO_CHOICE if verb in WORDING and asks_for_no_choice(proposal.text, choices) else None)
-        fault = fault or (unworkable(lesson) if verb in WORDING else None)
+        fault = fault or (unworkable(lesson, target) if verb in WORDING else None)
         if reason := fault or objection(operation, target, state, tested=voting.tested):
             operations.append(rejected(operation, reason, state))
             continue
@@ -89,7 +92,15 @@ def lesson_of(proposal: Proposal, target: Insight | None) -> Lesson:
     return Lesson(text=proposal.text, trigger=trigger or None, part=part)
 
 
-def unworkable(lesson: Lesson) -> str | None:
+def unworkable(lesson: Lesson, old: Lesson | None = None) -> str | None:
+    """`old` is the lesson that it replaces."""
+    if unread := _UNREAD_OCCASION.search(lesson.text):
+        return (
+            f"the text ends in {unread[1]:.80}, which was not read as a trigger or a part. Give those apart from the "
+            "text, or in a file as [result: 'one phrase' or 'another'; part: name]"
+        )
+    if old and old.trigger and not lesson.trigger and (name := NAME.search(lesson.text)) and name[0] in old.text:
+        return f"the text has {name[0]}, which gets no value without a trigger"
     reason = None if lesson.trigger is None else matcher.fault(dict(lesson.trigger), lesson.text)
     return reason and f"the trigger cannot work: {reason}"
 

@@ -18,7 +18,8 @@ from itertools import islice, pairwise
 from typing import Any
 
 from expel.triggers.matcher import Episode, Matcher, on_task
-from expel.triggers.phrases import Passage, Phrase, filled
+from expel.triggers.passage import Passage, spellings
+from expel.triggers.phrases import Phrase, filled
 from expel.triggers.steps import AT_ONE_STEP, step_block, tool_call
 
 PROMPT, AFTER_A_CALL, AFTER_A_FAILURE = "UserPromptSubmit", "PostToolUse", "PostToolUseFailure"
@@ -131,7 +132,7 @@ def _note(event: dict[str, Any], insights: list[dict[str, Any]], memory: sqlite3
 
 def _matched(triggers: list[dict[str, list[str]]], keys: Sequence[str], passage: Passage) -> list[str]:
     """Each phrase that stands in the passage, written out so that it matches again. The first match comes last."""
-    phrases = dict.fromkeys(phrase for trigger in triggers for key in keys for phrase in trigger.get(key, ()))
+    phrases = spellings(phrase for trigger in triggers for key in keys for phrase in trigger.get(key, ()))
     found = (filled(one, values) for one in phrases for values in islice(Phrase(one).matches(passage), _MOST_MATCHES))
     return [*dict.fromkeys(found)][::-1]
 

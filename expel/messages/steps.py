@@ -50,12 +50,15 @@ class Follower:
         """A call takes the last one's work out of here, so that threads never share it."""
 
     def note(self, given: Any) -> str:
-        """Calls that were made together count as one step. What their results already say is not said again."""
+        """Calls that were made together count as one step. What their results already say is not said again.
+
+        An insight that several of them fire is given with each one's values, if no other needs the place.
+        """
         if not isinstance(items := given if isinstance(given, list | tuple) else history(given), list | tuple):
             raise InputError(f"for_step needs the chat messages or the steps so far, not {given!r:.60}.")
         start = _latest_turn(items)
         read = self._caught_up([*items[:start]])
-        latest, actions, due = _steps(items[start:]), read.actions, dict[int, tuple[str, Step, int]]()
+        latest, actions, due = _steps(items[start:]), read.actions, dict[tuple[int, str], tuple[int, Step, int]]()
         said, moments = "\n".join(map(_said, items[start:])), [*map(_moment, latest)]
         for place, step in enumerate(latest):
             actions += bool(step.action)
@@ -63,13 +66,13 @@ class Follower:
             for number, values in islice((f for f in fired if _of_part(step, self._insights[f[0]].part)), AT_ONE_STEP):
                 text = filled(self._insights[number].text, values)
                 if not any(line.partition(". ")[2] == text for line in said.splitlines()):
-                    due.setdefault(number, (text, step, actions))
+                    due.setdefault((number, text), (sum(other == number for other, _ in due), step, actions))
         self._idle = [read]
-        chosen = sorted(due.items())[:AT_ONE_STEP]
+        chosen = sorted(due, key=lambda one: (due[one][0], one[0]))[:AT_ONE_STEP]
         if self._report:
-            for number, (_, step, actions) in chosen:
+            for (number, _), (_, step, actions) in zip(chosen, map(due.__getitem__, chosen), strict=True):
                 self._report((self._insights[number].id, _result(step), actions))
-        return step_block([text for _, (text, _, _) in chosen])
+        return step_block([text for _, text in chosen])
 
     def _caught_up(self, items: list[Any]) -> "_Read":
         try:

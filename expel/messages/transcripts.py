@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 
 from expel.core.records import USER, Line, Step, Trajectory, labelled
 from expel.core.text import estimate_tokens, plural
@@ -16,6 +16,9 @@ BRIEFING_TOKENS, FEEDBACK_TOKENS = 8000, 2000
 _ASKED = (USER, "Task")
 _LONG_PASSAGE, _PASSAGE = 500, 40
 """In tokens. A long one is said once even where there is room for two."""
+_RECEIPT = 30
+"""A call whose result has at most so many characters was made for its effect, so it may be needed again."""
+_WORDS = re.compile(r"\w{3,}")
 _LED_NOWHERE = re.compile(
     r"""\W*(?:
         (?:\w*(?:error|exception)|fatal|failed|failure)(?::|\ \d{3}\b|\ (?:to|while|executing|calling)\b|\W*$)
@@ -26,6 +29,7 @@ _LED_NOWHERE = re.compile(
     ) | \s*(?:\[\]|\{\s*["']\w+["']:\s*\[\]\s*\})\s*$
     | \s*\{[^{\[]*?["'](?:
         error["']:\s*(?:["']\w|\{\s*["']|true) | (?:ok|success)["']:\s*false | status["']:\s*["'](?:error|fail)
+        | status(?:_?code)?["']:\s*[45]\d\d\b
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -70,12 +74,14 @@ def reading(trajectories: Sequence[Trajectory], tokens: int = READ_TOKENS, *, dr
 def compacted(example: Trajectory, tokens: int) -> Trajectory:
     """Without the actions that led nowhere, and with results and thoughts cut towards `tokens`, but never to nothing.
 
-    The last action stays even if it failed, since the answer rests on it. Work without actions is left as it is.
+    The last action stays even if it failed, since the answer rests on it. So does one whose error was a finding.
+    Work without actions is left as it is.
     """
     steps = example.steps
     if not (acts := [n for n, step in enumerate(steps) if _acts(step)]):
         return example
     gone = {n for n in acts[:-1] if steps[n].outcome or _LED_NOWHERE.match(steps[n].observation[:500])}
+    gone -= _findings(example, gone)
     kept, called = [], set()
     useful = (step for n, step in enumerate(steps) if n not in gone)
     for said, run in groupby(useful, lambda step: step.texts[1:] if _acts(step) else object()):
@@ -83,7 +89,8 @@ def compacted(example: Trajectory, tokens: int) -> Trajectory:
         if said not in called:
             count = f" [Done {len(again) + 1} times.]" * bool(again)
             kept.append(step.replace(observation=step.observation + count))
-        called |= {said} if step.kind == "call" else set()  # In a world, going back to a place is no repeat.
+        if step.kind == "call" and len(step.observation) > _RECEIPT:  # In a world, going back to a place is no repeat.
+            called.add(said)
     short = _with_steps(example, kept)
     if estimate_tokens(short.attempt.work()) <= tokens:
         return short
@@ -119,6 +126,18 @@ def _fitted(short: Trajectory, tokens: int) -> Trajectory | None:
         return None
     once = said_once(_PASSAGE)
     return _with_texts(short, fields, shorten_all([once(text, True) for text in texts], room))
+
+
+def _findings(example: Trajectory, failed: set[int]) -> set[int]:
+    """The failed steps whose result first had a word that the next step, with another tool, took as an argument."""
+    seen, found = set(_WORDS.findall(example.task.instruction.casefold())), set()
+    for number, (step, following) in enumerate(pairwise(example.steps) if failed else ()):
+        own, told, taken = (_WORDS.findall(t.casefold()) for t in (step.action, step.observation, following.action))
+        seen.update(own)
+        if _acts(following) and number + 1 not in failed and taken[:1] != own[:1] and {*told} & {*taken[1:]} - seen:
+            found.add(number)
+        seen.update(told)
+    return found
 
 
 def _acts(step: Step) -> bool:

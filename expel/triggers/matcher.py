@@ -1,16 +1,19 @@
 """Which of many triggers a step fires. A trigger is its JSON: phrases under `task`, `action` and the other keys."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
-from expel.triggers.phrases import NAME, Passage, Phrase, PhraseIndex, Values
+from expel.triggers.passage import Passage, spellings
+from expel.triggers.phrases import NAME, Phrase, PhraseIndex, Values
 
 Phrases = Mapping[str, Sequence[str]]
 Moment = tuple[str, str]
 """A step's action and its result."""
 
 KEYS = ("task", "action", "result", "after", "unless")
+_GATES = ("result", "action", "after")
 _LONGEST_PHRASE = 500
 _MOST_GAPS = 8
 
@@ -20,11 +23,13 @@ class Matcher:
 
     def __init__(self, triggers: Iterable[Phrases]) -> None:
         phrase = cache(Phrase)
-        self.triggers = [{key: [*map(phrase, one.get(key, ()))] for key in KEYS} for one in triggers]
+        self.triggers = [{key: [*map(phrase, spellings(one.get(key, ())))] for key in KEYS} for one in triggers]
         self.gated: dict[tuple[str, Phrase | None], list[int]] = {}
-        """Each trigger's number, under the phrases of one key without which it cannot fire."""
+        """Each trigger's number, under the phrases of the key that it shares with the fewest others."""
+        shared = Counter(phrase for trigger in self.triggers for key in _GATES for phrase in trigger[key])
         for number, trigger in enumerate(self.triggers):
-            key = next((key for key in ("result", "action", "after") if trigger[key]), "")
+            crowds = {key: max(map(shared.__getitem__, trigger[key])) for key in _GATES if trigger[key]}
+            key = min(crowds, key=crowds.__getitem__, default="")
             for gate in trigger[key] if key else (None,):
                 self.gated.setdefault((key, gate), []).append(number)
         self.index = PhraseIndex(phrase for trigger in self.triggers for key in KEYS[1:] for phrase in trigger[key])
@@ -96,7 +101,7 @@ class Episode:
 
 def on_task(phrases: Sequence[str], task: Passage) -> Values | None:
     """The values that the task gives, or None if the trigger is for other tasks."""
-    return _found([*map(Phrase, phrases)], task, {})
+    return _found([*map(Phrase, spellings(phrases))], task, {})
 
 
 def fault(trigger: Phrases, text: str) -> str | None:

@@ -3,36 +3,36 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import lru_cache
 from itertools import chain
+
+from expel.triggers.passage import Passage, spaced
 
 Values = Mapping[str, str]
 
 GAP = 200
 LONGEST_VALUE = 120
 NAME = re.compile(r"(?<!\{)\{([^\W\d]\w*)\}")
-_JOINER = r"(?:[./\\@+#~%-]|:(?=[/\\])|(?<=\d):(?=\d)|(?<=\d),(?=\d{3})|(?<=\w)'(?=[^\W\d]))"
-_BODY = rf"(?=[#$@~./\\-]{{0,8}}\w)[\w#$@~./\\-](?:\w|{_JOINER}){{0,{LONGEST_VALUE - 1}}}"
-_VALUE, _SHORTEST_VALUE = rf"({_BODY}(?<=[\w/]))", rf"({_BODY}?(?<=[\w/]))"
-_VALUE_STARTS = r"(?<!\w)(?<!\w[./\\@+#~%-])"
-_VALUE_ENDS = rf"(?!/|{_JOINER}{{0,8}}\w)"
+_MARKS = "\u0300-\u036f\u0591-\u05c2\u064b-\u065f\u0900-\u0963\u0966-\u0ece\u102b-\u103e\u17b4-\u17d3\u200c\u200d"
+"""Accents, vowel signs and joiners are parts of words, but \\w leaves them out."""
+_JOINER = (
+    r"(?:[./\\@+#~%-]|:(?=[/\\])|(?<=\w):(?=:\w)|(?<=\w:):|(?<=\d):(?=\d)|(?<=\d),(?=\d{3})|(?<=\w)'(?=[^\W\d])"
+    r"|(?<=/)\[|\](?=/|\.\w))"
+)
+_BODY = rf"(?=[#$@~./\\-]{{0,8}}\w)[\w#$@~./\\-](?:[\w{_MARKS}]|{_JOINER}){{0,{LONGEST_VALUE - 1}}}"
+_LAST = rf"(?:(?<=[\w/{_MARKS}])|(?<=\w\+\+))"
+_VALUE, _SHORTEST_VALUE = rf"({_BODY}{_LAST})", rf"({_BODY}?{_LAST})"
+_VALUE_STARTS = rf"(?<![\w{_MARKS}])(?<!\w[./\\@+#~%-])"
+_VALUE_ENDS = rf"(?![/{_MARKS}]|{_JOINER}{{0,8}}\w)"
+_QUOTE = "[\"'`]?"
 _WIDTHS = {"Q": 8, "I": 4}
 _FEW = 50
 """Up to so many phrases, looking for each is quicker than taking the text apart."""
 
 
-class Passage:
-    """A text that phrases are looked for in. `lines` and `flat` differ only in their line breaks."""
-
-    def __init__(self, text: str) -> None:
-        self.lines = "\n".join(filter(None, (" ".join(line.split()) for line in text.splitlines())))
-        self.flat = self.lines.replace("\n", " ")
-        self.folded = self.flat.casefold()
-
-
 class Phrase:
     def __init__(self, text: str) -> None:
-        self._pieces = [piece for piece in re.split(r"\.{3,}", " ".join(text.split())) if piece.strip()]
+        self._pieces = [piece for piece in re.split(r"\.{3,}", spaced(text).replace("\n", " ")) if piece.strip()]
         split = [NAME.split(piece.strip()) for piece in self._pieces]
         self._names = [parts[1::2] for parts in split]
         self.names = tuple(dict.fromkeys(name for names in self._names for name in names))
@@ -59,7 +59,7 @@ class Phrase:
         if number:
             spaces = self._pieces[number - 1].endswith(" ") + self._pieces[number].startswith(" ")
             last = at + len(text.lines[at : at + GAP + spaces].partition("\n")[0])
-        names, pattern = self._names[number], self._patterns[number]
+        names, pattern = self._names[number], _compiled(self._pieces[number], text.flat.isascii())
         search = (number, *(values.get(name) for later in self._names[number:] for name in later))
         at, tried[search] = max(at, tried.get(search, 0)), max(last + 1, tried.get(search, 0))
         end = last + len(self._pieces[number]) + LONGEST_VALUE * (len(names) + 1)
@@ -69,10 +69,6 @@ class Phrase:
                 more.setdefault(n, v).casefold() == v.casefold() for n, v in zip(names, found.groups(), strict=True)
             ):
                 yield from self._from(number + 1, found.end(), more, text, tried)
-
-    @cached_property
-    def _patterns(self) -> list[re.Pattern[str]]:
-        return [re.compile(_pattern(piece), re.IGNORECASE) for piece in self._pieces]
 
 
 class PhraseIndex:
@@ -110,16 +106,23 @@ def _grams(text: str, width: str) -> Iterator[int]:
     return chain.from_iterable(rest[: len(rest) // size * size].cast(width) for rest in starts)  # type: ignore[call-overload]
 
 
+@lru_cache(maxsize=8192)
+def _compiled(piece: str, for_ascii: bool) -> re.Pattern[str]:
+    """The marks take most of the time to compile."""
+    return re.compile(_pattern(piece).replace(_MARKS, "" if for_ascii else _MARKS), re.IGNORECASE)
+
+
 def _pattern(piece: str) -> str:
     """A space beside a gap asks only that the word ends there.
 
-    Of two names in one word, the first ends at the first separator, so that no split is tried twice.
+    Of two names in one word, the first ends at the first separator, so that no split is tried twice. A value may stand
+    in quotes that the phrase does not have.
     """
     parts = NAME.split(piece.strip())
-    body = re.escape(parts[0])
-    for number, words in enumerate(parts[2::2], 1):
-        joins = " " not in words and 2 * number + 1 < len(parts)
-        body += f"(?>{_SHORTEST_VALUE}{re.escape(words)})" if joins else _VALUE + re.escape(words)
+    body, *stretches = (re.escape(words) + _QUOTE * words.endswith(" ") for words in parts[::2])
+    for number, words in enumerate(stretches, 1):
+        joins = " " not in words and number < len(stretches)
+        body += f"(?>{_SHORTEST_VALUE}{words})" if joins else _VALUE + _QUOTE * bool(words) + words
     start = r"(?:(?<!\w)|(?!\w))" * piece.startswith(" ") if parts[0] else _VALUE_STARTS
     end = r"(?:(?<!\w)|(?!\w))" * piece.endswith(" ") if parts[-1] else _VALUE_ENDS
     return start + body + end

@@ -44,6 +44,7 @@ def cards(experience):
         '{"error": "no such order"}',
         '{"id": 4, "ok": false}',
         "{'status': 'failed'}",
+        '{"status": 404, "message": "Not Found"}',
         "Traceback (most recent call last):\n  File x",
         "Nothing happens.",
         "Could not find enough planks.",
@@ -79,8 +80,22 @@ def test_a_call_that_its_transcript_marks_as_failed_goes():
     assert actions(call("make", "Exit code 2", outcome="error"), call("make all", "Built.")) == ["make all"]
 
 
+def test_an_error_stays_if_another_tool_acts_on_what_it_found():
+    log = call("read_log[]", "ERROR: disk full on /var; try free_disk")
+    assert actions(log, call("free_disk[/var]", "ok")) == ["read_log[]", "free_disk[/var]"]
+    assert actions(log, call("free_disk[/tmp]", "ok")) == ["free_disk[/tmp]"]
+    assert actions(log, call("read_log[/var]", "ok")) == ["read_log[/var]"]
+
+
+@pytest.mark.parametrize("receipt", ["", "ok"])
+def test_a_call_that_is_repeated_for_its_effect_stays(receipt):
+    calls = ["edit[a]", "add[]", "commit[a]", "edit[b]", "add[]", "commit[b]"]
+    assert actions(*(call(one, receipt) for one in calls)) == calls
+
+
 def test_a_repeated_call_goes_but_a_return_to_a_place_stays():
-    texts = [("a", "At a."), ("b", "At b."), ("a", "At a."), ("a", "Changed.")]
+    seen = "At a, you see a desk, a lamp and a mug."
+    texts = [("a", seen), ("b", "At b."), ("a", seen), ("a", "Changed.")]
     assert actions(*(call(*pair) for pair in texts)) == ["a", "b", "a"]
     assert actions(*(Step(action=action, observation=result) for action, result in texts)) == ["a", "b", "a", "a"]
     [step] = shown(*[Step(action="chop", observation="Got 1 log.")] * 3).steps

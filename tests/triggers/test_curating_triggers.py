@@ -58,6 +58,26 @@ def test_a_trigger_outlasts_edits_and_comes_back_with_undo(listed):
     assert lessons(listed) == LIST
 
 
+@pytest.mark.parametrize("ending", ["[result: too late]", "[results: 'late']", "[result: 'can't cancel']"])
+def test_a_mistyped_trigger_does_not_become_text_for_every_task(experience, ending):
+    Path("list.md").write_text(f"- Offer a return. {ending}")
+    [rejected] = experience.insights.apply(f"ADD: Offer a return. {ending}").operations
+    assert f"ends in {ending}, which was not read as a trigger" in rejected.rejected
+    with pytest.raises(InputError, match="not read as a trigger"):
+        experience.insights.import_file("list.md")
+    with pytest.raises(InputError, match="has no phrase"):
+        experience.insights.add("Offer a return.", trigger={"result": []})
+    assert experience.insights.add("End your reply with [result: N]").id == "i1"
+
+
+def test_no_edit_or_merge_leaves_a_text_without_the_trigger_that_it_needs(listed):
+    with pytest.raises(InputError, match=r"has \{order\}, which gets no value"):
+        listed.insights.edit("i1", trigger={})
+    with pytest.raises(InputError, match="different triggers or parts"):
+        listed.insights.merge("i2", "i1")
+    assert lessons(listed) == LIST
+
+
 def test_a_held_change_keeps_its_trigger(listed):
     with Experience("store", review=True) as reviewed:
         reviewed.insights.apply("EDIT 1: Refund {order} at once. [result: '{order} is lost' or 'lost {order}']")
@@ -108,6 +128,7 @@ def test_the_commands_add_edit_and_show_where_it_fires(cli, experience):
     assert (firing["trajectories"], firing["failed"], firing["places"][0]["steps"]) == (1, 1, [1])
     found = [cli("recall", "Hi", "--part", part, "--json", *store)["triggered"] for part in ("desk", "router")]
     assert [len(one) for one in found] == [1, 0]
+    assert "The parts are: desk." in cli("recall", "Hi", "--part", "Desk", *store)
     assert "no insight with a trigger: i1" in cli("insights", "export", "AGENTS.md", *store)
 
 
@@ -118,7 +139,7 @@ def test_the_http_api(serve):
         assert client.patch("/api/insights/i1", json={"text": "Take {order} back."}).json()["trigger"] == WHEN
         asked = {"task": "Cancel it", "steps": [step.model_dump() for step in REFUSED]}
         assert client.post("/api/recall", json=asked).json()["step"].endswith("Take A7 back.")
-        assert "trigger" not in client.patch("/api/insights/i1", json={"trigger": {}}).json()
+        assert "trigger" not in client.patch("/api/insights/i1", json={"text": "Wait.", "trigger": {}}).json()
 
 
 @pytest.mark.slow

@@ -1,7 +1,9 @@
 """What a trigger's phrases match, and at which steps it fires."""
 
+import json
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -10,7 +12,8 @@ from hypothesis import strategies as st
 from expel import Attempt, Guidance, InputError, Insight, Step, Task, Trajectory, Trigger
 from expel.messages.steps import firings
 from expel.triggers.matcher import fault
-from expel.triggers.phrases import Passage, Phrase
+from expel.triggers.passage import Passage
+from expel.triggers.phrases import Phrase
 
 
 def guided(*lessons, task="Help."):
@@ -53,11 +56,50 @@ def texts(note):
         ("error ... denied", f"error {'x' * 201} error, denied", {}),
         ("cabinet 1 ... open", "cabinet 12 is open", None),
         ("see ... mug {n}", "You see a cup 1, and a mug 2.", {"n": "2"}),
+        ("named {m}", "No module named 'yaml'", {"m": "yaml"}),
+        ("{o} is late", 'Order "A1" is late', {"o": "A1"}),
+        ("missing: {v}", "missing: हिन्दी।", {"v": "हिन्दी"}),
+        ("item {v} is", "item คำสั่ง is gone", {"v": "คำสั่ง"}),
+        ("café {v}", "cafe\u0301 e\u0301te\u0301", {"v": "été"}),
+        ("missing: {v}", "missing: src/app/[id]/page.tsx.", {"v": "src/app/[id]/page.tsx"}),
+        ("missing: {v}", "[missing: std::vector].", {"v": "std::vector"}),
+        ("{tool}: not found", "sh: g++: not found", {"tool": "g++"}),
+        (":memory:", 'connect(":memory:")', {}),
+        ("no file {p}", r'no file "C:\new\table.py" in d["k"]', {"p": r"C:\new\table.py"}),
         ("a ... a ... a ... a ... a ... b", "b " + "a " * 2000, None),
     ],
 )
 def test_a_phrase_is_plain_words_with_values_and_gaps(phrase, text, values):
     assert next(Phrase(phrase).matches(Passage(text)), None) == values
+
+
+LAYOUTS = [json.dumps, partial(json.dumps, indent=2), partial(json.dumps, separators=",:", ensure_ascii=False)]
+
+
+@pytest.mark.parametrize("written", [*LAYOUTS, str])
+@pytest.mark.parametrize(
+    ("phrase", "error", "value"),
+    [
+        ("Größe {v} ungültig", "Größe 订单 ungültig 🙁", "订单"),
+        (r"Gr\u00f6\u00dfe {v}", "Größe XL", "XL"),
+        ("no such file: {v}", "no such file: café.py\nexit 1", "café.py"),
+        (r"no such file: {v}\nexit", "no such file: a.py\nexit 1", "a.py"),
+        ("no such file: {v}", r"no such file: C:\new\table.py", r"C:\new\table.py"),
+        ('File "{v}", line', 'It\'s here:\n  File "/a/b.py", line 3', "/a/b.py"),
+        (r"File \"{v}\", line", 'File "/a/b.py", line 3', "/a/b.py"),
+    ],
+)
+def test_text_within_a_tools_data_is_matched_without_its_escapes(written, phrase, error, value):
+    data = written({"code": 1, "error": error})
+    for key, pairs in {"result": [("run", data)], "after": [(f"run[{data}]", "ok"), ("wait", "ok")]}.items():
+        assert texts(guided(("Mind {v}", {key: phrase})).for_step(steps(*pairs))) == [f"Mind {value}"]
+
+
+@pytest.mark.parametrize("phrase", ['{"id": "{v}", "n": 2}', '{"id":"{v}","n":2}', '"id": {v}'])
+@pytest.mark.parametrize("written", LAYOUTS)
+def test_the_layout_of_json_does_not_matter(phrase, written):
+    call = f"book[{written({'id': 'A1', 'n': 2})}]"
+    assert texts(guided(("Mind {v}", {"action": phrase})).for_step(steps((call, "ok")))) == ["Mind A1"]
 
 
 def test_a_name_keeps_its_first_value_and_earlier_steps_are_read_from_the_latest_back():
@@ -89,6 +131,17 @@ def test_each_of_the_calls_made_together_can_fire():
     messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "tool_calls": calls}, *results]
     assert texts(guidance.for_step(messages)) == ["Return cancel1."]
     assert not guidance.for_step([*messages, {"role": "assistant", "content": "Done."}])
+
+
+@pytest.mark.parametrize("ids", [("1", "2", "3"), ("", "", ""), ("call_0",) * 3])
+def test_calls_made_together_each_give_their_values_unless_another_insight_needs_the_place(ids):
+    back, wait = ("Return {o}.", {"action": "cancel", "result": "{o} has"}), ("Wait.", {"action": "look"})
+    made = [*zip(ids, ("cancel", "cancel", "look"), ("A1", "B2", "C3"), strict=True)]
+    calls = [{"id": key, "function": {"name": name, "arguments": "{}"}} for key, name, _ in made]
+    results = [{"role": "tool", "tool_call_id": key, "content": f"{order} has shipped"} for key, _, order in made]
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "tool_calls": calls}, *results]
+    assert texts(guided(back).for_step(messages)) == ["Return A1.", "Return B2."]
+    assert texts(guided(back, wait).for_step(messages)) == ["Return A1.", "Wait."]
 
 
 WORDS = st.sampled_from(["open box", "open door", "shut box", "box is shut", "door is shut", "wait"])
@@ -136,4 +189,8 @@ def test_the_matcher_imports_only_the_standard_library():
     code = "import sys; old = {*sys.modules}; import expel.triggers.matcher; print(*{*sys.modules} - old)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     ours = {name for name in loaded if name.partition(".")[0] not in sys.stdlib_module_names}
-    assert ours == {"expel", "expel.triggers", "expel.triggers.matcher", "expel.triggers.phrases"}
+    assert ours == {
+        "expel",
+        "expel.triggers",
+        *(f"expel.triggers.{name}" for name in ("matcher", "passage", "phrases")),
+    }

@@ -11,7 +11,8 @@ from expel.core.text import plural
 from expel.insights.log import InsightLog
 from expel.messages.steps import firings
 from expel.triggers.matcher import on_task
-from expel.triggers.phrases import Passage, Phrase
+from expel.triggers.passage import Passage
+from expel.triggers.phrases import Phrase
 
 _IDLE_REQUESTS, _IGNORED = 30, 3
 _ADVICE = {

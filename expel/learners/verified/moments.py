@@ -8,7 +8,7 @@ from expel.core.insights import Lesson, Mistakes, Trigger
 from expel.core.records import Attempt, Trajectory
 from expel.messages.steps import firings
 from expel.triggers.matcher import on_task
-from expel.triggers.phrases import Passage
+from expel.triggers.passage import Passage
 
 _PHRASES_PER_KEY, _PHRASES, _FEWEST_STEPS = 4, 8, 10
 SNAGS, _LEAD_UP = 4, 4
