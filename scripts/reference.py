@@ -42,7 +42,8 @@ in more than one place, the first place in this table wins.
 | `expel.toml` in the working folder, or the file given as `--config` | `max_trials = 2` |
 
 Paths in a settings file are relative to that file's folder. The API key has no command-line option, because options
-show in process lists. Set `OPENAI_API_KEY`, or pass `api_key` in Python.
+show in process lists. Set `OPENAI_API_KEY`, or pass `api_key` in Python. An option that takes a list can be repeated,
+as in `--redact ONE --redact OTHER`.
 
 [Commands](commands.md) and each command's `--help` list the settings that the command uses. If you pass an option to a
 command or a method where it has no effect, you get a warning that says what the option needs, or which option you may

@@ -20,7 +20,7 @@ import typer
 from pydantic_core import to_jsonable_python
 from rich.console import Console, RenderableType
 
-from expel.cli.options import common_options, flag, setting_options
+from expel.cli.options import common_options, flag, given_settings, setting_options
 from expel.cli.progress import ProgressDisplay
 from expel.cli.render import plain
 from expel.cli.switches import Command
@@ -94,7 +94,7 @@ def command(
 
         def invoke(*, config: Path | None, as_json: bool, debug: bool, **values: Any) -> None:
             arguments = {name: values.pop(name) for name in own}
-            given = {name: value for name, value in values.items() if value is not None}
+            given = given_settings(values)
 
             def run(progress: ProgressDisplay, cleanup: ExitStack) -> Output:
                 taken = options_for(arguments)

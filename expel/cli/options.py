@@ -1,6 +1,6 @@
 """Command-line options, made from the fields of `Settings`."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from functools import cache
 from inspect import Parameter
 from pathlib import Path
@@ -30,6 +30,15 @@ def setting_options(shown: Container[str]) -> list[Parameter]:
     return [_setting_option(name, panel, name in shown) for name, panel in named]
 
 
+def given_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """An option that takes a list may be repeated. Patterns stay apart, since they may hold commas."""
+    return {
+        name: ",".join(value) if isinstance(value, list) and name != "redact" else value
+        for name, value in values.items()
+        if value is not None
+    }
+
+
 def common_options() -> list[Parameter]:
     return [
         _option("config", Path | None, None, "--config", metavar="FILE", help="A settings file. Default: expel.toml."),
@@ -50,7 +59,8 @@ def _setting_option(name: str, panel: str, shown: bool) -> Parameter:
         return _option(name, bool | None, None, flag(name), **details)
     if field.annotation == bool | None:
         return _option(name, bool | None, None, f"{flag(name)}/--no-{flag(name)[2:]}", **details)
-    return _option(name, str | None, None, flag(name), metavar=placeholder, **details)
+    kind = list[str] | None if isinstance(field.default, tuple) or name in ("price", "context_column") else str | None
+    return _option(name, kind, None, flag(name), metavar=placeholder, **details)
 
 
 def _option(name: str, kind: Any, default: object, spelling: str, **details: Any) -> Parameter:

@@ -171,6 +171,20 @@ def test_a_dry_run_calls_nothing_and_bounds_the_real_one(cli, train, server):
     assert cli("eval", train, *MODEL, "--dry-run", "--json")["estimate"]["calls"] == 12
 
 
+def test_an_option_that_takes_a_list_can_be_repeated(cli, jsonl):
+    log = jsonl("log.jsonl", [{"task": "Is CUST-1234 at DESK-77?", "steps": [{"action": "look"}], "success": True}])
+    cli("trajectories", "import", log, "--redact", r"CUST-\d{2,4}", "--redact", r"DESK-\d+")
+    [stored] = cli("trajectories", "list", "--json")
+    assert (stored["task"].startswith("Is "), "CUST" in stored["task"], "DESK" in stored["task"]) == (
+        True,
+        False,
+        False,
+    )
+    tasks = jsonl("tasks.jsonl", [{"question": "Where?", "answer": "north"}])
+    report = cli("eval", tasks, "--agent", "shell:echo north", "--arms", "none,insights", "--arms", "expel", "--json")
+    assert [*report["arms"]] == ["none", "insights", "expel"]
+
+
 def test_init_writes_files_that_work_and_overwrites_nothing(cli):
     cli("init", "--prompts")
     assert len(cli("tasks", "show", "tasks.jsonl", "--json")) == 8
