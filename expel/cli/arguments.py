@@ -22,6 +22,6 @@ def estimate_output(usage: Usage) -> Output:
     summary = (
         f"At most about {usage}. Nothing was run. A run of your own agent counts as a call, without its tokens. "
         f"The tokens hold while no reply is longer than --reply-tokens, or {REPLY_TOKENS} without it, "
-        f"and no tool result is longer than {RESULT_TOKENS}."
+        f"and no tool result is longer than {RESULT_TOKENS}. A spending limit stops the command sooner."
     )
     return Output({"dry_run": True, "estimate": usage}, [summary])

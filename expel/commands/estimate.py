@@ -155,8 +155,13 @@ class _Plan:
             arms = [ARMS["expel" if examples else "insights"]] * bool(settings.k or not examples)
             return self._attempts(self._longest(tasks, count), arms, store, tasks, checked=examples)
 
+        def gathering(trials: int, count: int) -> Iterator[Share]:
+            trials = min(trials, settings.max_trials)
+            unfinished = [task for task, _, _ in self._unfinished(tasks, store, trials, labels=labels)]
+            return self._gathering(self._longest(unfinished, min(count, len(unfinished))), store, trials, labels=labels)
+
         plan = Planner(
-            lambda trials: self._gathering(tasks, store, min(trials, settings.max_trials), labels=labels),
+            gathering,
             attempts,
             lambda calls, read: (self.writer, self.sizes.calls(calls, read + self.full_list + _WRITER_TOKENS)),
             self._record,
@@ -166,7 +171,7 @@ class _Plan:
             labels,
             (store.pool, store.batches) if store else None,
         )
-        yield from () if getattr(learner, "gathers", False) else plan.gathering(settings.max_trials)
+        yield from () if getattr(learner, "gathers", False) else plan.gathering(settings.max_trials, len(tasks))
         yield from list(estimate(tasks, plan)) * times
 
     def _gathering(self, tasks: Sequence[Task], store: Store | None, trials: int, *, labels: bool) -> Iterator[Share]:

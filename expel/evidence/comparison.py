@@ -14,6 +14,7 @@ from expel.evidence import macro_f1, paired
 from expel.evidence.classes import Classes, ClassResult, are_classes, class_results
 from expel.evidence.paired import Contrast
 from expel.evidence.rollouts import Results, Rollout
+from expel.messages.steps import UNHEARD, unheard
 
 _ANSWER_CHARACTERS = 200
 _DOUBT = "Errors hit the two arms unequally on {}. The interval and the verdict allow for any result there."
@@ -180,6 +181,7 @@ def compare(
     needed, detectable = paired.tasks_needed(before, after) if open_question else (None, None)
     changes = _changed(groups[arms[0]], groups[arms[-1]], before, after)
     note = f"Not finished in every arm, and so not counted: {plural(len(unfinished), 'task')}."
+    doubts += [UNHEARD] * unheard((trial, one.guidance.triggered) for one, trial in results.trials.items())
     return Comparison(
         arms=summaries,
         tasks=len(before),

@@ -67,6 +67,8 @@ class Proposal:
     trigger: Trigger | None = None
     part: str | None = None
     """Where either is None, an EDIT keeps the insight's own. An empty one takes it away."""
+    fault: str = ""
+    """Why a part of what was written could not be taken."""
 
 
 def parse(reply: str) -> list[Proposal]:

@@ -67,7 +67,7 @@ def judge(
         if verb == "EDIT" and unchanged:
             verb = "UPVOTE"
         operation = Operation(verb=verb, insight=target.id if target else None, **dict(lesson))
-        fault = _malformed(operation, target, accepted, voting.at_most, labels)
+        fault = proposal.fault or _malformed(operation, target, accepted, voting.at_most, labels)
         fault = fault or (NO_CHOICE if verb in WORDING and asks_for_no_choice(proposal.text, choices) else None)
         fault = fault or (unworkable(lesson, target) if verb in WORDING else None)
         if reason := fault or objection(operation, target, state, tested=voting.tested):

@@ -135,7 +135,12 @@ def _cause(written: Mapping[str, Any], read: Sequence[Trajectory]) -> Cause:
     given = written.get("trigger")
     trigger = None if given is None else Trigger(**{key: given[key] for key in Trigger.model_fields if given.get(key)})
     trigger = trigger and trigger.replace(task=[*map(_whole_if_abbreviated, trigger.task)])
-    fix = Proposal("EDIT" if edits else "ADD", int(edits or 0), text, trigger, written.get("part"))
+    parts = {step.part.casefold(): step.part for one in read for step in one.steps if step.part}
+    part = written.get("part") and parts.get(written["part"].strip().casefold(), written["part"])
+    unknown = (key for key, phrases in (given or {}).items() if phrases and key not in Trigger.model_fields)
+    faults = [f"a trigger has no key {key!r}" for key in unknown]
+    faults += [f"no step has the part {part!r}"] * bool(part and parts and part not in parts.values())
+    fix = Proposal("EDIT" if edits else "ADD", int(edits or 0), text, trigger, part, ", and ".join(faults))
     explained, mistake = [read[n - 1] for n in numbers if 0 < n <= len(read)], Trigger(action=written.get("mistake"))
     fix = Proposal("DOWNVOTE", int(removes)) if removes else fix
     return Cause(one_line(written.get("cause") or ""), fix, explained, mistake.action)

@@ -73,8 +73,8 @@ def size(trajectory: Trajectory) -> int:
 class Planner:
     """What a learner builds its estimate from."""
 
-    gathering: Callable[[int], Iterable[Share]]
-    """With at most so many trials."""
+    gathering: Callable[[int, int], Iterable[Share]]
+    """With at most so many trials, of at most so many tasks."""
     attempts: Callable[[int, bool], Iterable[Share]]
     """So many with a full list, with examples or without."""
     writing: Callable[[int, int], Share]

@@ -1,15 +1,15 @@
 """The insights that steps call for: in a running episode, and in a stored trajectory."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import accumulate, islice, pairwise, takewhile
+from itertools import accumulate, islice, pairwise, starmap, takewhile
 from typing import Any
 
 from expel.core.calling import call
 from expel.core.errors import InputError
 from expel.core.guidance import Delivery, Guidance, without_guidance
-from expel.core.insights import Trigger
+from expel.core.insights import Insight, Trigger
 from expel.core.records import Arrival, Attempt, Step, Task, Trajectory
 from expel.core.text import digest
 from expel.messages.chat_logs import attempt_of
@@ -18,6 +18,11 @@ from expel.messages.formats import REPLYING, Event, events, history, plain, text
 from expel.triggers.matcher import Episode, Matcher, Moment
 from expel.triggers.phrases import filled
 from expel.triggers.steps import AT_ONE_STEP, step_block
+
+UNHEARD = (
+    "Insights with triggers were due, but your agent did not ask for them. "
+    "Have it call guidance.for_step after each result."
+)
 
 
 def firings(trigger: Trigger, trajectory: Trajectory, part: str = "") -> list[int]:
@@ -28,6 +33,17 @@ def firings(trigger: Trigger, trajectory: Trajectory, part: str = "") -> list[in
             found.append(number)
         episode.add(_moment(step))
     return found
+
+
+def unheard(attempts: Iterable[tuple[Trajectory, Sequence[Insight]]]) -> bool:
+    """Whether some of the insights were due at a step that the agent went on from, and yet none ever arrived."""
+
+    def was_due(trial: Trajectory, insights: Sequence[Insight]) -> bool:
+        guidance = Guidance(insights=insights).placed(trial.task.instruction)
+        return any(guidance.for_step(trial.steps[:end]) for end in range(1, len(trial.steps) + bool(trial.answer)))
+
+    told = [*attempts]
+    return not any(trial.attempt.arrivals for trial, _ in told) and any(starmap(was_due, told))
 
 
 def notes_in(messages: Sequence[Any], guidance: Guidance) -> dict[int, str]:
@@ -151,6 +167,7 @@ def _moment(step: Step) -> Moment:
 def _as_step(item: Any) -> Step | None:
     if isinstance(item, Step) or not is_step(fields := plain(item)) or fields.keys() & {"role", "type"}:
         return item if isinstance(item, Step) else None
+    fields = {"observation": fields.get("result"), **fields}  # A trigger's own word for it.
     return Step(**{name: text_of(fields.get(name)) for name in ("action", "observation", "part")})
 
 

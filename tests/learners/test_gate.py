@@ -191,9 +191,9 @@ def test_a_stopped_run_leaves_a_verified_list_and_then_finishes_without_paying_t
 @pytest.mark.slow
 def test_too_few_runs_for_all_tasks_go_to_a_sample_and_the_next_command_takes_other_tasks(store):
     agents, tasks = (Follower(), Follower()), tickets(TOPICS[:2], 30)
-    first, _ = (store.learn(tasks, agent=agent, max_runs=48, k=0) for agent in agents)
+    first, second = (store.learn(tasks, agent=agent, max_runs=48, k=0) for agent in agents)
     assert (len(store.insights), first.verify.left_out, "no room for 48 of the tasks" in str(first)) == (2, 48, True)
-    assert len(agents[0].runs) == first.verify.runs <= 48
+    assert (len(agents[0].runs) == first.verify.runs <= 48, second.verify.left_out) == (True, 36)
     earlier, later = ({task for task, _ in agent.runs} for agent in agents)
     assert (len(earlier), len(later), earlier & later) == (12, 12, set())
 
@@ -202,6 +202,8 @@ def test_too_few_runs_for_all_tasks_go_to_a_sample_and_the_next_command_takes_ot
 def test_the_first_attempts_keep_to_max_runs(store, limit, options):
     store.learn(tickets(TOPICS, 3), agent=(agent := Follower()), max_runs=limit, k=0, **options)
     assert 0 < len(agent.runs) <= limit
+    estimates = [store.estimate("learn", tickets(TOPICS, n), max_runs=limit, k=0, **options) for n in (30, 60)]
+    assert estimates[0].calls == estimates[1].calls
 
 
 @pytest.mark.slow

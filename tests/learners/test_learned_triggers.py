@@ -16,6 +16,7 @@ from expel.learners.verified.moments import snags, up_to
 SHIPPED = {"action": ["cancel"], "result": ["order {order} has shipped"]}
 FIX = "Next, run: offer_return[{order}]"
 TASKS = [f"Cancel order {kind}{n}." for kind in "SN" for n in range(8)]
+DONE = {"evaluator": lambda task, attempt: attempt.answer == "Done.", "max_trials": 1, "k": 0}
 
 
 class Clerk:
@@ -44,8 +45,7 @@ def learn(store, *causes, **options):
         read.append(text_of({"messages": messages}))
         return json.dumps({"causes": [{"failures": [*range(1, 9)], "fix": FIX} | cause for cause in causes]})
 
-    done = {"evaluator": lambda task, attempt: attempt.answer == "Done.", "max_trials": 1, "k": 0}
-    assert store.learn(TASKS, learner="verified", insight_model=writer, **done | options).complete
+    assert store.learn(TASKS, learner="verified", insight_model=writer, **DONE | options).complete
     return read
 
 
@@ -70,6 +70,7 @@ def test_a_trigger_is_verified_only_on_the_tasks_where_it_fires(store):
         ({"result": ["order {order} is locked"]}, "fires in none of the failures"),
         ({"result": [f"order {{order}} {word}" for word in ("has", "is", "was", "will", "can")]}, "too many phrases"),
         ({"result": ["has shipped"]}, "cannot work"),
+        ({"action": ["cancel[{order}]"], "results": ["has shipped"]}, "has no key 'results'"),
     ],
 )
 def test_a_poor_trigger_is_rejected_without_a_run(store, trigger, reason):
@@ -77,8 +78,53 @@ def test_a_poor_trigger_is_rejected_without_a_run(store, trigger, reason):
     assert (reason in store.insights.rejected()[0].reason, len(clerk.runs), reason in read[1]) == (True, 16, True)
 
 
-def test_a_trigger_that_the_list_does_not_need_is_dropped(store):
-    learn(store, {"trigger": SHIPPED}, {"fix": "Stay calm and read the result.", "trigger": {"result": ["shipped"]}})
+@pytest.mark.parametrize("max_runs", [None, 60])
+def test_a_trigger_that_the_list_does_not_need_is_dropped(store, max_runs):
+    idle = {"fix": "Stay calm and read the result.", "trigger": {"result": ["shipped"]}}
+    learn(store, {"trigger": SHIPPED}, idle, max_runs=max_runs)
+    assert [insight.text for insight in store.insights] == [FIX]
+
+
+def test_credit_that_no_run_was_left_to_check_is_said_to_be_shared(store):
+    causes = [{"fix": fix, "trigger": SHIPPED, "failures": [1]} for fix in (FIX, "Stay calm and read the result.")]
+    writer = {"insight_model": lambda _: json.dumps({"causes": causes}), "max_runs": 32}
+    tasks = [f"Cancel order S{n}." for n in range(16)]
+    said = str(store.learn(tasks, learner="verified", **writer | DONE))
+    assert ("share the credit" in said, "32 runs of the agent" in said) == (True, True)
+
+
+def test_an_agent_that_never_asks_at_a_step_is_told_so_and_gets_insights_in_its_opening(store):
+    def agent(task, guidance):
+        done = "return" in str(guidance) or " N" in task.instruction
+        step = Step(action="cancel", observation="Done." if done else "Order S has shipped.")
+        return Attempt(answer=step.observation, steps=[step])
+
+    def writer(messages):
+        trigger = SHIPPED if '"trigger"' in messages[0]["content"] else None
+        return json.dumps({"causes": [{"failures": [*range(1, 9)], "fix": "Offer a return.", "trigger": trigger}]})
+
+    assert "for_step" in str(store.learn(TASKS, learner="verified", agent=agent, insight_model=writer, **DONE))
+    assert "did not ask" in store.insights.rejected()[0].reason
+    assert [insight.trigger for insight in store.insights] == [None]
+    store.insights.edit("i1", trigger=SHIPPED)
+    options = {"evaluator": DONE["evaluator"], "arms": "none,insights"}
+    assert ["for_step" in str(store.evaluate(TASKS, agent=one, **options)) for one in (agent, Clerk())] == [True, False]
+
+
+def test_a_limit_on_calls_leaves_a_list_where_an_attempt_takes_several(store):
+    def cancel(order: str) -> str:
+        """Cancel an order."""
+        return f"Order {order} has shipped."
+
+    def model(messages):
+        if "run: offer_return" in messages[-1]["content"]:
+            return "Action: Finish[Done.]"
+        return "Action: cancel[S1]"
+
+    causes = json.dumps({"causes": [{"failures": [*range(1, 9)], "fix": FIX, "trigger": SHIPPED}]})
+    parts = {"agent": "act", "tools": [cancel], "model": model, "insight_model": lambda _: causes, "max_steps": 5}
+    tasks = [f"Cancel order S{n}." for n in range(60)]
+    store.learn(tasks, learner="verified", max_calls=200, **parts | DONE)  # Unaided, the first attempts take 300.
     assert [insight.text for insight in store.insights] == [FIX]
 
 
@@ -103,8 +149,7 @@ def test_a_few_runs_go_to_further_rounds_and_a_clear_gain_needs_no_test_for_luck
         return json.dumps({"causes": [{"failures": [*range(1, 25)]} | fix]})
 
     tasks = [f"Cancel order S{kind}{n}." for kind in "AB" for n in range(8)]
-    options = {"evaluator": lambda task, attempt: attempt.answer == "Done.", "max_trials": 1, "k": 0}
-    report = store.learn(tasks, learner="verified", insight_model=writer, max_runs=64, **options).verify
+    report = store.learn(tasks, learner="verified", insight_model=writer, max_runs=64, **DONE).verify
     assert (report.admitted, report.unsolved, report.runs) == (2, 0, 16 + 8 + 8 + 12)
 
 
@@ -118,8 +163,7 @@ def test_a_small_writer_is_given_the_moment_at_which_the_failures_stick(store, s
         read.append(messages[-1]["content"])
         return json.dumps({"operation": "ADD", "when": "an order has left", "then": "run: offer_return now"})
 
-    options = {"evaluator": lambda task, attempt: attempt.answer == "Done.", "max_trials": 1, "k": 0}
-    store.learn(TASKS, learner="verified", insight_model=writer, small_batches=True, skip_triggers=skipped, **options)
+    store.learn(TASKS, learner="verified", insight_model=writer, small_batches=True, skip_triggers=skipped, **DONE)
     learned = [(str(one.trigger), one.evidence.fixed) for one in store.insights.overview()]
     assert learned == [("action: 'cancel'; result: 'has shipped'", 8)] * (not skipped)
     assert [prompt.count("has shipped") for prompt in read] == [4] * (not skipped)
@@ -196,13 +240,16 @@ def test_the_writer_sees_which_calls_were_made_in_one_reply(store):
     assert "Nothing can be shown between calls" in read
 
 
-def test_a_fix_goes_to_the_part_that_the_writer_names(store):
+@pytest.mark.parametrize("part", ["router", "Router", "routers"])
+def test_a_fix_goes_to_the_part_that_the_writer_names(store, part):
     def pipeline(task, guidance):
         routed = "Done." if "returns desk" in str(guidance.for_part("router")) or " N" in task.instruction else "Lost."
         return Attempt(answer=routed, steps=[Step(action="route", observation=routed, part="router")])
 
-    read = learn(store, {"fix": "Send shipped orders to the returns desk.", "part": "router"}, agent=pipeline)
-    assert ([insight.part for insight in store.insights], "[router] route" in read[0]) == (["router"], True)
+    read = learn(store, {"fix": "Send shipped orders to the returns desk.", "part": part}, agent=pipeline)
+    outcomes = [*(insight.part for insight in store.insights), *(one.reason for one in store.insights.rejected())]
+    assert outcomes == ["no step has the part 'routers'" if part == "routers" else "router"]
+    assert "[router] route" in read[0]
 
 
 def test_the_back_office_passes_only_a_booking_that_keeps_its_seeds_rules(server, monkeypatch):

@@ -120,6 +120,7 @@ def test_the_first_two_in_the_list_arrive_and_our_own_words_fire_nothing():
     assert not guidance.for_step(steps(("open", f"Fine.\n\n{note}")))
     assert not guidance.for_step(steps(("open", f"Locked.\n\n{note}")))
     assert not guidance.for_step([])
+    assert guidance.for_step([{"action": "open", "result": "Locked."}]) == note
     with pytest.raises(InputError, match="messages or the steps"):
         guidance.for_step("Locked.")
 

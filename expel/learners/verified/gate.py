@@ -7,11 +7,11 @@ is ever tried by itself.
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from expel.core.calling import in_thread
 from expel.core.errors import Stop
-from expel.core.insights import Evidence, Operation
+from expel.core.insights import Evidence, Insight, Operation
 from expel.core.records import Task, Trajectory
 from expel.insights.state import State
 from expel.learners.verified import luck, moments
@@ -47,13 +47,16 @@ class Gate:
     later_rounds: int
     verified: Sequence[Candidate] = ()
     """What may be admitted if the run is stopped now."""
+    proposed: Sequence[Insight] = ()
+    """The list with all the candidates on it."""
     attempts: Results = field(default_factory=dict)
-    """Those with all the candidates on the list."""
+    """Those under that list."""
     _weights: dict[str, float] = field(default_factory=dict)
 
     async def test(self, candidates: Sequence[Candidate]) -> Results:
         """Gives each candidate its evidence, and rejects those that fail. Returns the attempts under what is left."""
-        new, after, errors = list_with(candidates, self.state), self.attempts, len(self.runs.workspace.problems)
+        new = self.proposed = list_with(candidates, self.state)
+        after, errors = self.attempts, len(self.runs.workspace.problems)
         failures, successes = self._concerned(candidates)
         claimed = sum(len(one.failures) for one in candidates if one.claims)
         if len(self.before) <= _AT_ONCE:
@@ -82,7 +85,7 @@ class Gate:
 
         if not candidates[1:] and self._gain(after) <= 0:  # There is no culprit to look for.
             return self._refuse(candidates, "", errors)
-        kept, after, fixed = await self._pruned(blame)
+        kept, after, fixed = await self._pruned(replace(blame, reserve=self._reserve(candidates)))
         if kept and won.isdisjoint(key for one in kept for key in fixed[one]) and len(kept) < len(candidates):
             won = await self._winners(kept, after, 1)
         gain = self._gain(after)
@@ -107,7 +110,8 @@ class Gate:
     def _reserve(self, candidates: Sequence[Candidate]) -> int:
         """Where a trigger fired already shows what it could have done, so later rounds have the first claim on runs."""
         triggered = 2 * sum(bool(one.operation.trigger) for one in candidates) > len(candidates)
-        return triggered * self.later_rounds * (len(self.before) + 2 * luck.PAIRS)
+        unsolved = not all(trial.success for trial in (self.before | self.attempts).values())
+        return triggered * unsolved * self.later_rounds * (len(self.before) + 2 * luck.PAIRS)
 
     async def _winners(self, candidates: Sequence[Candidate], after: Results, draw: int) -> set[str]:
         improved, new = [after[key].task for key in self._moved(after, 1)], list_with(candidates, self.state)

@@ -4,6 +4,8 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from statistics import fmean
+from typing import Any
 
 from expel.core.calling import in_thread
 from expel.core.errors import ModelError, Stop
@@ -11,7 +13,7 @@ from expel.core.records import Task, Trajectory
 from expel.core.text import digest, wording
 from expel.learners.causes import CASE_TOKENS, Analyst, with_notes
 from expel.learners.estimates import Planner, Share, of_budget
-from expel.learners.verified import admission, mix, moments
+from expel.learners.verified import admission, mix, moments, samples
 from expel.learners.verified.candidates import Candidate, changes, list_with, removal, texts
 from expel.learners.verified.gate import Gate
 from expel.learners.verified.grouping import GROUP_SIZE, Neighbours
@@ -22,6 +24,7 @@ from expel.learners.verified.reports import VerifyReport
 from expel.learners.verified.rule_writer import RuleWriter
 from expel.learners.verified.runs import Runs
 from expel.learners.workspace import Results, Workspace
+from expel.messages.steps import unheard
 from expel.pool.gather import attempts
 from expel.pool.labels import doubtful, label_of
 from expel.redaction.redactor import MARK
@@ -30,7 +33,8 @@ _NO_USABLE_REPLY = (
     'No reply of the insight model was usable. Each must be the JSON asked for, or "ADD: " and a rule. The same '
     "command would reuse those replies, so give a stronger --insight-model, or a new --seed to ask again."
 )
-_SHORTEST_ROUND, _RUNS_IN_A_SAMPLE, _STORED, _HALVINGS = 40, 4, 500, 5
+_USED_UP = "The agent's runs are used up. Run the command again, or raise --max-runs."
+_STORED, _HALVINGS = 500, 5
 
 
 @dataclass(frozen=True)
@@ -51,16 +55,17 @@ class VerifiedLearner:
 
     def estimate(self, tasks: Sequence[Task], plan: Planner) -> Iterator[Share]:
         """As if it used all its runs, and the writer had to be asked in both ways in every round."""
-        count, rounds = len(tasks), self.options.rounds + 1
-        runs, mixed = self.options.runs_for(count), 2 * min(count, mix.TASKS)
-        yield from plan.gathering(2)
+        runs, rounds = self.options.runs_for(len(tasks)), self.options.rounds + 1
+        count = samples.within_runs(runs, len(tasks), gated=not self.options.skip_gate)
+        mixed, records = min(2 * min(count, mix.TASKS), runs), sorted(map(plan.record, tasks), reverse=True)[:count]
+        yield from plan.gathering(2, count)
         yield from plan.attempts(runs + count, False)  # An error is looked into with two more runs.
         yield from plan.attempts(mixed, True)
-        many = min(of_budget(2 * CASE_TOKENS), 3 * sum(map(plan.record, tasks)))
+        many = min(of_budget(2 * CASE_TOKENS), 4 * sum(records))  # A failure can stand again under a rejected fix.
         yield plan.writing(rounds * most_batches(count) + _HALVINGS, many)
         groups, group = (
             rounds * (min(count, most_groups(count)) + moments.SNAGS),
-            4 * GROUP_SIZE * max(map(plan.record, tasks), default=0),
+            4 * GROUP_SIZE * max(records, default=0),
         )
         yield from (plan.writing(groups, group), plan.writing(4 * groups, 0))
 
@@ -81,6 +86,7 @@ class _Learning:
     choice: mix.MixChoice | None = None
     advice: str = ""
     left_out: int = 0
+    unheard: bool = False
 
     async def run(self) -> None:
         workspace, rng = self.workspace, random.Random(self.workspace.services.seed)
@@ -88,10 +94,13 @@ class _Learning:
         reserve = 2 * mix.TASKS * bool(workspace.services.recall().k)
         reserve = min(reserve, self.runs.limit // 5)
         self.runs.limit -= reserve
-        given = self._affordable()
-        self.left_out = len(workspace.tasks) - len(given)
-        if early := workspace.remembered("early tasks", self._early_tasks(len(given))):
-            await self._rounds(rng.sample(given, early), 1)
+        size = samples.within_runs(self.runs.limit, len(workspace.tasks), gated=not self.options.skip_gate)
+        given, limit = samples.sample(workspace, size), workspace.services.max_calls
+        taken = {task.key for task in given}
+        self.left_out = sum(samples.is_new(task, workspace) for task in workspace.tasks if task.key not in taken)
+        early = samples.within_calls(limit, size, await self._calls_per_run(size)) if limit else 0
+        if early := workspace.remembered("early tasks", early):
+            await self._rounds(samples.sample(workspace, early), 1)
         await self._rounds(given, 1 if self.options.skip_gate else self.options.rounds)
         self.runs.limit += reserve
         tasks = [trial.task for trial in rng.sample(list(self.before.values()), len(self.before))]
@@ -115,24 +124,16 @@ class _Learning:
             unsolved=left,
             left_out=self.left_out,
             advice=self.advice * bool(left),
+            unheard=self.unheard,
             small_batches=bool(self.proposer and self.proposer.small),
         )
 
-    def _affordable(self) -> Sequence[Task]:
-        """All the tasks, unless their first attempts would leave no runs for a round. A sample has new tasks first."""
-        workspace, count = self.workspace, len(self.workspace.tasks)
-        if self.runs.limit >= count + min(count, _SHORTEST_ROUND) * (not self.options.skip_gate):
-            return workspace.tasks
-        order = random.Random(workspace.services.seed).sample(range(count), count)
-        new = (n for n in range(count) if not workspace.services.pool.trials(workspace.tasks[order[n]].key))
-        start = workspace.remembered("first new task", next(new, 0))
-        size = self.runs.limit if self.options.skip_gate else max(1, self.runs.limit // _RUNS_IN_A_SAMPLE)
-        return [workspace.tasks[n] for n in sorted((order[start:] + order[:start])[:size])]
-
-    def _early_tasks(self, count: int) -> int:
-        """A limit that the first attempts would use up gets a round on a sample first, so that it leaves a list."""
-        limit = self.workspace.services.max_calls or 0
-        return limit // 4 if _SHORTEST_ROUND <= limit < 1.25 * count + 45 and limit // 4 < count // 2 else 0
+    async def _calls_per_run(self, count: int) -> float:
+        """An episode takes many, so a few of the tasks are attempted first to count them."""
+        if not self.workspace.services.gathering().takes_steps:
+            return 1
+        await self._attempt(pilot := samples.sample(self.workspace, min(count, samples.PILOT)), 1)
+        return fmean([trial.usage.calls for task in pilot for trial in self.workspace.attempts(task)[:1]] or [1])
 
     async def _rounds(self, given: Sequence[Task], rounds: int) -> None:
         workspace, fruitless = self.workspace, 0
@@ -147,20 +148,19 @@ class _Learning:
         vectors = await in_thread(workspace.services.index.embed_tasks, [task.instruction for task in known])
         answers = {key: str(solution.attempt).strip() for key, solution in solutions.items()}
         neighbours, prompts = Neighbours(known, vectors, answers), workspace.services.prompts
-        analyst = Analyst(
-            workspace.reply, prompts, workspace.briefing, solutions, triggers=not self.options.skip_triggers
-        )
+        triggers = not (self.options.skip_triggers or self.unheard)
+        analyst = Analyst(workspace.reply, prompts, workspace.briefing, solutions, triggers=triggers)
         writer, small = RuleWriter(workspace.reply, prompts, solutions, workspace.briefing), self.options.small_batches
         self.proposer = Proposer(
             workspace, self.runs, analyst, writer, neighbours, self.ids, small, not self.options.skip_gate
         )
         for later in reversed(range(rounds)):
-            if self.runs.left < min(_SHORTEST_ROUND, len(self.before)) and not self.options.skip_gate:
-                self.advice = "The agent's runs are used up. Run the command again, or raise --max-runs."
+            if self.runs.left < min(samples.SHORTEST_ROUND, len(self.before)) and not self.options.skip_gate:
+                self.advice = _USED_UP
                 return
             candidates = await self._round(self.proposer, stored, neighbours, later)
             fruitless = 0 if any(one.open for one in candidates) else fruitless + 1
-            self.advice = admission.advice([*self.proposer.earlier, *candidates])
+            self.advice = admission.advice([*self.proposer.earlier, *candidates]) if self.runs.left > 1 else _USED_UP
             done = all(trial.success for trial in self.before.values())
             if done or not candidates or fruitless == 2 or workspace.services.voting.review:
                 return
@@ -181,7 +181,6 @@ class _Learning:
             Results(),
         )
         tested = [one for one in candidates if one.open]
-        proposed = list_with(tested, state)
         try:
             if tested and not self.options.skip_gate:
                 after = await gate.test(tested)
@@ -189,25 +188,29 @@ class _Learning:
             admission.admit_for_now(gate.verified, workspace, self.ids)
             raise
         admitted = [one for one in candidates if one.open]
+        if unheard((trial, gate.proposed) for trial in gate.attempts.values()):
+            self._do_without_triggers(proposer.analyst, [one for one in tested if not one.open])
         verified = texts(list_with(admitted, state) if admitted else state.insights)
         admission.admit(candidates, f"round {self.number}", workspace, self.ids, tested=not self.options.skip_gate)
         proposer.earlier += [one for one in candidates if one.operation.rejected]
         failed = (trial for trial in gate.attempts.values() if not (admitted or trial.success))
-        proposer.in_vain = [with_notes(trial, proposed, quoted=True) for trial in failed if trial.attempt.arrivals]
+        proposer.in_vain = [with_notes(trial, gate.proposed, quoted=True) for trial in failed if trial.attempt.arrivals]
         self._keep_as_examples([after[key] for key in changes(self.before, after) if after[key].success])
         if texts(workspace.state.insights) != verified and not workspace.services.voting.review:
             after = await self.runs([trial.task for trial in self.before.values()], workspace.state.insights)
         self.before = {key: after.get(key, trial) for key, trial in self.before.items()}
         return candidates
 
+    def _do_without_triggers(self, analyst: Analyst, rejected: Sequence[Candidate]) -> None:
+        """The agent takes no guidance at a step, so the next round asks for insights that it does read."""
+        for one in (one for one in rejected if one.operation.trigger and one.operation.trigger.at_a_step):
+            one.reject("the agent did not ask for guidance after its steps")
+            self.unheard, analyst.triggers = True, False
+
     async def _gather(self, given: Sequence[Task]) -> tuple[list[Task], dict[str, Trajectory]]:
         """The tasks to learn from, and the right answers. Only a task whose label is no example is tried again."""
-        workspace, pool, recall = self.workspace, self.workspace.services.pool, self.workspace.services.recall()
-        guide, gathering = (
-            partial(recall.guidance, insights=workspace.state.insights, examples=()),
-            workspace.services.gathering(),
-        )
-        await workspace.gathering(gathering.run(given, 1, labels=workspace.labels, guide=guide))
+        workspace, pool, gathering = self.workspace, self.workspace.services.pool, self.workspace.services.gathering()
+        await self._attempt(given, 1, labels=workspace.labels)
         stuck = {
             task.key for task in given if not any(one.success for one in self._own(task, pool.trials(task.key))[:1])
         }
@@ -216,7 +219,7 @@ class _Learning:
         }
         room = min(len(given), max(0, self.runs.left - 3 * len(given)))
         if stuck and (trials := min(gathering.max_trials, 1 + room // len(stuck))) > 1:
-            await workspace.gathering(gathering.run(given, trials, guide=guide, retry=lambda task: task.key in stuck))
+            await self._attempt(given, trials, retry=lambda task: task.key in stuck)
         tried = {task.key: own for task in given if (own := self._own(task, attempts(task, pool)))}
         self.runs.spent += sum(len(own) - (not own[0].trial) for own in tried.values())  # The first is counted later.
         self.ids |= {key: own[0].id for key, own in tried.items()}
@@ -225,6 +228,12 @@ class _Learning:
         found = {key: trial for key, own in tried.items() for trial in own if trial.success}
         labelled = (task for task in tasks if workspace.labels and task.expected)
         return tasks, found | {task.key: label_of(task, whole=gathering.grades_sets) for task in labelled}
+
+    async def _attempt(self, tasks: Sequence[Task], trials: int, **options: Any) -> None:
+        """With the list as it stands, and no examples."""
+        workspace, services = self.workspace, self.workspace.services
+        guide = partial(services.recall().guidance, insights=workspace.state.insights, examples=())
+        await workspace.gathering(services.gathering().run(tasks, trials, guide=guide, **options))
 
     def _own(self, task: Task, trials: Sequence[Trajectory]) -> list[Trajectory]:
         return [trial for trial in trials if trial.id != self._example_id(task)]

@@ -11,8 +11,8 @@ class Verification(Group):
     rounds: int = setting(3, "The maximum number of rounds. It stops early if two in a row add nothing.", ge=1)
     max_runs: int | None = setting(
         None,
-        f"How often the agent may run, first attempts included. The default is {RUNS_PER_TASK} times for each training "
-        f"task, and at least {FEWEST_RUNS}.",
+        f"How often the learner may run the agent, first attempts included. The default is {RUNS_PER_TASK} times for "
+        f"each training task, and at least {FEWEST_RUNS}. The test that --validate makes afterwards is not counted.",
         ge=1,
     )
     skip_gate: bool = setting(False, "Accept the first round's fixes without testing them.", ablation=True)

@@ -8,6 +8,9 @@ from expel.core.reports import ExtractReport, Report
 from expel.core.text import plural
 from expel.learners.verified.mix import MixChoice
 from expel.learners.workspace import PROVISIONAL
+from expel.messages.steps import UNHEARD
+
+_SHARED = "Triggers that fire in one task share the credit for it. `expel insights recheck` tells which are needed."
 
 
 class VerifyReport(Report):
@@ -30,7 +33,11 @@ class VerifyReport(Report):
     advice: str = ""
     """How to go on with those."""
     left_out: int = 0
-    """The training tasks for which `max_runs` had no room."""
+    """The training tasks that were never attempted, because `max_runs` had no room for them."""
+    unheard: bool = False
+    """Whether triggers were given up, because the agent did not ask for guidance at its steps."""
+    shared_credit: bool = False
+    """Whether several of the admitted insights count one task as fixed."""
     small_batches: bool = False
     """Whether the insight model was shown only a few failures at a time."""
 
@@ -44,7 +51,9 @@ class VerifyReport(Report):
             sum(len(getattr(r, fate)) for r in proposed) for fate in ("applied", "rejected", "held")
         )
         retired = sum(len(revision.applied) for revision in final) - admitted
-        return cls(candidates=len(proposed), admitted=admitted, rejected=rejected, held=held, retired=retired)
+        fixed = [name for r in proposed for o in r.applied if o.evidence and o.trigger for name in o.evidence.fixed]
+        counts = cls(candidates=len(proposed), admitted=admitted, rejected=rejected, held=held, retired=retired)
+        return counts.replace(shared_credit=len({*fixed}) < len(fixed))
 
     def as_extraction(self) -> ExtractReport:
         counts = self.model_dump(include={"usage", "problems", "stopped", "rejected", "held", "insights"})
@@ -65,9 +74,12 @@ class VerifyReport(Report):
         sampled = f"--max-runs had no room for {self.left_out:,} of the tasks. The same command goes on with those."
         lines = [
             f"{self.conclusion()} {self.usage}.",
+            f"Counted against --max-runs: {plural(self.runs, 'run')} of the agent.",
+            *[UNHEARD] * self.unheard,
             *[left] * bool(self.advice and self.tested),
             *[sampled] * bool(self.left_out),
             *([str(self.mix)] if self.mix else []),
+            *[_SHARED] * self.shared_credit,
             *[caveat] * bool(self.admitted and self.tested),
         ]
         return "\n".join([*lines, *self.troubles()])
