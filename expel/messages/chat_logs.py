@@ -38,7 +38,8 @@ def task_and_attempt(conversation: Sequence[Event], *, whole: bool = False) -> t
 def attempt_of(conversation: Sequence[Event]) -> Attempt:
     """What precedes the assistant's first turn is the prompt, guidance included, and is no part of the work."""
     steps: list[dict[str, Any]] = []
-    by_call: dict[str, list[dict[str, Any]]] = {}
+    by_call: dict[str, dict[str, Any]] = {}
+    waiting: list[tuple[Event, dict[str, Any]]] = []
     thoughts: list[str] = []
     answer, calling = None, False
     spoken = [event for event in conversation if event.kind != "system"]
@@ -51,11 +52,13 @@ def attempt_of(conversation: Sequence[Event]) -> Attempt:
             kind = "chat" if event.kind == "assistant" else None if says else "call"
             steps.append({"thought": "\n".join(filter(None, thoughts)), "action": action, "kind": kind})
             steps[-1]["parallel"] = calling and not says
-            by_call[event.call_id] = [*by_call.get(event.call_id, []) * calling, {} if says else steps[-1]]
+            by_call[event.call_id] = {} if says else steps[-1]
+            waiting = waiting if steps[-1]["parallel"] else []
+            waiting += [(event, steps[-1])] * (not says)
             thoughts, calling = [], not says
         elif steps:
             calling = False
-            step = _answered_by(event, steps, by_call)
+            step = _next_waiting(event, waiting) or _answered_by(event, steps, by_call)
             step["observation"] = f"{step.get('observation', '')}\n{without_guidance(event.text)}".strip()
     steps += [{"thought": "\n".join(thoughts)}] if thoughts else []
     if not steps:
@@ -111,16 +114,20 @@ def _events_of(trajectory: Trajectory) -> Iterator[Event]:
     yield from [] if attempt.answer is None else [Event("assistant", attempt.answer)]
 
 
-def _answered_by(event: Event, steps: list[dict[str, Any]], by_call: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
-    """The step whose observation the event is. A user who speaks after a tool has gets a step of their own.
+def _next_waiting(result: Event, waiting: list[tuple[Event, dict[str, Any]]]) -> dict[str, Any] | None:
+    """Calls that were made together are answered in their order, where ids do not tell them apart."""
+    for number, (call, _) in enumerate(waiting if result.kind == "result" else ()):
+        if call.call_id == result.call_id or not (call.call_id and result.call_id):
+            return waiting.pop(number)[1]
+    return None
 
-    Calls that were made together with one id, or with none, are answered in their order.
-    """
+
+def _answered_by(event: Event, steps: list[dict[str, Any]], by_call: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """The step whose observation the event is. A user who speaks after a tool has gets a step of their own."""
     if _users_words(event):
         steps += [] if steps[-1]["kind"] == "chat" else [{"thought": "", "kind": "chat"}]
         return steps[-1]
-    *earlier, last = by_call.get(event.call_id, steps[-1:])
-    step = next((one for one in earlier if "observation" not in one), last if event.call_id else steps[-1])
+    step = by_call.get(event.call_id, steps[-1]) if event.call_id else steps[-1]
     if step.get("kind") == "chat" and without_guidance(event.text).strip():
         if step.get("observation"):
             steps.append(step := {})

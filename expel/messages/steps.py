@@ -20,8 +20,8 @@ from expel.triggers.phrases import filled
 from expel.triggers.steps import AT_ONE_STEP, step_block
 
 UNHEARD = (
-    "Insights with triggers were due, but your agent did not ask for them. "
-    "Have it call guidance.for_step after each result."
+    "Insights with triggers were due, but none was seen to arrive. Unless your agent delivers them in a way of its "
+    "own, have it call guidance.for_step after each result."
 )
 
 

@@ -16,9 +16,8 @@ BRIEFING_TOKENS, FEEDBACK_TOKENS = 8000, 2000
 _ASKED = (USER, "Task")
 _LONG_PASSAGE, _PASSAGE = 500, 40
 """In tokens. A long one is said once even where there is room for two."""
-_RECEIPT = 30
+_RECEIPT = 80
 """A call whose result has at most so many characters was made for its effect, so it may be needed again."""
-_WORDS = re.compile(r"\w{3,}")
 _LED_NOWHERE = re.compile(
     r"""\W*(?:
         (?:\w*(?:error|exception)|fatal|failed|failure)(?::|\ \d{3}\b|\ (?:to|while|executing|calling)\b|\W*$)
@@ -129,15 +128,20 @@ def _fitted(short: Trajectory, tokens: int) -> Trajectory | None:
 
 
 def _findings(example: Trajectory, failed: set[int]) -> set[int]:
-    """The failed steps whose result first had a word that the next step, with another tool, took as an argument."""
-    seen, found = set(_WORDS.findall(example.task.instruction.casefold())), set()
-    for number, (step, following) in enumerate(pairwise(example.steps) if failed else ()):
-        own, told, taken = (_WORDS.findall(t.casefold()) for t in (step.action, step.observation, following.action))
-        seen.update(own)
-        if _acts(following) and number + 1 not in failed and taken[:1] != own[:1] and {*told} & {*taken[1:]} - seen:
+    """Failed steps that were not tried again, and whose result first had a path or a number that the next one took."""
+    steps, found = example.steps if failed else (), set()
+    seen, tools = _particulars(example.task.instruction), [re.split(r"\W", step.action)[0] for step in steps]
+    last = {tool: number for number, tool in enumerate(tools)}
+    for number, (step, following) in enumerate(pairwise(steps)):
+        seen |= _particulars(step.action)
+        seen |= (new := _particulars(step.observation) - seen)
+        if last[tools[number]] == number and _acts(following) and new & _particulars(following.action):
             found.add(number)
-        seen.update(told)
     return found
+
+
+def _particulars(text: str) -> set[str]:
+    return {word for word in re.findall(r"[\w/-]{3,}", text) if re.search(r"[\d/]", word)}
 
 
 def _acts(step: Step) -> bool:

@@ -1,12 +1,13 @@
 """A trigger's phrases: plain words, `{name}` for a value, and `...` for a gap."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import chain
 
-from expel.triggers.passage import Passage, spaced
+from expel.triggers.passage import Passage
 
 Values = Mapping[str, str]
 
@@ -16,15 +17,18 @@ NAME = re.compile(r"(?<!\{)\{([^\W\d]\w*)\}")
 _MARKS = "\u0300-\u036f\u0591-\u05c2\u064b-\u065f\u0900-\u0963\u0966-\u0ece\u102b-\u103e\u17b4-\u17d3\u200c\u200d"
 """Accents, vowel signs and joiners are parts of words, but \\w leaves them out."""
 _JOINER = (
-    r"(?:[./\\@+#~%-]|:(?=[/\\])|(?<=\w):(?=:\w)|(?<=\w:):|(?<=\d):(?=\d)|(?<=\d),(?=\d{3})|(?<=\w)'(?=[^\W\d])"
-    r"|(?<=/)\[|\](?=/|\.\w))"
+    r"(?:[./\\@+#~%-]|:(?=[/\\])|(?<=\d):(?=\d)|(?<=\d),(?=\d{3})|(?<=\w)'(?=[^\W\d])"
+    r"|(?<=/)\[(?=[\w.-]{1,40}\][/.])|\](?=/|\.\w))"
 )
 _BODY = rf"(?=[#$@~./\\-]{{0,8}}\w)[\w#$@~./\\-](?:[\w{_MARKS}]|{_JOINER}){{0,{LONGEST_VALUE - 1}}}"
 _LAST = rf"(?:(?<=[\w/{_MARKS}])|(?<=\w\+\+))"
 _VALUE, _SHORTEST_VALUE = rf"({_BODY}{_LAST})", rf"({_BODY}?{_LAST})"
 _VALUE_STARTS = rf"(?<![\w{_MARKS}])(?<!\w[./\\@+#~%-])"
 _VALUE_ENDS = rf"(?![/{_MARKS}]|{_JOINER}{{0,8}}\w)"
-_QUOTE = "[\"'`]?"
+_CLOSING = "[\"'`\u2019\u201d]"
+_OPENING = rf"""(?:["'`\u2018\u201c](?=[^\s,]{{1,{LONGEST_VALUE}}}?{_CLOSING}))?"""
+_PUNCTUATION = re.compile(r" ?([,:{}\[\]]) ?")
+"""In a phrase with double quotes, which may be JSON, the spaces beside these do not matter."""
 _WIDTHS = {"Q": 8, "I": 4}
 _FEW = 50
 """Up to so many phrases, looking for each is quicker than taking the text apart."""
@@ -32,11 +36,13 @@ _FEW = 50
 
 class Phrase:
     def __init__(self, text: str) -> None:
-        self._pieces = [piece for piece in re.split(r"\.{3,}", spaced(text).replace("\n", " ")) if piece.strip()]
+        text, self._is_json = unicodedata.normalize("NFC", " ".join(text.split())), '"' in text
+        self._pieces = [piece for piece in re.split(r"\.{3,}", text) if piece.strip()]
         split = [NAME.split(piece.strip()) for piece in self._pieces]
         self._names = [parts[1::2] for parts in split]
         self.names = tuple(dict.fromkeys(name for names in self._names for name in names))
-        self.words = [words.casefold() for parts in split for words in parts[::2] if words]
+        plain = (one for parts in split for words in parts[::2] for one in _tokens(words, self._is_json))
+        self.words = [words.casefold() for words in plain if words]
         """The stretches of plain text, all of which a match holds."""
         self._lead = len(self._pieces) * GAP + sum(map(len, self._names)) * LONGEST_VALUE
         """At most so many characters of a match come before the first of them."""
@@ -59,10 +65,10 @@ class Phrase:
         if number:
             spaces = self._pieces[number - 1].endswith(" ") + self._pieces[number].startswith(" ")
             last = at + len(text.lines[at : at + GAP + spaces].partition("\n")[0])
-        names, pattern = self._names[number], _compiled(self._pieces[number], text.flat.isascii())
+        names, pattern = self._names[number], _compiled(self._pieces[number], self._is_json, text.flat.isascii())
         search = (number, *(values.get(name) for later in self._names[number:] for name in later))
         at, tried[search] = max(at, tried.get(search, 0)), max(last + 1, tried.get(search, 0))
-        end = last + len(self._pieces[number]) + LONGEST_VALUE * (len(names) + 1)
+        end = last + 3 * len(self._pieces[number]) + LONGEST_VALUE * (len(names) + 1)
         while at <= last and (found := pattern.search(text.flat, at, end)) and found.start() <= last:
             at, more = found.start() + 1, dict(values)
             if all(
@@ -107,22 +113,35 @@ def _grams(text: str, width: str) -> Iterator[int]:
 
 
 @lru_cache(maxsize=8192)
-def _compiled(piece: str, for_ascii: bool) -> re.Pattern[str]:
+def _compiled(piece: str, is_json: bool, for_ascii: bool) -> re.Pattern[str]:
     """The marks take most of the time to compile."""
-    return re.compile(_pattern(piece).replace(_MARKS, "" if for_ascii else _MARKS), re.IGNORECASE)
+    return re.compile(_pattern(piece, is_json).replace(_MARKS, "" if for_ascii else _MARKS), re.IGNORECASE)
 
 
-def _pattern(piece: str) -> str:
+def _tokens(words: str, is_json: bool) -> list[str]:
+    """Text and punctuation in turn."""
+    return _PUNCTUATION.split(words) if is_json else [words]
+
+
+def _literal(words: str, is_json: bool) -> str:
+    return "".join(
+        f" ?{re.escape(one)} ?" if n % 2 else re.escape(one) for n, one in enumerate(_tokens(words, is_json))
+    )
+
+
+def _pattern(piece: str, is_json: bool) -> str:
     """A space beside a gap asks only that the word ends there.
 
     Of two names in one word, the first ends at the first separator, so that no split is tried twice. A value may stand
     in quotes that the phrase does not have.
     """
     parts = NAME.split(piece.strip())
-    body, *stretches = (re.escape(words) + _QUOTE * words.endswith(" ") for words in parts[::2])
-    for number, words in enumerate(stretches, 1):
-        joins = " " not in words and number < len(stretches)
-        body += f"(?>{_SHORTEST_VALUE}{words})" if joins else _VALUE + _QUOTE * bool(words) + words
+    body = _literal(parts[0], is_json)
+    for number, words in enumerate(parts[2::2], 1):
+        if " " not in words and 2 * number + 1 < len(parts):
+            body += f"(?>{_SHORTEST_VALUE}{_literal(words, is_json)})"
+        else:
+            body += _OPENING * bool(body) + _VALUE + f"{_CLOSING}?" * bool(words) + _literal(words, is_json)
     start = r"(?:(?<!\w)|(?!\w))" * piece.startswith(" ") if parts[0] else _VALUE_STARTS
     end = r"(?:(?<!\w)|(?!\w))" * piece.endswith(" ") if parts[-1] else _VALUE_ENDS
     return start + body + end

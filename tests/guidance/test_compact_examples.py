@@ -85,16 +85,17 @@ def test_an_error_stays_if_another_tool_acts_on_what_it_found():
     assert actions(log, call("free_disk[/var]", "ok")) == ["read_log[]", "free_disk[/var]"]
     assert actions(log, call("free_disk[/tmp]", "ok")) == ["free_disk[/tmp]"]
     assert actions(log, call("read_log[/var]", "ok")) == ["read_log[/var]"]
+    assert actions(log, call("think[The disk is full.]", "")) == ["think[The disk is full.]"]
 
 
-@pytest.mark.parametrize("receipt", ["", "ok"])
+@pytest.mark.parametrize("receipt", ["", "ok", '{"status": "ok", "message": "The item was added."}'])
 def test_a_call_that_is_repeated_for_its_effect_stays(receipt):
     calls = ["edit[a]", "add[]", "commit[a]", "edit[b]", "add[]", "commit[b]"]
     assert actions(*(call(one, receipt) for one in calls)) == calls
 
 
 def test_a_repeated_call_goes_but_a_return_to_a_place_stays():
-    seen = "At a, you see a desk, a lamp and a mug."
+    seen = "At a, you see " + "a desk, " * 10
     texts = [("a", seen), ("b", "At b."), ("a", seen), ("a", "Changed.")]
     assert actions(*(call(*pair) for pair in texts)) == ["a", "b", "a"]
     assert actions(*(Step(action=action, observation=result) for action, result in texts)) == ["a", "b", "a", "a"]

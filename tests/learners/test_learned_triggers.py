@@ -111,6 +111,18 @@ def test_an_agent_that_never_asks_at_a_step_is_told_so_and_gets_insights_in_its_
     assert ["for_step" in str(store.evaluate(TASKS, agent=one, **options)) for one in (agent, Clerk())] == [True, False]
 
 
+def test_an_agent_that_delivers_triggers_by_itself_keeps_them(store):
+    def agent(task, guidance):
+        done = any("offer_return" in one.text for one in guidance.triggered)
+        return Attempt(
+            answer="Done." * done or "No.", steps=[Step(action="cancel", observation="Order S has shipped.")]
+        )
+
+    learn(store, {"trigger": SHIPPED}, {"fix": "Stay calm.", "trigger": {"result": ["shipped"]}}, agent=agent)
+    assert [insight.text for insight in store.insights] == [FIX]
+    assert "fixed 0" in store.insights.rejected()[0].reason
+
+
 def test_a_limit_on_calls_leaves_a_list_where_an_attempt_takes_several(store):
     def cancel(order: str) -> str:
         """Cancel an order."""
@@ -123,8 +135,9 @@ def test_a_limit_on_calls_leaves_a_list_where_an_attempt_takes_several(store):
 
     causes = json.dumps({"causes": [{"failures": [*range(1, 9)], "fix": FIX, "trigger": SHIPPED}]})
     parts = {"agent": "act", "tools": [cancel], "model": model, "insight_model": lambda _: causes, "max_steps": 5}
+    parts |= {"max_trials": 4}
     tasks = [f"Cancel order S{n}." for n in range(60)]
-    store.learn(tasks, learner="verified", max_calls=200, **parts | DONE)  # Unaided, the first attempts take 300.
+    store.learn(tasks, learner="verified", max_calls=150, **DONE | parts)  # Unaided, the first attempts take 300.
     assert [insight.text for insight in store.insights] == [FIX]
 
 

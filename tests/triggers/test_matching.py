@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from expel import Attempt, Guidance, InputError, Insight, Step, Task, Trajectory, Trigger
+from expel.messages.coercion import as_attempt
 from expel.messages.steps import firings
 from expel.triggers.matcher import fault
 from expel.triggers.passage import Passage
@@ -62,7 +63,18 @@ def texts(note):
         ("item {v} is", "item คำสั่ง is gone", {"v": "คำสั่ง"}),
         ("café {v}", "cafe\u0301 e\u0301te\u0301", {"v": "été"}),
         ("missing: {v}", "missing: src/app/[id]/page.tsx.", {"v": "src/app/[id]/page.tsx"}),
-        ("missing: {v}", "[missing: std::vector].", {"v": "std::vector"}),
+        ("FAILED {file}", "FAILED tests/a.py::test_b", {"file": "tests/a.py"}),
+        ("open {p}", 'cannot open "my docs/a.txt"', None),
+        ("{v} undeclared", "error: \u2018foo\u2019 undeclared", {"v": "foo"}),
+        ("key={v}", 'key="abc"', {"v": "abc"}),
+        ("import { {x} } from", 'import { useState } from "react";', {"x": "useState"}),
+        ('{ useState } from "react"', 'import { useState } from "react";', {}),
+        ('"{key}":null', '{"email": null}', {"key": "email"}),
+        ('"ids": [1, 2]}, {"a"', '[{"ids":[1,2]},{"a":2}]', {}),
+        ("Error ... not found", r'{"out": "Error: x\nfile not found"}', {}),
+        ("open {p}", r'ctx={"user": "bob"} cannot open C:\temp\build', {"p": r"C:\temp\build"}),
+        ("open {p}", r'cannot open "C:\Users\u123456\temp"', {"p": r"C:\Users\u123456\temp"}),
+        ("directory: {p}", r"It's no such directory: 'C:\\new\\test'", {"p": r"C:\new\test"}),
         ("{tool}: not found", "sh: g++: not found", {"tool": "g++"}),
         (":memory:", 'connect(":memory:")', {}),
         ("no file {p}", r'no file "C:\new\table.py" in d["k"]', {"p": r"C:\new\table.py"}),
@@ -100,6 +112,18 @@ def test_text_within_a_tools_data_is_matched_without_its_escapes(written, phrase
 def test_the_layout_of_json_does_not_matter(phrase, written):
     call = f"book[{written({'id': 'A1', 'n': 2})}]"
     assert texts(guided(("Mind {v}", {"action": phrase})).for_step(steps((call, "ok")))) == ["Mind A1"]
+
+
+@pytest.mark.parametrize("phrase", [r"\temp", r"\new", r"{x}\temp"])
+def test_a_piece_of_a_windows_path_is_no_escape(phrase):
+    guidance = guided(("Mind it.", {"result": phrase}))
+    assert [bool(guidance.for_step(steps(("ls", text)))) for text in ("a few empty", r"C:\new\temp")] == [False, True]
+
+
+@given(st.lists(st.text("ant\"'\\:,[] é\n", min_size=1), min_size=1, max_size=4), st.sampled_from([*LAYOUTS, str]))
+def test_a_string_in_a_tools_data_is_found_as_it_reads(strings, written):
+    passage = Passage(written({f"key{n}": text for n, text in enumerate(strings)}))
+    assert all(next(Phrase(text).matches(passage), None) == {} for text in strings if text.strip())
 
 
 def test_a_name_keeps_its_first_value_and_earlier_steps_are_read_from_the_latest_back():
@@ -143,6 +167,16 @@ def test_calls_made_together_each_give_their_values_unless_another_insight_needs
     messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "tool_calls": calls}, *results]
     assert texts(guided(back).for_step(messages)) == ["Return A1.", "Return B2."]
     assert texts(guided(back, wait).for_step(messages)) == ["Return A1.", "Wait."]
+
+
+def test_a_call_that_was_never_answered_does_not_take_a_later_result_with_its_id():
+    def turn(*names):
+        calls = [{"id": str(n), "function": {"name": name, "arguments": "{}"}} for n, name in enumerate(names)]
+        return {"role": "assistant", "tool_calls": calls}
+
+    first, second = ({"role": "tool", "tool_call_id": str(n), "content": f"r{n}"} for n in range(2))
+    attempt = as_attempt([turn("a", "b"), first, turn("c", "d"), second, first])
+    assert [step.observation for step in attempt.steps] == ["r0", "", "r0", "r1"]
 
 
 WORDS = st.sampled_from(["open box", "open door", "shut box", "box is shut", "door is shut", "wait"])

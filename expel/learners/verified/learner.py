@@ -100,7 +100,7 @@ class _Learning:
         self.left_out = sum(samples.is_new(task, workspace) for task in workspace.tasks if task.key not in taken)
         early = samples.within_calls(limit, size, await self._calls_per_run(size)) if limit else 0
         if early := workspace.remembered("early tasks", early):
-            await self._rounds(samples.sample(workspace, early), 1)
+            await self._rounds(samples.sample(workspace, early), 1, retries=False)
         await self._rounds(given, 1 if self.options.skip_gate else self.options.rounds)
         self.runs.limit += reserve
         tasks = [trial.task for trial in rng.sample(list(self.before.values()), len(self.before))]
@@ -135,9 +135,9 @@ class _Learning:
         await self._attempt(pilot := samples.sample(self.workspace, min(count, samples.PILOT)), 1)
         return fmean([trial.usage.calls for task in pilot for trial in self.workspace.attempts(task)[:1]] or [1])
 
-    async def _rounds(self, given: Sequence[Task], rounds: int) -> None:
+    async def _rounds(self, given: Sequence[Task], rounds: int, *, retries: bool = True) -> None:
         workspace, fruitless = self.workspace, 0
-        tasks, solutions = await self._gather(given)
+        tasks, solutions = await self._gather(given, retries)
         self.before |= await self.runs(
             [task for task in tasks if task.key not in self.before], workspace.state.insights
         )
@@ -188,8 +188,7 @@ class _Learning:
             admission.admit_for_now(gate.verified, workspace, self.ids)
             raise
         admitted = [one for one in candidates if one.open]
-        if unheard((trial, gate.proposed) for trial in gate.attempts.values()):
-            self._do_without_triggers(proposer.analyst, [one for one in tested if not one.open])
+        self._note_if_unheard(gate, tested, proposer.analyst)
         verified = texts(list_with(admitted, state) if admitted else state.insights)
         admission.admit(candidates, f"round {self.number}", workspace, self.ids, tested=not self.options.skip_gate)
         proposer.earlier += [one for one in candidates if one.operation.rejected]
@@ -201,13 +200,21 @@ class _Learning:
         self.before = {key: after.get(key, trial) for key, trial in self.before.items()}
         return candidates
 
-    def _do_without_triggers(self, analyst: Analyst, rejected: Sequence[Candidate]) -> None:
-        """The agent takes no guidance at a step, so the next round asks for insights that it does read."""
-        for one in (one for one in rejected if one.operation.trigger and one.operation.trigger.at_a_step):
-            one.reject("the agent did not ask for guidance after its steps")
-            self.unheard, analyst.triggers = True, False
+    def _note_if_unheard(self, gate: Gate, tested: Sequence[Candidate], analyst: Analyst) -> None:
+        """An agent that takes no guidance at a step is given insights that it does read, from the next round on.
 
-    async def _gather(self, given: Sequence[Task]) -> tuple[list[Task], dict[str, Trajectory]]:
+        One that a trigger has helped delivers them in a way that we cannot see.
+        """
+        stepwise = [one for one in tested if one.operation.trigger and one.operation.trigger.at_a_step]
+        helped = any(i.trigger and i.trigger.at_a_step and gate.state.learner_owns(i) for i in gate.state.insights)
+        if helped or not stepwise or any(one.open for one in stepwise):
+            return
+        if unheard((trial, gate.proposed) for trial in gate.attempts.values()):
+            self.unheard, analyst.triggers = True, False
+            for one in stepwise:
+                one.reject("the agent did not ask for guidance after its steps")
+
+    async def _gather(self, given: Sequence[Task], retries: bool) -> tuple[list[Task], dict[str, Trajectory]]:
         """The tasks to learn from, and the right answers. Only a task whose label is no example is tried again."""
         workspace, pool, gathering = self.workspace, self.workspace.services.pool, self.workspace.services.gathering()
         await self._attempt(given, 1, labels=workspace.labels)
@@ -217,7 +224,7 @@ class _Learning:
         stuck -= {
             task.key for task in given if task.expected and pool.has(label_of(task, whole=gathering.grades_sets).id)
         }
-        room = min(len(given), max(0, self.runs.left - 3 * len(given)))
+        room = retries * min(len(given), max(0, self.runs.left - 3 * len(given)))
         if stuck and (trials := min(gathering.max_trials, 1 + room // len(stuck))) > 1:
             await self._attempt(given, trials, retry=lambda task: task.key in stuck)
         tried = {task.key: own for task in given if (own := self._own(task, attempts(task, pool)))}
