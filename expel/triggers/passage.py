@@ -9,7 +9,8 @@ _STRING = re.compile(r"""(?<![\w\\])(?:"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\\\n]*(
 _ESCAPES = re.compile(r"""(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+|\\'""")
 _IN_DATA = re.compile(r"""(?:["'][:,]|[\[{])\s?$""")
 _SURE_ESCAPE = re.compile(r'\\[\\"u]')
-_PATH = re.compile(r"^\\n|\\[bfrt](?!\\)")
+_PATH = re.compile(r"(?:^\\n|(?:^|[ }]|\.{3})\\[bfrt])[a-z]")
+r"""Read as an escape, the start of \temp would leave a phrase that ordinary words hold."""
 
 
 class Passage:
@@ -24,7 +25,7 @@ class Passage:
 
 def spellings(phrases: Iterable[str]) -> list[str]:
     """Each as it is written, and as it reads if it may have been copied from JSON with its escapes."""
-    both = ((one, one if _PATH.search(one.replace("\\\\", "_")) else _unescaped(one)) for one in phrases)
+    both = ((one, one if _PATH.search(one) else _unescaped(one)) for one in phrases)
     return [*dict.fromkeys(spelling for pair in both for spelling in pair)]
 
 

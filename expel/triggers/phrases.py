@@ -25,8 +25,9 @@ _LAST = rf"(?:(?<=[\w/{_MARKS}])|(?<=\w\+\+))"
 _VALUE, _SHORTEST_VALUE = rf"({_BODY}{_LAST})", rf"({_BODY}?{_LAST})"
 _VALUE_STARTS = rf"(?<![\w{_MARKS}])(?<!\w[./\\@+#~%-])"
 _VALUE_ENDS = rf"(?![/{_MARKS}]|{_JOINER}{{0,8}}\w)"
-_CLOSING = "[\"'`\u2019\u201d]"
-_OPENING = rf"""(?:["'`\u2018\u201c](?=[^\s,]{{1,{LONGEST_VALUE}}}?{_CLOSING}))?"""
+_CURLY = "\u2018\u2019\u201c\u201d"
+_QUOTE = f"[\"'`{_CURLY}]"
+_OPENING = rf"(?:{_QUOTE}(?=[^\s,]{{1,{LONGEST_VALUE}}}?{_QUOTE}))?"
 _PUNCTUATION = re.compile(r" ?([,:{}\[\]]) ?")
 """In a phrase with double quotes, which may be JSON, the spaces beside these do not matter."""
 _WIDTHS = {"Q": 8, "I": 4}
@@ -114,8 +115,9 @@ def _grams(text: str, width: str) -> Iterator[int]:
 
 @lru_cache(maxsize=8192)
 def _compiled(piece: str, is_json: bool, for_ascii: bool) -> re.Pattern[str]:
-    """The marks take most of the time to compile."""
-    return re.compile(_pattern(piece, is_json).replace(_MARKS, "" if for_ascii else _MARKS), re.IGNORECASE)
+    """Sets with characters beyond ASCII take most of the time to compile."""
+    pattern = _pattern(piece, is_json)
+    return re.compile(pattern.replace(_MARKS, "").replace(_CURLY, "") if for_ascii else pattern, re.IGNORECASE)
 
 
 def _tokens(words: str, is_json: bool) -> list[str]:
@@ -141,7 +143,7 @@ def _pattern(piece: str, is_json: bool) -> str:
         if " " not in words and 2 * number + 1 < len(parts):
             body += f"(?>{_SHORTEST_VALUE}{_literal(words, is_json)})"
         else:
-            body += _OPENING * bool(body) + _VALUE + f"{_CLOSING}?" * bool(words) + _literal(words, is_json)
+            body += _OPENING * bool(body) + _VALUE + f"{_QUOTE}?" * bool(words) + _literal(words, is_json)
     start = r"(?:(?<!\w)|(?!\w))" * piece.startswith(" ") if parts[0] else _VALUE_STARTS
     end = r"(?:(?<!\w)|(?!\w))" * piece.endswith(" ") if parts[-1] else _VALUE_ENDS
     return start + body + end
