@@ -132,7 +132,7 @@ def _note(event: dict[str, Any], insights: list[dict[str, Any]], memory: sqlite3
 
 def _matched(triggers: list[dict[str, list[str]]], keys: Sequence[str], passage: Passage) -> list[str]:
     """Each phrase that stands in the passage, written out so that it matches again. The first match comes last."""
-    phrases = spellings(phrase for trigger in triggers for key in keys for phrase in trigger.get(key, ()))
+    phrases = spellings(dict.fromkeys(one for trigger in triggers for key in keys for one in trigger.get(key, ())))
     found = (filled(one, values) for one in phrases for values in islice(Phrase(one).matches(passage), _MOST_MATCHES))
     return [*dict.fromkeys(found)][::-1]
 

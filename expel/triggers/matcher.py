@@ -23,7 +23,9 @@ class Matcher:
 
     def __init__(self, triggers: Iterable[Phrases]) -> None:
         phrase = cache(Phrase)
-        self.triggers = [{key: [*map(phrase, spellings(one.get(key, ())))] for key in KEYS} for one in triggers]
+        self.triggers = [
+            {key: [*map(phrase, spellings(one[key]))] if one.get(key) else [] for key in KEYS} for one in triggers
+        ]
         self.gated: dict[tuple[str, Phrase | None], list[int]] = {}
         """Each trigger's number, under the phrases of the key that it shares with the fewest others."""
         shared = Counter(phrase for trigger in self.triggers for key in _GATES for phrase in trigger[key])

@@ -25,8 +25,8 @@ class Passage:
 
 def spellings(phrases: Iterable[str]) -> list[str]:
     """Each as it is written, and as it reads if it may have been copied from JSON with its escapes."""
-    both = ((one, one if _PATH.search(one) else _unescaped(one)) for one in phrases)
-    return [*dict.fromkeys(spelling for pair in both for spelling in pair)]
+    written = [*phrases]
+    return written + [_unescaped(one) for one in written if "\\" in one and not _PATH.search(one)]
 
 
 def _as_it_reads(string: re.Match[str]) -> str:
