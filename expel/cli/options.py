@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from expel.settings.parsing import joined
 from expel.settings.schema import GROUPS, Settings
 
 
@@ -32,11 +33,7 @@ def setting_options(shown: Container[str]) -> list[Parameter]:
 
 def given_settings(values: Mapping[str, Any]) -> dict[str, Any]:
     """An option that takes a list may be repeated. Patterns stay apart, since they may hold commas."""
-    return {
-        name: ",".join(value) if isinstance(value, list) and name != "redact" else value
-        for name, value in values.items()
-        if value is not None
-    }
+    return {name: value if name == "redact" else joined(value) for name, value in values.items() if value is not None}
 
 
 def common_options() -> list[Parameter]:

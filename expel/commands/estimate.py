@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from heapq import nlargest
 from itertools import cycle, islice
 from typing import Literal
 
@@ -116,7 +117,7 @@ class _Plan:
             yield from self.shares("learn", train, store)
             yield from self._attempts(held, [ARMS["expel"]] * 2 * settings.repeats, store, learned_from=train)
         if command == "gather":
-            yield from self._gathering(tasks, store, settings.max_trials, labels=False)
+            yield from self._gathering(tasks, store, settings.max_trials, len(tasks), labels=False)
         if command in ("learn", "extract"):
             learner = learner_of(settings) if command == "learn" else paper_learner(settings)
             yield from self._learning(learner, tasks, store)
@@ -155,13 +156,8 @@ class _Plan:
             arms = [ARMS["expel" if examples else "insights"]] * bool(settings.k or not examples)
             return self._attempts(self._longest(tasks, count), arms, store, tasks, checked=examples)
 
-        def gathering(trials: int, count: int) -> Iterator[Share]:
-            trials = min(trials, settings.max_trials)
-            unfinished = [task for task, _, _ in self._unfinished(tasks, store, trials, labels=labels)]
-            return self._gathering(self._longest(unfinished, min(count, len(unfinished))), store, trials, labels=labels)
-
         plan = Planner(
-            gathering,
+            lambda trials, most: self._gathering(tasks, store, min(trials, settings.max_trials), most, labels=labels),
             attempts,
             lambda calls, read: (self.writer, self.sizes.calls(calls, read + self.full_list + _WRITER_TOKENS)),
             self._record,
@@ -174,8 +170,12 @@ class _Plan:
         yield from () if getattr(learner, "gathers", False) else plan.gathering(settings.max_trials, len(tasks))
         yield from list(estimate(tasks, plan)) * times
 
-    def _gathering(self, tasks: Sequence[Task], store: Store | None, trials: int, *, labels: bool) -> Iterator[Share]:
-        for task, made, stale in self._unfinished(tasks, store, trials, labels=labels):
+    def _gathering(
+        self, tasks: Sequence[Task], store: Store | None, trials: int, most: int, *, labels: bool
+    ) -> Iterator[Share]:
+        """Of at most so many of the unfinished tasks, the longest."""
+        unfinished = self._unfinished(tasks, store, trials, labels=labels)
+        for task, made, stale in nlargest(most, unfinished, key=lambda one: self.sizes.transcript(one[0])):
             yield from self.judging(stale, recorded=False)
             yield from self._trials(task, self._fixed(task), range(made, trials))
             yield from [self._judged(self.sizes.transcript(task))] * labels

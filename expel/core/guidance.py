@@ -79,8 +79,8 @@ class Guidance(Record):
 
     def placed(self, instruction: str) -> "Guidance":
         """With the insights that wait for a step taken out of the opening."""
-        later = [insight for insight in self.all_insights if insight.trigger and insight.trigger.at_a_step]
-        first = [insight for insight in self.insights if not (insight.trigger and insight.trigger.at_a_step)]
+        later = [insight for insight in self.all_insights if insight.at_a_step]
+        first = [insight for insight in self.insights if not insight.at_a_step]
         return self.replace(insights=first, triggered=later, instruction=instruction) if later else self
 
     @property

@@ -64,6 +64,11 @@ class Lesson(Record):
         return Lesson(text=self.text, trigger=self.trigger, part=self.part)
 
     @property
+    def at_a_step(self) -> bool:
+        """Whether it waits for a step, rather than stand in the opening guidance."""
+        return bool(self.trigger and self.trigger.at_a_step)
+
+    @property
     def occasion(self) -> str:
         """The trigger and the part, for a reader. It is empty for an insight that is always given."""
         return "; ".join(filter(None, [str(self.trigger or ""), self.part and f"part: {self.part}"]))

@@ -181,7 +181,7 @@ def compare(
     needed, detectable = paired.tasks_needed(before, after) if open_question else (None, None)
     changes = _changed(groups[arms[0]], groups[arms[-1]], before, after)
     note = f"Not finished in every arm, and so not counted: {plural(len(unfinished), 'task')}."
-    doubts += [UNHEARD] * unheard((trial, one.guidance.triggered) for one, trial in results.trials.items())
+    undelivered = [UNHEARD] * unheard((trial, one.guidance.triggered) for one, trial in results.trials.items())
     return Comparison(
         arms=summaries,
         tasks=len(before),
@@ -197,7 +197,14 @@ def compare(
         folds=[_measured(fold, groups[arms[0]], groups[arms[-1]], metric) for fold in folds],
         tasks_needed=needed,
         detectable=detectable,
-        notes=(*_notes(summaries), *_copies(plan), *results.notes, *([note] if unfinished else []), *doubts),
+        notes=(
+            *_notes(summaries),
+            *_copies(plan),
+            *results.notes,
+            *([note] if unfinished else []),
+            *doubts,
+            *undelivered,
+        ),
         problems=results.problems,
         stopped=results.stopped,
     )

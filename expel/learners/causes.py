@@ -17,6 +17,7 @@ from expel.core.text import estimate_tokens, one_line
 from expel.insights.proposals import Proposal, declines, parse
 from expel.learners.cases import cases
 from expel.messages.steps import firings
+from expel.triggers.steps import AT_ONE_STEP
 
 CASE_TOKENS = 32_000
 """For the failures and successes of one call. It is halved until the model's context takes it."""
@@ -108,7 +109,7 @@ def with_notes(trial: Trajectory, listed: Sequence[Insight], *, quoted: bool = F
     fired = [(name, firings(i.trigger, trial, i.part)) for name, i in zip(names, listed, strict=True) if i.trigger]
     steps = []
     for place, step in enumerate(trial.steps):
-        shown = [f"\n[The agent was then shown {name}.]" for name, places in fired if place in places][:2]
+        shown = [f"\n[The agent was then shown {name}.]" for name, places in fired if place in places][:AT_ONE_STEP]
         action = f"[{step.part}] {step.action}" if step.part and not step.finishes else step.action
         action += " [in the same reply as the call before]" * step.parallel
         steps.append(step.replace(action=action, observation=step.observation + "".join(shown)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import accumulate, islice, pairwise, starmap, takewhile
+from itertools import accumulate, islice, pairwise, takewhile
 from typing import Any
 
 from expel.core.calling import call
@@ -43,7 +43,8 @@ def unheard(attempts: Iterable[tuple[Trajectory, Sequence[Insight]]]) -> bool:
         return any(guidance.for_step(trial.steps[:end]) for end in range(1, len(trial.steps) + bool(trial.answer)))
 
     told = [*attempts]
-    return not any(trial.attempt.arrivals for trial, _ in told) and any(starmap(was_due, told))
+    arrived = any(trial.attempt.arrivals for trial, _ in told)
+    return not arrived and any(was_due(trial, insights) for trial, insights in told if insights)
 
 
 def notes_in(messages: Sequence[Any], guidance: Guidance) -> dict[int, str]:
@@ -74,7 +75,8 @@ class Follower:
             raise InputError(f"for_step needs the chat messages or the steps so far, not {given!r:.60}.")
         start = _latest_turn(items)
         read = self._caught_up([*items[:start]])
-        latest, actions, due = _steps(items[start:]), read.actions, dict[tuple[int, str], tuple[int, Step, int]]()
+        latest, actions = _steps(items[start:]), read.actions
+        due: dict[int, dict[str, tuple[Step, int]]] = {}
         said, moments = "\n".join(map(_said, items[start:])), [*map(_moment, latest)]
         for place, step in enumerate(latest):
             actions += bool(step.action)
@@ -82,13 +84,15 @@ class Follower:
             for number, values in islice((f for f in fired if _of_part(step, self._insights[f[0]].part)), AT_ONE_STEP):
                 text = filled(self._insights[number].text, values)
                 if not any(line.partition(". ")[2] == text for line in said.splitlines()):
-                    due.setdefault((number, text), (sum(other == number for other, _ in due), step, actions))
+                    due.setdefault(number, {}).setdefault(text, (step, actions))
         self._idle = [read]
-        chosen = sorted(due, key=lambda one: (due[one][0], one[0]))[:AT_ONE_STEP]
+        ranked = ((turn, number, text) for number, texts in due.items() for turn, text in enumerate(texts))
+        chosen = sorted(ranked)[:AT_ONE_STEP]
         if self._report:
-            for (number, _), (_, step, actions) in zip(chosen, map(due.__getitem__, chosen), strict=True):
+            for _, number, text in chosen:
+                step, actions = due[number][text]
                 self._report((self._insights[number].id, _result(step), actions))
-        return step_block([text for _, text in chosen])
+        return step_block([text for _, _, text in chosen])
 
     def _caught_up(self, items: list[Any]) -> "_Read":
         try:

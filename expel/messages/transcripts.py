@@ -80,7 +80,8 @@ def compacted(example: Trajectory, tokens: int) -> Trajectory:
     if not (acts := [n for n, step in enumerate(steps) if _acts(step)]):
         return example
     gone = {n for n in acts[:-1] if steps[n].outcome or _LED_NOWHERE.match(steps[n].observation[:500])}
-    gone -= _findings(example, gone)
+    if gone:
+        gone -= _findings(example)
     kept, called = [], set()
     useful = (step for n, step in enumerate(steps) if n not in gone)
     for said, run in groupby(useful, lambda step: step.texts[1:] if _acts(step) else object()):
@@ -127,9 +128,9 @@ def _fitted(short: Trajectory, tokens: int) -> Trajectory | None:
     return _with_texts(short, fields, shorten_all([once(text, True) for text in texts], room))
 
 
-def _findings(example: Trajectory, failed: set[int]) -> set[int]:
-    """Failed steps that were not tried again, and whose result first had a path or a number that the next one took."""
-    steps, found = example.steps if failed else (), set()
+def _findings(example: Trajectory) -> set[int]:
+    """Steps whose tool was not called again, and whose result first had a path or a number that the next one took."""
+    steps, found = example.steps, set()
     seen, tools = _particulars(example.task.instruction), [re.split(r"\W", step.action)[0] for step in steps]
     last = {tool: number for number, tool in enumerate(tools)}
     for number, (step, following) in enumerate(pairwise(steps)):

@@ -205,8 +205,8 @@ class _Learning:
 
         One that a trigger has helped delivers them in a way that we cannot see.
         """
-        stepwise = [one for one in tested if one.operation.trigger and one.operation.trigger.at_a_step]
-        helped = any(i.trigger and i.trigger.at_a_step and gate.state.learner_owns(i) for i in gate.state.insights)
+        stepwise = [one for one in tested if one.operation.at_a_step]
+        helped = any(i.at_a_step and gate.state.learner_owns(i) for i in gate.state.insights)
         if helped or not stepwise or any(one.open for one in stepwise):
             return
         if unheard((trial, gate.proposed) for trial in gate.attempts.values()):
